@@ -1,0 +1,96 @@
+package backend
+
+// Report is what an inspection found.
+type Report struct {
+	// Running tells that the sandbox exists; for the zero Sandbox, that one of
+	// the marked ones does. Unless it is set, no part is Current.
+	Running bool
+	// Parts has one finding for each [Part].
+	Parts [3]Finding
+	// Hooks has the detail for operators, in a stable order. The state machine
+	// shows it and decides nothing by it.
+	Hooks []Hook
+}
+
+// Enforced reports whether every part is [Current].
+func (r Report) Enforced() bool { return r.least() == Current }
+
+// Protected reports whether no part is [Missing]: programs of ours, if perhaps
+// older ones, see all of the pod's traffic.
+func (r Report) Protected() bool { return r.least() != Missing }
+
+// Owned reports whether anything of ours is left.
+func (r Report) Owned() bool {
+	return r.Parts[Control].Owned || r.Parts[XDP].Owned || r.Parts[TC].Owned
+}
+
+func (r Report) least() Condition {
+	if !r.Running {
+		return Missing
+	}
+	return min(r.Parts[Control].Condition, r.Parts[XDP].Condition, r.Parts[TC].Condition)
+}
+
+// Finding is the state of one part.
+type Finding struct {
+	// Condition tells whether the part needs an Attach. It is the worst over
+	// the eligible interfaces. A part that the daemon does not use is Current.
+	// A sandbox without an eligible interface has at least one part Missing.
+	Condition Condition
+	// Owned tells whether the part needs a Detach: something of ours is left of
+	// it, in any of the pod's sandboxes, if only a dead pin. A marker that is
+	// all that is left counts for [Control].
+	Owned bool
+}
+
+// Condition compares a part with what the daemon wants.
+type Condition uint8
+
+const (
+	// Missing means that some hook runs no program of ours, or that the control
+	// state is not set.
+	Missing Condition = iota
+	// Outdated means that every hook runs a program of ours, but some hook runs
+	// an older load, runs two, or is not attached as configured.
+	Outdated
+	// Current means that every hook runs the very program that the daemon
+	// holds, by ID, once. Control state that cannot be read back is Current
+	// once this process has set it for this sandbox.
+	Current
+)
+
+// String returns "missing", "outdated" or "current".
+func (c Condition) String() string {
+	if c > Current {
+		return "invalid"
+	}
+	return [...]string{"missing", "outdated", "current"}[c]
+}
+
+// Hook is one attachment point of one interface.
+type Hook struct {
+	// Interface is the interface's name inside the pod.
+	Interface string
+	// Point is "xdp", "tc-ingress" or "tc-egress"; on the interface's
+	// host-side peer, "peer-tc-ingress" or "peer-tc-egress".
+	Point string
+	// Mode tells how Found is attached, such as "driver", "generic", "tcx" or
+	// "cls_bpf".
+	Mode string
+	// Want is the daemon's program.
+	Want Program
+	// Found is the program of ours on the hook or, on XDP, whichever holds it.
+	// It is zero if there is none.
+	Found Program
+	// Ahead lists the programs of others that run before ours, and so can keep
+	// packets from it.
+	Ahead []Program
+}
+
+// Program is a loaded BPF program.
+type Program struct {
+	// ID is the kernel's number for this load.
+	ID uint32
+	// Name is the name that the kernel shows.
+	Name string
+}

@@ -1,0 +1,57 @@
+// Package clock is how podenroll tells time.
+//
+// Everything that waits takes a [Clock], the interface of k8s.io/utils/clock,
+// so a host can pass [Real], a fake that it already has, or [Fake]. Unlike the
+// Kubernetes fake, a Fake moves from deadline to deadline: timers fire in the
+// order of their deadlines and each sees its own time.
+//
+// [Queue] is the ordered set of deadlines under both the Fake and the state
+// machine.
+package clock
+
+import (
+	"context"
+	"time"
+
+	k8sclock "k8s.io/utils/clock"
+)
+
+// Clock tells the time and makes timers.
+type Clock = k8sclock.Clock
+
+// Real returns the wall clock.
+func Real() Clock { return k8sclock.RealClock{} }
+
+// armSlack is how late a timer may be because the clock moved while it was
+// being set.
+const armSlack = time.Millisecond
+
+// TimerAt returns a timer that fires at the deadline, or nil if the deadline
+// has already come.
+//
+// Timers take a duration, so a fake clock that another goroutine steps between
+// Now and NewTimer would make a plain timer late by that step. TimerAt notices
+// and sets the timer again.
+func TimerAt(c Clock, deadline time.Time) k8sclock.Timer {
+	for now := c.Now(); now.Before(deadline); {
+		timer := c.NewTimer(deadline.Sub(now))
+		before := now
+		if now = c.Now(); now.Sub(before) < armSlack && now.Before(deadline) {
+			return timer
+		}
+		timer.Stop()
+	}
+	return nil
+}
+
+// SleepUntil waits for the deadline. If ctx ends first, it returns ctx's error.
+func SleepUntil(ctx context.Context, c Clock, deadline time.Time) error {
+	if timer := TimerAt(c, deadline); timer != nil {
+		defer timer.Stop()
+		select {
+		case <-timer.C():
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err()
+}
