@@ -1,0 +1,259 @@
+package fake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"github.com/podenroll/podenroll/backend"
+)
+
+var errCrashed = errors.New("the daemon has crashed")
+
+// daemon is the Backend of one process on a Kernel.
+type daemon struct {
+	kernel   *Kernel
+	programs *programs
+}
+
+// call runs work under the kernel's lock, and under its holds and faults.
+func (d *daemon) call(ctx context.Context, op backend.Op, uid string, work func(context.Context) error) error {
+	k := d.kernel
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if err := k.await(ctx, op, uid); err != nil {
+		return err
+	}
+	if k.daemon != d {
+		return errCrashed
+	}
+	if effect, ok := k.takeFault(op, uid); ok {
+		return effect.Run(ctx, work)
+	}
+	return work(ctx)
+}
+
+func (d *daemon) Resolve(ctx context.Context, pod backend.Pod) (sandbox backend.Sandbox, err error) {
+	err = d.call(ctx, backend.OpResolve, pod.UID, func(context.Context) error {
+		ns := d.kernel.find(pod)
+		if ns == nil {
+			return backend.ErrNoSandbox
+		}
+		sandbox = backend.Sandbox{Cookie: ns.cookie, Path: ns.path}
+		return d.kernel.checkOwner(pod.UID, ns)
+	})
+	return sandbox, err
+}
+
+// find tries the path, then the IPs.
+func (k *Kernel) find(pod backend.Pod) *namespace {
+	if ns := k.byPath[pod.NetnsPath]; ns != nil {
+		if len(pod.IPs) == 0 || slices.ContainsFunc(pod.IPs, func(ip netip.Addr) bool { return slices.Contains(ns.ips, ip) }) {
+			return ns
+		}
+	}
+	for _, ip := range pod.IPs {
+		if ns := k.byIP[ip]; ns != nil {
+			return ns
+		}
+	}
+	return nil
+}
+
+func (k *Kernel) checkOwner(uid string, ns *namespace) error {
+	if owner, ok := k.owners[ns.cookie]; ok && owner != uid {
+		return fmt.Errorf("%w: %q", backend.ErrConflict, owner)
+	}
+	return nil
+}
+
+func (d *daemon) Inspect(ctx context.Context, uid string, sandbox backend.Sandbox) (report backend.Report, err error) {
+	err = d.call(ctx, backend.OpInspect, uid, func(context.Context) error {
+		k := d.kernel
+		for _, m := range k.markers[uid] {
+			report.Parts[backend.Control].Owned = report.Parts[backend.Control].Owned || k.control[m.cookie]
+			for _, p := range m.pins {
+				report.Parts[p.part].Owned = true
+			}
+		}
+		if len(k.markers[uid]) > 0 && !report.Owned() {
+			report.Parts[backend.Control].Owned = true
+		}
+		if ns := k.running(uid, sandbox); ns != nil {
+			d.inspectSandbox(&report, ns, k.marker(uid, ns))
+		}
+		return nil
+	})
+	return report, err
+}
+
+// running returns the given sandbox or, for the zero one, a marked one, if it
+// still exists.
+func (k *Kernel) running(uid string, sandbox backend.Sandbox) *namespace {
+	if sandbox.Cookie != 0 {
+		return k.byCookie[sandbox.Cookie]
+	}
+	for _, m := range k.markers[uid] {
+		if ns := k.byCookie[m.cookie]; ns != nil {
+			return ns
+		}
+	}
+	return nil
+}
+
+func (k *Kernel) marker(uid string, ns *namespace) *marker {
+	for _, m := range k.markers[uid] {
+		if m.cookie == ns.cookie {
+			return m
+		}
+	}
+	return nil
+}
+
+func (d *daemon) inspectSandbox(report *backend.Report, ns *namespace, m *marker) {
+	report.Running = true
+	if m != nil && d.kernel.control[ns.cookie] {
+		report.Parts[backend.Control].Condition = backend.Current
+	}
+	if len(ns.interfaces) == 0 {
+		return
+	}
+	report.Parts[backend.XDP].Condition, report.Parts[backend.TC].Condition = backend.Current, backend.Current
+	report.Hooks = make([]backend.Hook, 0, 2*len(ns.interfaces))
+	for _, iface := range ns.interfaces {
+		for part := backend.XDP; part <= backend.TC; part++ {
+			detail, condition := d.inspectHook(iface, part, m.pinned(part, iface.name))
+			report.Hooks = append(report.Hooks, detail)
+			report.Parts[part].Condition = min(report.Parts[part].Condition, condition)
+		}
+	}
+}
+
+func (d *daemon) inspectHook(iface *netInterface, part backend.Part, pinned *link) (backend.Hook, backend.Condition) {
+	detail, mode := backend.Hook{Interface: iface.name, Point: "xdp", Want: d.programs.of(part).Program}, "driver"
+	if part == backend.TC {
+		detail.Point, mode = "peer-tc-ingress", "tcx"
+	}
+	links := iface.hook(part).links
+	position := slices.Index(links, pinned)
+	if position < 0 {
+		if part == backend.XDP && len(links) > 0 {
+			detail.Found, detail.Mode = links[0].program.Program, mode
+		}
+		return detail, backend.Missing
+	}
+	detail.Found, detail.Mode = pinned.program.Program, mode
+	for _, l := range links[:position] {
+		detail.Ahead = append(detail.Ahead, l.program.Program)
+	}
+	if detail.Found != detail.Want {
+		return detail, backend.Outdated
+	}
+	return detail, backend.Current
+}
+
+func (d *daemon) Attach(ctx context.Context, uid string, sandbox backend.Sandbox, part backend.Part) error {
+	return d.call(ctx, part.AttachOp(), uid, func(ctx context.Context) error {
+		k := d.kernel
+		ns := k.byCookie[sandbox.Cookie]
+		if ns == nil {
+			return backend.ErrNoSandbox
+		}
+		if err := k.checkOwner(uid, ns); err != nil {
+			return err
+		}
+		k.sweep(uid, part, ns)
+		m := k.marker(uid, ns)
+		if m == nil {
+			m = &marker{cookie: ns.cookie}
+			k.markers[uid], k.owners[ns.cookie] = append(k.markers[uid], m), uid
+		}
+		if part == backend.Control {
+			k.control[ns.cookie] = true
+			return nil
+		}
+		if len(ns.interfaces) == 0 {
+			return backend.ErrNoInterface
+		}
+		return k.eachInterface(ctx, ns, func(iface *netInterface) error { return d.attachHook(m, iface, part) })
+	})
+}
+
+func (d *daemon) attachHook(m *marker, iface *netInterface, part backend.Part) error {
+	h := iface.hook(part)
+	if l := m.pinned(part, iface.name); l != nil && l.hook == h {
+		l.program = d.programs.of(part)
+		return nil
+	}
+	m.unpin(func(p pin) bool { return p.part == part && p.iface == iface.name })
+	if part == backend.XDP && len(h.links) > 0 {
+		return fmt.Errorf("%w: %q", backend.ErrOccupied, h.links[0].program.Name)
+	}
+	m.pins = append(m.pins, pin{part: part, iface: iface.name, link: h.attach(d.programs.of(part))})
+	return nil
+}
+
+func (d *daemon) Detach(ctx context.Context, uid string, sandbox backend.Sandbox, part backend.Part) error {
+	return d.call(ctx, part.DetachOp(), uid, func(ctx context.Context) error {
+		k := d.kernel
+		if ns := k.running(uid, sandbox); ns != nil && part != backend.Control {
+			m := k.marker(uid, ns)
+			err := k.eachInterface(ctx, ns, func(iface *netInterface) error {
+				if m != nil {
+					m.unpin(func(p pin) bool { return p.part == part && p.iface == iface.name })
+				}
+				return nil
+			})
+			if err != nil {
+				return err
+			}
+		}
+		k.sweep(uid, part, nil)
+		return nil
+	})
+}
+
+// sweep removes a part from each of the pod's marked sandboxes but one, and the
+// markers that have nothing left.
+func (k *Kernel) sweep(uid string, part backend.Part, except *namespace) {
+	kept := slices.DeleteFunc(k.markers[uid], func(m *marker) bool {
+		if except != nil && m.cookie == except.cookie {
+			return false
+		}
+		if part == backend.Control {
+			delete(k.control, m.cookie)
+		}
+		m.unpin(func(p pin) bool { return p.part == part })
+		if len(m.pins) > 0 || k.control[m.cookie] {
+			return false
+		}
+		delete(k.owners, m.cookie)
+		return true
+	})
+	if k.markers[uid] = kept; len(kept) == 0 {
+		delete(k.markers, uid)
+	}
+}
+
+// eachInterface starts at another interface on every call, as concurrent work
+// would finish in any order.
+func (k *Kernel) eachInterface(ctx context.Context, ns *namespace, fn func(*netInterface) error) error {
+	k.calls++
+	at := func(i int) *netInterface { return ns.interfaces[(uint64(i)+k.calls)%uint64(len(ns.interfaces))] }
+	names := make([]string, len(ns.interfaces))
+	for i := range names {
+		names[i] = at(i).name
+	}
+	return backend.EachInterface(ctx, names, func(i int) error { return fn(at(i)) })
+}
+
+func (d *daemon) List(ctx context.Context) (uids []string, err error) {
+	err = d.call(ctx, backend.OpList, "", func(context.Context) error {
+		uids = slices.Sorted(maps.Keys(d.kernel.markers))
+		return nil
+	})
+	return uids, err
+}

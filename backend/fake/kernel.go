@@ -1,0 +1,218 @@
+// Package fake is a deterministic, simulated kernel for tests.
+//
+// A [Kernel] has network namespaces with interfaces, XDP and TC hooks, programs
+// with IDs, pinned links and a control map. It outlives the daemons that
+// [Kernel.Start] puts on it, and forgets everything on [Kernel.Reboot]. It needs
+// no root and runs on every system.
+//
+// [Kernel.Fail] and [Kernel.Hold] make the daemon's calls fail or hang.
+package fake
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"sync"
+
+	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/internal/fault"
+)
+
+// Kernel is a simulated node. It is safe for concurrent use.
+type Kernel struct {
+	mu sync.Mutex
+
+	// Counters are never reset, so an identity from before a reboot matches
+	// nothing after it.
+	lastCookie, calls uint64
+	lastProgramID     uint32
+
+	byUID    map[string]*namespace // the runtime's view, which a Backend never reads
+	byCookie map[uint64]*namespace
+	byPath   map[string]*namespace
+	byIP     map[netip.Addr]*namespace
+
+	loaded  map[string]*programs
+	latest  *programs // of the last started daemon
+	foreign *program
+	control map[uint64]bool      // the control map, by cookie
+	markers map[string][]*marker // the pin folder, by UID
+	owners  map[uint64]string    // the markers again, by cookie
+
+	daemon *daemon
+	faults []*Fault
+	holds  []*hold
+}
+
+var _ backend.World = (*Kernel)(nil)
+
+// programs are one daemon's loaded XDP and TC programs.
+type programs struct{ xdp, tc *program }
+
+func (p *programs) of(part backend.Part) *program {
+	if part == backend.XDP {
+		return p.xdp
+	}
+	return p.tc
+}
+
+// NewKernel returns a node with no sandbox and no daemon.
+func NewKernel() *Kernel {
+	k := &Kernel{}
+	k.boot()
+	return k
+}
+
+func (k *Kernel) boot() {
+	k.byUID, k.byCookie = map[string]*namespace{}, map[uint64]*namespace{}
+	k.byPath, k.byIP = map[string]*namespace{}, map[netip.Addr]*namespace{}
+	k.loaded, k.control = map[string]*programs{}, map[uint64]bool{}
+	k.markers, k.owners = map[string][]*marker{}, map[uint64]string{}
+	k.latest, k.daemon = &programs{}, nil
+	k.foreign = k.load("foreign")
+	k.foreign.foreign = true
+}
+
+func (k *Kernel) load(name string) *program {
+	k.lastProgramID++
+	return &program{Program: backend.Program{ID: k.lastProgramID, Name: name}}
+}
+
+// Start returns the Backend of a new daemon that holds the named program. The
+// calls of any earlier daemon fail from now on. The error is always nil.
+func (k *Kernel) Start(program string) (backend.Backend, error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.loaded[program] == nil {
+		k.loaded[program] = &programs{xdp: k.load(program), tc: k.load(program)}
+	}
+	k.latest = k.loaded[program]
+	k.daemon = &daemon{kernel: k, programs: k.latest}
+	return k.daemon, nil
+}
+
+// Crash ends the daemon. What it has pinned stays.
+func (k *Kernel) Crash() error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.daemon = nil
+	return nil
+}
+
+// Reboot ends the daemon and forgets every sandbox, program, pin and map entry.
+// Faults and holds stay.
+func (k *Kernel) Reboot() error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.boot()
+	return nil
+}
+
+// Close does nothing: a Kernel holds only memory.
+func (k *Kernel) Close() error { return nil }
+
+// CreateSandbox gives the pod a new network namespace with that many
+// interfaces, destroys its old one, and returns the path to it.
+func (k *Kernel) CreateSandbox(uid string, ips []netip.Addr, interfaces int) (string, error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.destroy(uid)
+	k.lastCookie++
+	ns := &namespace{cookie: k.lastCookie, path: "/run/netns/" + uid, ips: slices.Clone(ips)}
+	for range interfaces {
+		ns.addInterface()
+	}
+	k.byUID[uid], k.byCookie[ns.cookie], k.byPath[ns.path] = ns, ns, ns
+	for _, ip := range ips {
+		k.byIP[ip] = ns
+	}
+	return ns.path, nil
+}
+
+func (ns *namespace) addInterface() {
+	ns.interfaces = append(ns.interfaces, &netInterface{name: fault.InterfaceName(len(ns.interfaces))})
+}
+
+// DestroySandbox destroys the pod's namespace. Its links die; their pins and
+// its map entry stay.
+func (k *Kernel) DestroySandbox(uid string) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.destroy(uid)
+	return nil
+}
+
+func (k *Kernel) destroy(uid string) {
+	ns := k.byUID[uid]
+	if ns == nil {
+		return
+	}
+	for _, iface := range ns.interfaces {
+		iface.xdp.detachAll(func(*link) bool { return true })
+		iface.tc.detachAll(func(*link) bool { return true })
+	}
+	for _, ip := range ns.ips {
+		if k.byIP[ip] == ns {
+			delete(k.byIP, ip)
+		}
+	}
+	delete(k.byUID, uid)
+	delete(k.byCookie, ns.cookie)
+	delete(k.byPath, ns.path)
+}
+
+// AddInterface gives the pod's sandbox one more interface.
+func (k *Kernel) AddInterface(uid string) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	ns := k.byUID[uid]
+	if ns == nil {
+		return fmt.Errorf("add an interface to %q: %w", uid, backend.ErrNoSandbox)
+	}
+	ns.addInterface()
+	return nil
+}
+
+// Tamper deletes the pod's map entry, or detaches our XDP or TC program from
+// each of its interfaces, as a third party would.
+func (k *Kernel) Tamper(uid string, part backend.Part) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	ns := k.byUID[uid]
+	switch {
+	case ns == nil:
+	case part == backend.Control:
+		delete(k.control, ns.cookie)
+	default:
+		for _, iface := range ns.interfaces {
+			iface.hook(part).detachAll((*link).ours)
+		}
+	}
+	return nil
+}
+
+// SetForeign attaches or detaches someone else's program on each of the pod's
+// interfaces. On XDP it pushes ours out; on TC it goes ahead of ours.
+func (k *Kernel) SetForeign(uid string, part backend.Part, attached bool) error {
+	if part != backend.XDP && part != backend.TC {
+		return fmt.Errorf("a foreign program goes on xdp or tc, not on %v", part)
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	ns := k.byUID[uid]
+	if ns == nil {
+		return nil
+	}
+	for _, iface := range ns.interfaces {
+		switch h := iface.hook(part); {
+		case !attached:
+			h.detachAll((*link).foreign)
+		case !slices.ContainsFunc(h.links, (*link).foreign):
+			if part == backend.XDP {
+				h.detachAll((*link).ours)
+			}
+			h.attach(k.foreign)
+		}
+	}
+	return nil
+}

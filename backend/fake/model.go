@@ -1,0 +1,107 @@
+package fake
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/podenroll/podenroll/backend"
+)
+
+// namespace is a pod's network namespace.
+type namespace struct {
+	cookie     uint64
+	path       string
+	ips        []netip.Addr
+	interfaces []*netInterface
+}
+
+// netInterface is a veth pair: XDP on the pod's end, TC on the host's.
+type netInterface struct {
+	name    string
+	xdp, tc hook
+}
+
+func (i *netInterface) hook(part backend.Part) *hook {
+	if part == backend.XDP {
+		return &i.xdp
+	}
+	return &i.tc
+}
+
+// hook holds links in the order in which they run. An XDP hook has room for one.
+type hook struct {
+	links []*link
+}
+
+// attach puts a program first on the hook.
+func (h *hook) attach(p *program) *link {
+	l := &link{program: p, hook: h}
+	h.links = slices.Insert(h.links, 0, l)
+	return l
+}
+
+// detachAll detaches the links that match.
+func (h *hook) detachAll(match func(*link) bool) {
+	for i := len(h.links) - 1; i >= 0; i-- {
+		if match(h.links[i]) {
+			h.links[i].detach()
+		}
+	}
+}
+
+// link ties a program to a hook. As in a real kernel, a link that has lost its
+// hook lives on behind its pin, and still names its program.
+type link struct {
+	program *program
+	hook    *hook
+}
+
+func (l *link) detach() {
+	if l.hook != nil {
+		l.hook.links = slices.DeleteFunc(l.hook.links, func(other *link) bool { return other == l })
+		l.hook = nil
+	}
+}
+
+func (l *link) foreign() bool { return l.program.foreign }
+func (l *link) ours() bool    { return !l.program.foreign }
+
+// program is one load of some code.
+type program struct {
+	backend.Program
+	foreign bool
+}
+
+// marker is the folder on bpffs for one sandbox of one pod.
+type marker struct {
+	cookie uint64
+	pins   []pin
+}
+
+type pin struct {
+	part  backend.Part
+	iface string
+	link  *link
+}
+
+func (m *marker) pinned(part backend.Part, iface string) *link {
+	if m != nil {
+		for _, p := range m.pins {
+			if p.part == part && p.iface == iface {
+				return p.link
+			}
+		}
+	}
+	return nil
+}
+
+// unpin removes the pins that match. A link dies with its pin.
+func (m *marker) unpin(match func(pin) bool) {
+	m.pins = slices.DeleteFunc(m.pins, func(p pin) bool {
+		if !match(p) {
+			return false
+		}
+		p.link.detach()
+		return true
+	})
+}

@@ -1,0 +1,66 @@
+package fake
+
+import "github.com/podenroll/podenroll/backend"
+
+// Truth tells what the kernel holds for the pod, from the hooks and the map
+// themselves. The error is always nil.
+func (k *Kernel) Truth(uid string) (backend.Truth, error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	var truth backend.Truth
+	ns, markers := k.byUID[uid], k.markers[uid]
+	if ns != nil {
+		truth = backend.Truth{
+			Running:    true,
+			Interfaces: len(ns.interfaces),
+			Control:    k.control[ns.cookie],
+			XDP:        k.hookTruth(ns, backend.XDP),
+			TC:         k.hookTruth(ns, backend.TC),
+		}
+	}
+	for _, m := range markers {
+		truth.Stale = truth.Stale || ns == nil || m.cookie != ns.cookie
+	}
+	truth.Clean = len(markers) == 0 && !truth.Control && truth.XDP.Covered+truth.TC.Covered == 0
+	return truth, nil
+}
+
+func (k *Kernel) hookTruth(ns *namespace, part backend.Part) backend.HookTruth {
+	var truth backend.HookTruth
+	var first *program
+	uniform := true
+	for _, iface := range ns.interfaces {
+		var found *program
+		ours := 0
+		for _, l := range iface.hook(part).links {
+			if l.foreign() {
+				truth.Foreign++
+				continue
+			}
+			found = l.program
+			ours++
+		}
+		if first == nil {
+			first = found
+		}
+		uniform = uniform && ours == 1 && found == first
+		if ours > 0 {
+			truth.Covered++
+		}
+		if ours == 1 && found == k.latest.of(part) {
+			truth.Current++
+		}
+	}
+	if uniform && first != nil {
+		truth.Program = first.Name
+	}
+	return truth
+}
+
+// Probe reports whether a packet on each of the pod's interfaces would meet the
+// last started daemon's XDP and TC programs. The error is always nil.
+func (k *Kernel) Probe(uid string) (bool, error) {
+	truth, err := k.Truth(uid)
+	n := truth.Interfaces
+	return n > 0 && truth.XDP.Current == n && truth.TC.Current == n, err
+}
