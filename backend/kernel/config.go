@@ -1,0 +1,192 @@
+package kernel
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/cilium/ebpf"
+
+	"github.com/podenroll/podenroll/backend"
+)
+
+// Config says what to attach, and how. It needs PinPath, and at least one
+// program or kind of control state. [New] takes references of its own to the
+// programs and the map, so the caller may close them.
+type Config struct {
+	// PinPath is a folder on a bpffs, which is made if need be. It is the
+	// daemon's identity: keep it the same from one version to the next.
+	PinPath string
+
+	// XDP runs on each of the pod's interfaces, and sees what the pod receives.
+	// Nil means none.
+	XDP *ebpf.Program
+	// XDPMode applies to new attachments. One that exists keeps its mode, since
+	// the kernel cannot change that without a gap. Zero means [XDPAuto].
+	XDPMode XDPMode
+
+	// TC runs on the ingress of each interface's host-side peer, and sees what
+	// the pod sends. Nil means none.
+	//
+	// A TC program must hand a permitted packet on, with TCX_NEXT or
+	// TC_ACT_UNSPEC (both -1). TC_ACT_OK skips the CNI's program.
+	TC *ebpf.Program
+	// TCPeerEgress runs on the egress of each host-side peer. Nil means none.
+	TCPeerEgress *ebpf.Program
+	// TCPodIngress and TCPodEgress run on each interface inside the pod. Nil
+	// means none.
+	TCPodIngress, TCPodEgress *ebpf.Program
+	// TCMode is the mechanism. Zero means [TCAuto].
+	TCMode TCMode
+	// TCPriority is the priority of cls_bpf filters. Zero means 1, which runs
+	// first.
+	TCPriority uint16
+	// TCXLast puts a new TCX link behind the programs that are there, and not
+	// ahead of them.
+	TCXLast bool
+
+	// ControlMap is a hash map that gets an entry for each enrolled pod. The key
+	// is the 64-bit cookie of the pod's network namespace, as
+	// bpf_get_netns_cookie returns it. The value starts as the integer 1, and is
+	// the daemon's to change. Nil means none.
+	ControlMap *ebpf.Map
+	// SetControl and ClearControl take the place of ControlMap: give both or
+	// neither. What SetControl does cannot be read back, so it is called once per
+	// start and sandbox. ClearControl is not called for a sandbox that is gone.
+	SetControl, ClearControl ControlFunc
+
+	// Interfaces chooses the pod's eligible interfaces. Nil means all that are up
+	// and not loopback. It is called concurrently.
+	Interfaces func(Interface) bool
+
+	// TakeOver names programs that count as the daemon's own although this pin
+	// folder does not know them: those that its earlier code attached, or whose
+	// pins a new mount has hidden. They are replaced without a gap, and removed
+	// on opt-out. Nil means none.
+	TakeOver []string
+
+	// Resolvers are asked in turn for a pod's namespace. Nil means [FromPath],
+	// [FromProc] on /proc, and [FromNetnsDirs] on the usual folders.
+	Resolvers []Resolver
+	// HostNetns is a file that refers to the host's network namespace, such as
+	// /host/proc/1/ns/net. Empty means the namespace that the daemon runs in.
+	HostNetns string
+}
+
+// ControlFunc sets or clears a pod's control state, and must be idempotent. It
+// runs on a thread that is inside the pod's network namespace; goroutines that
+// it starts do not.
+type ControlFunc func(ctx context.Context, uid string, sandbox backend.Sandbox) error
+
+// Interface is a network interface inside a pod.
+type Interface struct {
+	// Name is its name, such as "eth0".
+	Name string
+	// Kind is its driver, such as "veth" or "macvlan". It is empty for loopback
+	// and for hardware.
+	Kind string
+	// Up and Loopback are its flags.
+	Up, Loopback bool
+	// HostPeer tells that it is one end of a pair whose other end is in the
+	// host's namespace.
+	HostPeer bool
+}
+
+// XDPMode is where in the receive path an XDP program runs.
+type XDPMode string
+
+const (
+	// XDPAuto is XDPDriver where the interface allows it, and XDPGeneric where
+	// not, as on a veth with a jumbo MTU.
+	XDPAuto XDPMode = "auto"
+	// XDPDriver runs the program in the interface's driver.
+	XDPDriver XDPMode = "driver"
+	// XDPGeneric runs the program in the network stack, on any interface.
+	XDPGeneric XDPMode = "generic"
+)
+
+// TCMode is the mechanism that attaches TC programs.
+type TCMode string
+
+const (
+	// TCAuto is TCX where the kernel has it, and TCClsBPF where not.
+	TCAuto TCMode = "auto"
+	// TCX uses pinned links. It needs Linux 6.6.
+	TCX TCMode = "tcx"
+	// TCClsBPF uses direct-action cls_bpf filters on a clsact qdisc.
+	TCClsBPF TCMode = "cls_bpf"
+)
+
+var (
+	// ErrLocked means that another Backend, of this process or another, has the
+	// pin folder open.
+	ErrLocked = errors.New("another daemon is using the pin folder")
+	// ErrLayout means that the pin folder was written by a version of this
+	// package with a layout that this one does not know.
+	ErrLayout = errors.New("the pin folder has an unknown layout")
+)
+
+func (c Config) withDefaults() Config {
+	if c.XDPMode == "" {
+		c.XDPMode = XDPAuto
+	}
+	if c.TCMode == "" {
+		c.TCMode = TCAuto
+	}
+	if c.TCPriority == 0 {
+		c.TCPriority = 1
+	}
+	if c.Interfaces == nil {
+		c.Interfaces = func(i Interface) bool { return i.Up && !i.Loopback }
+	}
+	if len(c.Resolvers) == 0 {
+		c.Resolvers = []Resolver{FromPath(), FromProc(""), FromNetnsDirs()}
+	}
+	if c.PinPath != "" {
+		c.PinPath = filepath.Clean(c.PinPath)
+	}
+	c.TakeOver, c.Resolvers = slices.Clone(c.TakeOver), slices.Clone(c.Resolvers)
+	return c
+}
+
+func (c Config) programs() [numPoints]*ebpf.Program {
+	return [...]*ebpf.Program{
+		pointXDP: c.XDP, pointPeerIngress: c.TC, pointPeerEgress: c.TCPeerEgress,
+		pointPodIngress: c.TCPodIngress, pointPodEgress: c.TCPodEgress,
+	}
+}
+
+func (c Config) validate() error {
+	switch {
+	case !filepath.IsAbs(c.PinPath):
+		return fmt.Errorf("PinPath is %q: want an absolute path on a bpffs, such as /sys/fs/bpf/mydaemon", c.PinPath)
+	case !slices.Contains([]XDPMode{XDPAuto, XDPDriver, XDPGeneric}, c.XDPMode):
+		return fmt.Errorf("XDPMode is %q: want auto, driver or generic", c.XDPMode)
+	case !slices.Contains([]TCMode{TCAuto, TCX, TCClsBPF}, c.TCMode):
+		return fmt.Errorf("TCMode is %q: want auto, tcx or cls_bpf", c.TCMode)
+	case (c.SetControl == nil) != (c.ClearControl == nil):
+		return errors.New("SetControl and ClearControl go together: give both or neither")
+	case c.SetControl != nil && c.ControlMap != nil:
+		return errors.New("ControlMap and SetControl exclude each other")
+	case c.ControlMap != nil && (c.ControlMap.Type() != ebpf.Hash || c.ControlMap.KeySize() != 8):
+		return fmt.Errorf("ControlMap has type %s and %d-byte keys: want Hash and 8", c.ControlMap.Type(), c.ControlMap.KeySize())
+	case slices.Contains(c.TakeOver, ""):
+		return errors.New("TakeOver has an empty name, which would match anyone's unnamed program")
+	case slices.Contains(c.Resolvers, nil):
+		return errors.New("a Resolvers entry is nil")
+	case c.programs() == [numPoints]*ebpf.Program{} && c.ControlMap == nil && c.SetControl == nil:
+		return errors.New("nothing to attach: set XDP, TC, ControlMap or SetControl")
+	}
+	for p, prog := range c.programs() {
+		want := ebpf.SchedCLS
+		if point(p) == pointXDP {
+			want = ebpf.XDP
+		}
+		if prog != nil && prog.Type() != want {
+			return fmt.Errorf("%s is a program of type %s: want %s", points[p].field, prog.Type(), want)
+		}
+	}
+	return nil
+}

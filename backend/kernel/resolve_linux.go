@@ -1,0 +1,168 @@
+package kernel
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/netip"
+	"slices"
+
+	"github.com/podenroll/podenroll/backend"
+)
+
+// Resolve implements [backend.Backend]. It searches only if the sandbox is no
+// longer where it was last found.
+func (b *Backend) Resolve(ctx context.Context, pod backend.Pod) (backend.Sandbox, error) {
+	if err := b.begin(ctx, checkUID(pod.UID)); err != nil {
+		return backend.Sandbox{}, err
+	}
+	defer b.end()
+	if len(pod.IPs) == 0 {
+		return backend.Sandbox{}, backend.ErrNoSandbox
+	}
+	markers := b.store.markers(pod.UID)
+	s := search{
+		b:      b,
+		ask:    func(r Resolver, fresh bool) ([]string, error) { return r.Candidates(ctx, pod, fresh) },
+		accept: func(ns *netns, from Resolver) (bool, error) { return b.isSandboxOf(pod, ns, from) },
+	}
+	// The caller's path outranks what we remember: an old sandbox may linger.
+	if pod.NetnsPath != "" && slices.Contains(b.cfg.Resolvers, FromPath()) {
+		s.try(pod.NetnsPath, FromPath())
+	}
+	slices.SortFunc(markers, func(a, b *marker) int { return cmp.Compare(b.cookie, a.cookie) })
+	for _, m := range markers {
+		s.try(m.path, nil)
+	}
+	ns, err := s.finish(ctx)
+	if err != nil {
+		return backend.Sandbox{}, err
+	}
+	defer ns.close()
+	for _, m := range markers {
+		if m.cookie == ns.cookie {
+			m.foundAt(ns.path)
+		}
+	}
+	return ns.sandbox(), nil
+}
+
+// isSandboxOf judges a candidate. From is nil for a remembered path.
+func (b *Backend) isSandboxOf(pod backend.Pod, ns *netns, from Resolver) (bool, error) {
+	if ns.cookie == b.host.cookie {
+		return false, nil
+	}
+	owner := b.store.owner(ns.cookie)
+	if from == nil && (owner == nil || owner.uid != pod.UID) {
+		return false, nil // the path has been reused
+	}
+	held, err := ns.addresses()
+	if !slices.ContainsFunc(pod.IPs, func(ip netip.Addr) bool { return slices.Contains(held, plainIP(ip)) }) {
+		return false, err
+	}
+	if owner != nil {
+		if owner.uid != pod.UID {
+			return false, conflict(owner)
+		}
+		return true, nil
+	}
+	// A netns folder ties a namespace to the pod by nothing but an IP, and the
+	// API server can show one that has already gone to the next pod.
+	if _, byIPAlone := from.(*dirResolver); byIPAlone {
+		for _, r := range b.cfg.Resolvers {
+			if proc, ok := r.(*procResolver); ok && proc.homeOfAnother(pod.UID, ns, b.host) {
+				return false, nil
+			}
+		}
+	}
+	return true, nil
+}
+
+// locate opens the sandbox of m, or returns nil if it is gone. Hint is where the
+// caller saw it. Only a sandbox that is marked is worth a search.
+func (b *Backend) locate(ctx context.Context, m *marker, hint string, marked bool) (*netns, error) {
+	s := search{
+		b: b,
+		ask: func(r Resolver, fresh bool) ([]string, error) {
+			if dirs, ok := r.(*dirResolver); ok {
+				return dirs.withCookie(ctx, m.cookie, fresh)
+			}
+			return r.Candidates(ctx, backend.Pod{UID: m.uid}, fresh)
+		},
+		accept: func(ns *netns, _ Resolver) (bool, error) {
+			return ns.cookie == m.cookie && ns.cookie != b.host.cookie, nil
+		},
+	}
+	if !marked || m.lost {
+		s.ask = func(Resolver, bool) ([]string, error) { return nil, nil }
+	}
+	s.try(hint, nil)
+	if m.path != hint {
+		s.try(m.path, nil)
+	}
+	ns, err := s.finish(ctx)
+	if errors.Is(err, backend.ErrNoSandbox) {
+		m.lost = true
+		return nil, nil //nolint:nilnil // a sandbox that is gone is an answer
+	}
+	if err == nil && marked {
+		m.foundAt(ns.path)
+	}
+	return ns, err
+}
+
+// search looks for the first namespace that accept takes.
+type search struct {
+	b      *Backend
+	ask    func(r Resolver, fresh bool) ([]string, error)
+	accept func(ns *netns, from Resolver) (bool, error)
+
+	found *netns
+	// err is the first reason why finding nothing would prove nothing.
+	err error
+}
+
+func (s *search) try(path string, from Resolver) {
+	if s.found != nil || path == "" {
+		return
+	}
+	ns, err := openNetns(path, s.b.home)
+	if err == nil {
+		var ok bool
+		if ok, err = s.accept(ns, from); ok {
+			s.found = ns
+			return
+		}
+		ns.close()
+	}
+	if !errors.Is(err, backend.ErrNoSandbox) {
+		s.err = cmp.Or(s.err, err)
+	}
+}
+
+// finish asks each resolver in turn, first for what it remembers.
+func (s *search) finish(ctx context.Context) (*netns, error) {
+	for _, r := range s.b.cfg.Resolvers {
+		for _, fresh := range [...]bool{false, true} {
+			if s.found != nil {
+				return s.found, nil
+			}
+			if err := ctx.Err(); err != nil {
+				return nil, err
+			}
+			before := s.err
+			paths, err := s.ask(r, fresh)
+			for _, path := range paths {
+				s.try(path, r)
+			}
+			s.err = cmp.Or(s.err, err)
+			if !fresh {
+				s.err = before
+			}
+		}
+	}
+	if s.found != nil {
+		return s.found, nil
+	}
+	return nil, cmp.Or(s.err, backend.ErrNoSandbox)
+}

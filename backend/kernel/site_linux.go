@@ -1,0 +1,157 @@
+package kernel
+
+import (
+	"context"
+	"slices"
+
+	"github.com/podenroll/podenroll/backend"
+)
+
+// site is one sandbox of one pod, for the length of a call.
+type site struct {
+	b      *Backend
+	marker *marker
+	// marked tells that the marker is in the store. Its folder may be wiped.
+	marked bool
+	contents
+	// ns is nil if the sandbox is gone or was not looked for.
+	ns      *netns
+	devices []device
+}
+
+// sites returns the given sandbox, unless it is zero or another pod's, and the
+// pod's other marked ones.
+func (b *Backend) sites(uid string, sandbox backend.Sandbox) (given *site, others []*site, err error) {
+	for _, m := range b.store.markers(uid) {
+		s := &site{b: b, marker: m, marked: true}
+		if s.contents, err = m.read(); err != nil {
+			return nil, nil, err
+		}
+		if m.cookie == sandbox.Cookie {
+			given = s
+		} else {
+			others = append(others, s)
+		}
+	}
+	if given == nil && sandbox.Cookie != 0 && b.store.owner(sandbox.Cookie) == nil {
+		given = &site{b: b, marker: b.store.newMarker(uid, sandbox.Cookie)}
+	}
+	return given, others, nil
+}
+
+// enter opens the sandbox, if it exists. Leave must follow.
+func (s *site) enter(ctx context.Context, hint string) (err error) {
+	s.ns, err = s.b.locate(ctx, s.marker, hint, s.marked)
+	return err
+}
+
+func (s *site) leave() {
+	if s.ns != nil {
+		s.ns.close()
+		s.ns = nil
+	}
+}
+
+func (s *site) listDevices() (err error) {
+	if s.devices, err = s.ns.devices(); err != nil {
+		return err
+	}
+	if err := s.ns.findHostPeers(s.devices, s.b.host); err != nil {
+		return err
+	}
+	for i := range s.devices {
+		s.devices[i].eligible = s.b.cfg.Interfaces(s.devices[i].Interface)
+	}
+	return nil
+}
+
+// mark writes the marker, if it is not there. It comes before any change.
+func (s *site) mark() error {
+	if s.exists {
+		return nil
+	}
+	if err := s.b.store.write(s.marker, s.ns.path); err != nil {
+		return err
+	}
+	s.marked, s.exists = true, true
+	return nil
+}
+
+// unmarkIfEmpty removes the marker once the last part is gone.
+func (s *site) unmarkIfEmpty() error {
+	if !s.marked || len(s.entries) > 0 {
+		return nil
+	}
+	if left, err := s.controlLeft(); left || err != nil {
+		return err
+	}
+	return s.b.store.drop(s.marker)
+}
+
+func (s *site) has(e entry) bool { return slices.Contains(s.entries, e) }
+
+// holds reports whether the marker has an entry for part.
+func (s *site) holds(part backend.Part) bool {
+	return slices.ContainsFunc(s.entries, func(e entry) bool { return e.part() == part })
+}
+
+// record notes a netlink attachment, before it is made or taken over.
+func (s *site) record(e entry) error {
+	if s.has(e) {
+		return nil
+	}
+	if err := makeRecord(s.marker.file(e)); err != nil {
+		return err
+	}
+	s.entries = append(s.entries, e)
+	return nil
+}
+
+// forget removes a record, or detaches and unpins a link, if there is one.
+func (s *site) forget(e entry) error {
+	if !s.has(e) {
+		return nil
+	}
+	if !e.netlink {
+		// Unpinning alone detaches it only later, and not at all if someone else
+		// holds it.
+		if err := detachPinned(s.marker.file(e)); err != nil {
+			return err
+		}
+	}
+	if err := remove(s.marker.file(e)); err != nil {
+		return err
+	}
+	s.entries = slices.DeleteFunc(s.entries, func(other entry) bool { return other == e })
+	return nil
+}
+
+// strays returns the entries of part whose hook no longer exists.
+func (s *site) strays(part backend.Part) []entry {
+	var strays []entry
+	for _, e := range s.entries {
+		if e.part() == part && !slices.ContainsFunc(s.devices, func(d device) bool { return d.index == e.index && d.has(e.point) }) {
+			strays = append(strays, e)
+		}
+	}
+	return strays
+}
+
+// hasLiveLink reports whether a pinned link is still on an interface, which
+// shows that a sandbox exists although no resolver can find it.
+func (s *site) hasLiveLink() (bool, error) {
+	for _, e := range s.entries {
+		if e.netlink {
+			continue
+		}
+		l, err := openPinned(s.marker.file(e))
+		if err != nil {
+			return false, err
+		}
+		l.close()
+		if l.index != 0 {
+			return true, nil
+		}
+	}
+	return false, nil
+}

@@ -1,0 +1,31 @@
+//go:build !linux
+
+package kernel
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/podenroll/podenroll/backend"
+)
+
+var errNotLinux = fmt.Errorf("kernel: this backend needs Linux: %w", errors.ErrUnsupported)
+
+// Backend is the dataplane of one daemon on this node. It needs Linux.
+type Backend struct{ backend.Backend }
+
+// New fails on this system.
+func New(Config) (*Backend, error) { return nil, errNotLinux }
+
+// Close does nothing on this system.
+func (*Backend) Close() error { return nil }
+
+type noResolver struct{}
+
+func (noResolver) Candidates(context.Context, backend.Pod, bool) ([]string, error) {
+	return nil, errNotLinux
+}
+
+func newProcResolver(string) Resolver  { return noResolver{} }
+func newDirResolver([]string) Resolver { return noResolver{} }
