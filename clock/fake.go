@@ -167,7 +167,7 @@ func (t *fakeTimer) Reset(d time.Duration) bool {
 }
 
 func (t *fakeTimer) stop() bool {
-	active := t.entry.queue != nil
+	active := t.entry.Queued()
 	t.entry.Remove()
 	return active
 }

@@ -20,6 +20,9 @@ type Entry[T comparable] struct {
 // Deadline returns the deadline that the entry was last given.
 func (e *Entry[T]) Deadline() time.Time { return e.deadline }
 
+// Queued reports whether the entry is in a queue.
+func (e *Entry[T]) Queued() bool { return e.queue != nil }
+
 // Remove takes the entry out of its queue, if it is in one.
 func (e *Entry[T]) Remove() {
 	q := e.queue

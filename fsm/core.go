@@ -1,0 +1,213 @@
+package fsm
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/podenroll/podenroll/clock"
+	"github.com/podenroll/podenroll/retry"
+)
+
+// Core makes every decision, and does nothing: it has no goroutine, lock, I/O
+// or clock. The same inputs always give the same outputs. It is for tests,
+// simulators and hosts with an event loop of their own; a daemon wants a
+// [Machine].
+//
+// After each input the driver takes calls from [Core.Next] until there is none,
+// starts each at once, and hands every result to [Core.Done], also that of an
+// expired call. It then reads [Core.Drain], and calls [Core.Advance] when
+// [Core.Deadline] comes. Time must not run backwards.
+type Core struct {
+	settings Settings
+	fastTime time.Duration
+	classify retry.Classifier
+	random   func() float64
+	life     *lifecycle
+
+	epoch, now time.Time
+	pods       map[string]*tracked
+	names      map[podName]*tracked
+	lastSerial uint64
+	managed    int // pods that are not Unmanaged
+
+	synced, uninstalling bool
+	listing              listing
+
+	timers clock.Queue[*tracked]
+	queues [queueCount]clock.Queue[*tracked]
+	turns  int // pods whose turn it is at the API server
+	calls  flights
+
+	out      Output
+	counters counters
+	recorder *recorder
+	err      error
+}
+
+type podName struct{ namespace, name string }
+
+// Output is what a [Core] has to tell.
+type Output struct {
+	// Transitions and Notices are in the order in which they happened.
+	Transitions []Transition
+	Notices     []Notice
+	// Expired has the IDs of the calls that have timed out. Cancel their
+	// contexts. Until such a call's result is in, its pod gets no other call to
+	// the same backend or annotator.
+	Expired []uint64
+}
+
+// NewCore returns a Core that knows no pod.
+func NewCore(config CoreConfig, now time.Time) (*Core, error) {
+	settings, err := config.Settings.withDefaults()
+	if err := cmp.Or(err, notNegative("Record", config.Record)); err != nil {
+		return nil, err
+	}
+	c := &Core{
+		settings: settings,
+		fastTime: settings.Retry.FastTime(),
+		classify: config.Classify,
+		random:   config.Rand,
+		life:     newLifecycle(),
+		epoch:    now,
+		now:      now,
+		pods:     map[string]*tracked{},
+		names:    map[podName]*tracked{},
+		calls:    flights{byID: map[uint64]*flight{}},
+	}
+	if c.classify == nil {
+		c.classify = retry.Classify
+	}
+	if c.random == nil {
+		c.random = rand.New(rand.NewPCG(1, 1)).Float64
+	}
+	if config.Record > 0 {
+		c.recorder = newRecorder(c, config.Record)
+	}
+	return c, nil
+}
+
+// Drain returns what has happened since the last Drain. The slices are valid
+// until the Core's next input.
+func (c *Core) Drain() Output {
+	out := c.out
+	c.out = Output{Transitions: out.Transitions[:0], Notices: out.Notices[:0], Expired: out.Expired[:0]}
+	return out
+}
+
+// Err returns the first illegal transition or unknown result. Either is a bug,
+// in the Core or in its driver, after which the Core should be dropped.
+func (c *Core) Err() error { return c.err }
+
+// Advance tells the Core the time, and lets everything that is due happen.
+func (c *Core) Advance(now time.Time) {
+	c.open(now)
+	fired := false
+	for {
+		call, pod := c.calls.timeouts.First(), c.timers.First()
+		switch {
+		case call != nil && c.due(call.Deadline()) && (pod == nil || !pod.Deadline().Before(call.Deadline())):
+			c.expire(call.Value)
+		case pod != nil && c.due(pod.Deadline()):
+			c.schedule(pod.Value)
+		default:
+			if fired {
+				c.recordEvent(inputTick, "")
+			}
+			return
+		}
+		fired = true
+	}
+}
+
+// Deadline returns the time at which [Core.Advance] and [Core.Next] must be
+// called even if nothing else happens. It is zero if there is none.
+func (c *Core) Deadline() time.Time {
+	var deadline time.Time
+	if first := c.timers.First(); first != nil {
+		deadline = first.Deadline()
+	}
+	if first := c.calls.timeouts.First(); first != nil {
+		deadline = earliest(deadline, first.Deadline())
+	}
+	return earliest(deadline, c.nextBackendCall())
+}
+
+// open begins an input.
+func (c *Core) open(now time.Time) {
+	if now.After(c.now) {
+		c.now = now
+	}
+	if c.recorder != nil {
+		c.recorder.open(c)
+	}
+}
+
+// fire moves a pod along the transition table.
+func (c *Core) fire(p *tracked, on trigger, why reason) {
+	from := p.state
+	to, err := c.life.next(from, on)
+	if err != nil {
+		c.broke(fmt.Errorf("pod %q: %w", p.UID, err))
+		return
+	}
+	switch {
+	case from == Unmanaged:
+		c.managed++
+	case to == Unmanaged:
+		c.managed--
+	}
+	p.state, p.since = to, c.now
+	change := change{at: c.now.Sub(c.epoch), from: from, to: to, why: why}
+	if to == Failed {
+		change.failure = p.failure
+	}
+	p.remember(change)
+	transition := c.transition(p, change)
+	if to == Failed || why.paced() {
+		transition.NextRetry = p.dueAt
+	}
+	c.out.Transitions = append(c.out.Transitions, transition)
+}
+
+func (c *Core) broke(err error) {
+	if c.err == nil {
+		c.err = fmt.Errorf("fsm: %w", err)
+	}
+}
+
+// draw returns a random number for the jitter.
+func (c *Core) draw() float64 {
+	if c.settings.Retry.Jitter == 0 {
+		return 0
+	}
+	random := c.random()
+	if !(random >= 0 && random < 1) {
+		random = 0.5
+	}
+	if c.recorder != nil {
+		c.recorder.draws = append(c.recorder.draws, random)
+	}
+	return random
+}
+
+// due reports whether a time is set and has come.
+func (c *Core) due(t time.Time) bool { return !t.IsZero() && !t.After(c.now) }
+
+// earliest returns the earlier of two times, where zero means never.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+// latest returns the later of two times, where zero means no bound.
+func latest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.After(a) {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,301 @@
+package fsm
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+)
+
+// Update is [Machine.Update].
+func (c *Core) Update(now time.Time, pod Pod) error {
+	if err := pod.validate(); err != nil {
+		return err
+	}
+	c.open(now)
+	if c.update(pod) {
+		c.recordPod(inputUpdate, pod)
+	}
+	return nil
+}
+
+// update reports whether the event changed more than the pod's version.
+func (c *Core) update(in Pod) bool {
+	if in.Finished || c.uninstalling {
+		in.Intent = Unwanted
+	}
+	p := c.pods[in.UID]
+	named := p != nil && p.reported && !p.deleted && p.Namespace == in.Namespace && p.Name == in.Name
+	if !named {
+		if !c.succeed(in) {
+			return false
+		}
+		if p == nil {
+			p = c.track(in.UID)
+		}
+	}
+	c.recordVersion(p)
+	before := p.goal()
+	if !named {
+		c.name(p, in)
+	}
+	remirrored := p.MirrorUID != in.MirrorUID
+	if remirrored {
+		p.MirrorUID, p.gone = in.MirrorUID, false
+		p.Version, p.maybeSet, p.maybeCleared = 0, false, false
+	}
+	intended := p.intend(in)
+	relocated, moved := p.locate(in)
+	marked := p.observe(in.Annotated, in.Version)
+	if named && !remirrored && !intended && !relocated && !marked {
+		return false
+	}
+	switch {
+	case p.goal() != before:
+		c.redirect(p)
+	case moved && p.wanted():
+		c.restart(p, reasonNewSandbox)
+	case remirrored && p.goal() != goalNone:
+		c.restart(p, reasonNewMirror)
+	}
+	c.schedule(p)
+	return true
+}
+
+// succeed deletes the pod that has held a new pod's name. It reports false if
+// the event is instead a late one about that pod's predecessor.
+func (c *Core) succeed(in Pod) bool {
+	holder := c.names[podName{in.Namespace, in.Name}]
+	if holder == nil {
+		return true
+	}
+	if in.Version != 0 && in.Version < holder.Version {
+		return false
+	}
+	c.delete(holder)
+	return true
+}
+
+func (c *Core) name(p *tracked, in Pod) {
+	c.unname(p)
+	p.Namespace, p.Name = in.Namespace, in.Name
+	p.reported, p.deleted, p.orphan = true, false, false
+	if p.Name != "" {
+		c.names[podName{p.Namespace, p.Name}] = p
+	}
+}
+
+func (c *Core) unname(p *tracked) {
+	if name := (podName{p.Namespace, p.Name}); c.names[name] == p {
+		delete(c.names, name)
+	}
+}
+
+// intend takes an event's intent, and reports whether anything changed.
+func (p *tracked) intend(in Pod) bool {
+	if in.Intent == Unknown {
+		changed := !p.paused && !p.enrolled
+		p.paused = !p.enrolled
+		return changed
+	}
+	changed := p.paused || p.enrolled || p.Intent != in.Intent || p.Finished != in.Finished
+	p.paused, p.enrolled, p.Intent, p.Finished = false, false, in.Intent, in.Finished
+	return changed
+}
+
+// locate takes an event's IPs and path. It reports whether they changed, and
+// whether that announces a new sandbox: it does not if Enroll told of it first.
+func (p *tracked) locate(in Pod) (changed, moved bool) {
+	if p.Finished {
+		changed = p.located()
+		p.IPs, p.NetnsPath, p.added = nil, "", nil
+		return changed, false
+	}
+	told := location{in.IPs, in.NetnsPath}
+	if p.location().covers(told) && (len(told.ips) == 0 || containsAll(told.ips, p.IPs)) {
+		return false, false
+	}
+	p.IPs, p.NetnsPath = slices.Clone(told.ips), cmp.Or(told.path, p.NetnsPath)
+	if p.added != nil && p.added.covers(told) {
+		return true, false
+	}
+	p.forgetInspection()
+	return true, true
+}
+
+func (p *tracked) forgetInspection() { p.inspected, p.lost, p.enforced = false, false, false }
+
+// observe takes the annotation's state at some version of the API object, unless
+// a later one is known. It reports whether Annotated changed.
+func (p *tracked) observe(annotated bool, version uint64) bool {
+	if version != 0 && version < p.Version {
+		return false
+	}
+	changed := p.Annotated != annotated
+	p.Annotated, p.Version = annotated, max(p.Version, version)
+	return changed
+}
+
+// Enroll is the first half of [Machine.Enroll]: the pod is enforced at its next
+// transition to [Attached].
+func (c *Core) Enroll(now time.Time, pod Pod) error {
+	if err := pod.validate(); err != nil {
+		return err
+	}
+	added := location{slices.Clone(pod.IPs), pod.NetnsPath}
+	switch {
+	case added.empty():
+		return fmt.Errorf("fsm: enroll %q: Pod.NetnsPath and Pod.IPs are both empty", pod)
+	case pod.Intent == Unwanted || pod.Finished:
+		return fmt.Errorf("fsm: enroll %q: by Pod.Intent or Pod.Finished, %w", pod, ErrNotWanted)
+	case c.uninstalling:
+		return fmt.Errorf("fsm: enroll %q: after Uninstall, %w", pod, ErrNotWanted)
+	}
+	c.open(now)
+	p := c.pods[pod.UID]
+	if p == nil {
+		p = c.track(pod.UID)
+	}
+	c.recordVersion(p)
+	if p.deleted || !p.reported {
+		// Only an Update may claim the name: events about the pod's predecessor
+		// can still be on their way.
+		p.Namespace, p.Name, p.MirrorUID = cmp.Or(pod.Namespace, p.Namespace), cmp.Or(pod.Name, p.Name), cmp.Or(pod.MirrorUID, p.MirrorUID)
+		p.reported = false
+	}
+	wanted := p.wanted()
+	p.deleted, p.gone, p.orphan, p.paused, p.Finished = false, false, false, false, false
+	p.Intent, p.enrolled, p.added = Wanted, true, &added
+	p.forgetInspection()
+	if wanted {
+		c.restart(p, reasonEnroll)
+	} else {
+		c.redirect(p)
+	}
+	c.schedule(p)
+	c.recordPod(inputEnroll, pod)
+	return nil
+}
+
+// Delete is [Machine.Delete].
+func (c *Core) Delete(now time.Time, uid string) {
+	if p := c.pods[uid]; p != nil && !p.deleted {
+		c.open(now)
+		c.delete(p)
+		c.recordEvent(inputDelete, uid)
+	}
+}
+
+func (c *Core) delete(p *tracked) {
+	c.unname(p)
+	absent := p.absent()
+	p.deleted = true
+	if !absent {
+		c.redirect(p)
+	}
+	c.schedule(p)
+}
+
+// Synced is [Machine.Synced].
+func (c *Core) Synced(now time.Time) {
+	if !c.synced {
+		c.open(now)
+		c.synced, c.listing.dueAt = true, c.now
+		c.recordEvent(inputSynced, "")
+	}
+}
+
+// Retry is [Machine.Retry].
+func (c *Core) Retry(now time.Time, uid string) bool {
+	p := c.pods[uid]
+	if p == nil {
+		return false
+	}
+	c.open(now)
+	p.failures = 0
+	if p.state != Unmanaged && (p.step == stepIdle || p.step == stepWrite) {
+		p.dueAt = c.now
+	}
+	c.schedule(p)
+	c.recordEvent(inputRetry, uid)
+	return true
+}
+
+// Uninstall is the first half of [Machine.Uninstall]: from now on every pod is
+// unwanted. [Core.Uninstalled] tells when nothing is left.
+func (c *Core) Uninstall(now time.Time) {
+	if c.uninstalling {
+		return
+	}
+	c.open(now)
+	c.uninstalling = true
+	for _, p := range c.sortedPods() {
+		// A daemon's earlier code may have attached programs and left no marker.
+		p.owned = p.owned || p.wanted() && p.located()
+		p.Intent, p.paused, p.enrolled = Unwanted, false, false
+		c.redirect(p)
+		c.schedule(p)
+	}
+	c.recordEvent(inputUninstall, "")
+}
+
+// Uninstalled reports whether [Core.Uninstall] has finished. It cannot before
+// [Core.Synced].
+func (c *Core) Uninstalled() bool {
+	return c.uninstalling && c.listing.done && c.managed == 0
+}
+
+// sortedPods returns the pods in the order in which they became known.
+func (c *Core) sortedPods() []*tracked {
+	return slices.SortedFunc(maps.Values(c.pods), func(a, b *tracked) int { return cmp.Compare(a.timer.Rank, b.timer.Rank) })
+}
+
+// redirect restarts a pod whose goal has changed.
+func (c *Core) redirect(p *tracked) {
+	p.failure, p.withdrawFail = nil, nil
+	p.blindSince, p.withdrawAt, p.failingSince, p.exposedSince = time.Time{}, time.Time{}, time.Time{}, time.Time{}
+	c.restart(p, c.purpose(p))
+}
+
+// purpose returns the reason that stands for a pod's goal.
+func (c *Core) purpose(p *tracked) reason {
+	switch goal := p.goal(); {
+	case goal == goalEnroll:
+		return reasonWanted
+	case p.orphan:
+		return reasonOrphan
+	case goal == goalForget:
+		return reasonDeleted
+	case goal == goalFinish:
+		return reasonFinished
+	case c.uninstalling:
+		return reasonUninstall
+	}
+	return reasonUnwanted
+}
+
+// restart abandons whatever a pod is doing, forgets its failures, and makes an
+// attempt due now. Nothing but changed intent may lead here.
+func (c *Core) restart(p *tracked, why reason) {
+	p.step, p.failures, p.dueAt, p.steadySince = stepIdle, 0, c.now, time.Time{}
+	if !p.wanted() {
+		switch p.state {
+		case Unmanaged:
+			p.dueAt = time.Time{} // follow sees whether there is anything to remove
+		case Detaching:
+		default:
+			c.fire(p, unwant, why)
+		}
+		return
+	}
+	switch p.state {
+	case Unmanaged, Detaching, Detached:
+		c.fire(p, want, why)
+	case Attached, Annotated:
+		c.fire(p, drift, why)
+	case Failed:
+		c.fire(p, retryDue, why)
+	case Pending, Attaching:
+	}
+}

@@ -1,0 +1,100 @@
+package fsm
+
+import (
+	"errors"
+	"time"
+
+	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/retry"
+)
+
+func (c *Core) takeTurn(p *tracked, first step) {
+	p.turn, p.step = true, first
+	c.turns++
+}
+
+// callWrite gives a pod its turn at the API server, or uses the turn. It returns
+// the zero Call if that takes no write just now.
+func (c *Core) callWrite(p *tracked) Call {
+	defer c.schedule(p)
+	if !p.turn {
+		if p.state == Attached {
+			// It may have queued for a long time.
+			c.takeTurn(p, stepLastLook)
+			return Call{}
+		}
+		c.takeTurn(p, stepWrite)
+	}
+	op, needed := OpUnannotate, p.claimed()
+	if p.state == Attached {
+		op, needed = OpAnnotate, p.needsAnnotation()
+	}
+	switch {
+	case !needed:
+		p.step = stepIdle
+	case p.calls[laneAPI] != nil:
+		c.written(p, c.failureOf(op, c.timeoutError()))
+	default:
+		return c.launch(p, Call{Op: op, Pod: p.Pod})
+	}
+	return Call{}
+}
+
+// learnWrite takes what a write's result says about the API object, whether or
+// not the attempt that it belonged to still stands.
+func (c *Core) learnWrite(p *tracked, op backend.Op, version uint64, problem *failure, aborted bool) {
+	switch {
+	case problem == nil && !aborted:
+		p.maybeSet, p.maybeCleared = false, false
+		p.observe(op == OpAnnotate, version)
+		return
+	case problem != nil && errors.Is(problem.err, ErrPodGone):
+		absent := p.absent()
+		if p.gone = true; !absent {
+			c.redirect(p)
+		}
+		return
+	case problem != nil && problem.after > 0:
+		p.writeAfter = c.now.Add(problem.after)
+	}
+	if op == OpAnnotate {
+		p.maybeSet = true
+	} else {
+		p.maybeCleared = true
+	}
+}
+
+// written ends a pod's turn at the API server.
+func (c *Core) written(p *tracked, problem *failure) {
+	p.step = stepIdle
+	switch {
+	case !p.writeStep():
+		c.withdrawn(p, problem)
+	case problem != nil:
+		c.failed(p, problem)
+	case p.state == Attached:
+		// Also if a newer event says otherwise: that is drift, and is paced.
+		c.converge(p, annotate, reasonAnnotated)
+	default:
+		c.converge(p, release, reasonReleased)
+	}
+}
+
+// withdrawn ends the removal of a wanted pod's false claim. The pod's state and
+// error stay. Its next failed attempt makes a withdrawal due again.
+func (c *Core) withdrawn(p *tracked, problem *failure) {
+	p.withdrawAt, p.withdrawFail = time.Time{}, problem
+	if !p.located() {
+		// It makes no attempts, so it needs a schedule of its own.
+		wait := c.settings.Retry.Period
+		if problem != nil {
+			wait = c.backoff(&p.failures, problem.class == retry.Permanent)
+		} else {
+			c.recovered(p)
+		}
+		p.withdrawAt = c.now.Add(wait)
+	}
+	if problem != nil {
+		c.report(p, problem)
+	}
+}

@@ -1,0 +1,213 @@
+package fsm
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"sync"
+
+	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/clock"
+)
+
+// Machine runs a [Core] in a daemon. Its methods are safe for concurrent use,
+// and none but Run, Enroll and Uninstall ever waits for I/O. Events may be sent
+// before Run; the calls that they need start with it.
+type Machine struct {
+	backend   backend.Backend
+	annotator Annotator
+	clock     clock.Clock
+	logger    *slog.Logger
+
+	// driver holds a token while Run or Uninstall drives the Core.
+	driver chan struct{}
+
+	mu               sync.Mutex
+	core             *Core
+	run              *run // nil while nothing drives
+	running, stopped bool // Run is in progress; Run has returned
+	waiters          map[string][]chan error
+	uninstalled      chan struct{} // closed once it is so
+	workers          []*worker
+
+	transitions   feed[Transition]
+	notices, logs feed[Notice]
+	dropped       uint64
+	goroutines    int
+	idle          chan struct{} // closed when goroutines drops to zero; nil if nobody waits
+}
+
+// New returns a Machine that knows no pod. It starts no goroutine.
+func New(config Config) (*Machine, error) {
+	if err := config.validate(); err != nil {
+		return nil, err
+	}
+	m := &Machine{
+		backend:     config.Backend,
+		annotator:   config.Annotator,
+		clock:       cmp.Or(config.Clock, clock.Real()),
+		logger:      cmp.Or(config.Logger, slog.Default()),
+		driver:      make(chan struct{}, 1),
+		waiters:     map[string][]chan error{},
+		uninstalled: make(chan struct{}),
+	}
+	m.transitions.deliver, m.notices.deliver, m.logs.deliver = config.OnTransition, config.OnNotice, m.log
+	if config.Rand == nil {
+		config.Rand = rand.Float64
+	}
+	var err error
+	m.core, err = NewCore(CoreConfig{Settings: config.Settings, Classify: config.Classify, Rand: config.Rand, Record: config.Record}, m.clock.Now())
+	if err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+// Update tells the machine a pod's latest state. Send one pod's updates in the
+// order in which they happened. An update that changes nothing relevant costs no
+// call and does not touch the pod's backoff. The error names an invalid field.
+func (m *Machine) Update(pod Pod) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	now := m.clock.Now()
+	err := m.core.Update(now, pod)
+	m.dispatch(now, nil)
+	return err
+}
+
+// Delete tells the machine that a pod's API object is gone. The pod keeps its
+// programs for as long as its sandbox runs. An unknown UID is ignored.
+func (m *Machine) Delete(uid string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	now := m.clock.Now()
+	m.core.Delete(now, uid)
+	m.dispatch(now, nil)
+}
+
+// Synced declares that Update has been called for every pod on the node. Only
+// then are the leftovers of other pods pruned.
+func (m *Machine) Synced() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	now := m.clock.Now()
+	m.core.Synced(now)
+	m.dispatch(now, nil)
+}
+
+// Retry ends a pod's wait and forgets its failures; a pod that has converged is
+// checked. It reports whether the machine knows the pod.
+func (m *Machine) Retry(uid string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	now := m.clock.Now()
+	known := m.core.Retry(now, uid)
+	m.dispatch(now, nil)
+	return known
+}
+
+// Enroll is for a CNI ADD. It makes the pod wanted in the sandbox that its
+// NetnsPath and IPs lead to, and returns once every part has been seen there.
+// The annotation follows later. The machine need not know the pod, and later
+// updates without IPs, with an older sandbox's, or of unknown intent do not undo
+// this.
+//
+// Failures are retried as always. If ctx ends first, the error matches both
+// ctx's error and the pod's last failure, and the retries go on. Otherwise the
+// error names an invalid field, or matches [ErrNotWanted] or [ErrStopped].
+func (m *Machine) Enroll(ctx context.Context, pod Pod) error {
+	done := make(chan error, 1)
+	if err := m.startEnroll(pod, done); err != nil {
+		return err
+	}
+	var err error
+	select {
+	case err = <-done:
+	case <-ctx.Done():
+		err = m.abandonEnroll(pod.UID, done, ctx.Err())
+	}
+	if err != nil {
+		return fmt.Errorf("fsm: enroll %q: %w", pod, err)
+	}
+	return nil
+}
+
+func (m *Machine) startEnroll(pod Pod, done chan error) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.stopped {
+		return fmt.Errorf("fsm: enroll %q: %w", pod, ErrStopped)
+	}
+	now := m.clock.Now()
+	if err := m.core.Enroll(now, pod); err != nil {
+		return err
+	}
+	m.waiters[pod.UID] = append(m.waiters[pod.UID], done)
+	m.dispatch(now, nil)
+	return nil
+}
+
+func (m *Machine) abandonEnroll(uid string, done chan error, err error) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(done) > 0 {
+		return <-done
+	}
+	if m.waiters[uid] = slices.DeleteFunc(m.waiters[uid], func(c chan error) bool { return c == done }); len(m.waiters[uid]) == 0 {
+		delete(m.waiters, uid)
+	}
+	if status, _ := m.core.Status(uid); status.Err != nil {
+		return fmt.Errorf("%w; %s failed: %w", err, status.Op, status.Err)
+	}
+	return err
+}
+
+// answer ends the Enroll calls that wait for a pod.
+func (m *Machine) answer(uid string, err error) {
+	for _, done := range m.waiters[uid] {
+		done <- err
+	}
+	delete(m.waiters, uid)
+}
+
+// Status returns what the machine knows about a pod. For a pod that it does not
+// hold, that is the zero Status, whose State is [Unmanaged], and false.
+func (m *Machine) Status(uid string) (Status, bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.core.Status(uid)
+}
+
+// Statuses returns the status of every pod, by namespace and name.
+func (m *Machine) Statuses() []Status {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.core.Statuses()
+}
+
+// History returns a pod's last 16 transitions, oldest first.
+func (m *Machine) History(uid string) []Transition {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.core.History(uid)
+}
+
+// Stats sums up all pods, for metrics and readiness.
+func (m *Machine) Stats() Stats {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	stats := m.core.Stats()
+	stats.Time, stats.Dropped = m.clock.Now(), m.dropped
+	return stats
+}
+
+// Recording returns what the flight recorder holds: between half and all of the
+// last [Config.Record] inputs. It is empty if the recorder is off.
+func (m *Machine) Recording() Recording {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.core.Recording()
+}

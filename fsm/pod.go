@@ -1,0 +1,122 @@
+package fsm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+
+	"github.com/podenroll/podenroll/backend"
+)
+
+// Pod is what the daemon knows about a pod.
+type Pod struct {
+	// UID identifies the pod, as the kubelet knows it. It is required. For a
+	// static pod it is the value of the kubernetes.io/config.mirror annotation.
+	UID string
+	// MirrorUID is the UID of a static pod's API object, which can be recreated
+	// while the pod runs on. It is empty for every other pod.
+	MirrorUID string
+	// Namespace and Name address the API object. A pod that takes over another's
+	// name counts as that one's deletion.
+	Namespace, Name string
+
+	// IPs and NetnsPath lead to the pod's sandbox. A pod that has had neither
+	// has no sandbox yet, and waits. An update that leaves them empty keeps the
+	// earlier ones; one that changes them announces a new sandbox.
+	IPs       []netip.Addr
+	NetnsPath string
+
+	// Intent tells whether the pod should be enrolled.
+	Intent Intent
+	// Finished tells that the pod has completed. It is then unwanted whatever
+	// its Intent, and its IPs, which may be another pod's by now, are forgotten.
+	Finished bool
+
+	// Annotated tells whether the API object carries the annotation.
+	Annotated bool
+	// Version is the API object's resourceVersion. It keeps a late event from
+	// being taken for tampering. Zero means unknown: Annotated is then always
+	// believed, and a late event can cost a needless write.
+	Version uint64
+}
+
+// String returns "namespace/name", or the UID of a pod without a name.
+func (p Pod) String() string {
+	if p.Name == "" {
+		return p.UID
+	}
+	return p.Namespace + "/" + p.Name
+}
+
+func (p Pod) validate() error {
+	if p.UID == "" {
+		return fmt.Errorf("fsm: Pod.UID is empty (pod %q)", p)
+	}
+	if p.Intent > Unwanted {
+		return fmt.Errorf("fsm: Pod.Intent is %v (pod %q)", p.Intent, p)
+	}
+	for i, ip := range p.IPs {
+		if !ip.IsValid() {
+			return fmt.Errorf("fsm: Pod.IPs[%d] is not an address (pod %q)", i, p)
+		}
+	}
+	return nil
+}
+
+// Intent tells whether a pod should be enrolled.
+type Intent uint8
+
+const (
+	// Unknown leaves the pod exactly as it is: no call is made for it. Use it
+	// while the facts that decide, such as its namespace's labels, are missing.
+	Unknown Intent = iota
+	// Wanted pods are enforced, then annotated.
+	Wanted
+	// Unwanted pods lose every part, then the annotation.
+	Unwanted
+)
+
+var intentNames = [...]string{"unknown", "wanted", "unwanted"}
+
+// String returns "unknown", "wanted" or "unwanted".
+func (i Intent) String() string { return nameOf(intentNames[:], i) }
+
+// MarshalText returns the intent's name.
+func (i Intent) MarshalText() ([]byte, error) { return []byte(i.String()), nil }
+
+// UnmarshalText reads an intent's name.
+func (i *Intent) UnmarshalText(text []byte) error {
+	return parseName(intentNames[:], "intent", text, i)
+}
+
+// Annotator writes the mark that tells the cluster that a pod is managed.
+//
+// Both calls are idempotent, must touch only the object with the pod's UID (its
+// MirrorUID, if set), and should return soon after their context ends. They
+// return the object's version after the write, or zero if that is unknown. If
+// the object no longer exists, the error matches [ErrPodGone]. After any other
+// error the machine assumes that the write may have been applied.
+type Annotator interface {
+	// Annotate sets the mark.
+	Annotate(ctx context.Context, pod Pod) (version uint64, err error)
+	// Unannotate removes the mark.
+	Unannotate(ctx context.Context, pod Pod) (version uint64, err error)
+}
+
+// The calls of an [Annotator].
+const (
+	OpAnnotate   backend.Op = "annotate"
+	OpUnannotate backend.Op = "unannotate"
+)
+
+var (
+	// ErrPodGone is an [Annotator]'s answer for a pod that was deleted or
+	// replaced. The machine takes it as the pod's deletion, not as a failure.
+	ErrPodGone = errors.New("the pod no longer exists")
+	// ErrNotWanted means that a pod was opted out, deleted or uninstalled before
+	// [Machine.Enroll] saw it enforced.
+	ErrNotWanted = errors.New("the pod is no longer wanted")
+	// ErrStopped means that [Machine.Run] has returned.
+	ErrStopped = errors.New("the machine has stopped")
+)

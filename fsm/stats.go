@@ -1,0 +1,160 @@
+package fsm
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/retry"
+)
+
+// Stats sums up all pods. Counts of events run from the machine's start.
+type Stats struct {
+	// Time is the machine's clock.
+	Time time.Time
+	// Synced tells that the pod list was declared complete.
+	Synced bool
+	// Ready tells that the machine is synced, and that every pod known by then
+	// has had an attempt, or needs none. It does not go back to false.
+	Ready bool
+	// ListErr tells why leftovers cannot be listed, and so are not pruned yet.
+	ListErr error
+
+	// Pods counts the pods in each state, and has every state.
+	Pods map[State]int
+	// Wanted counts the wanted pods.
+	Wanted int
+	// Unenforced counts the wanted pods that have a sandbox and are not enforced.
+	// A pod without one has no traffic yet.
+	Unenforced int
+	// FalseClaims counts the annotated pods that are not known to be enforced,
+	// leaving out those of unknown intent.
+	FalseClaims int
+	// FailingSince is when the longest-failing pod began to fail, or zero.
+	FailingSince time.Time
+
+	// Retries counts the failures, each of which is retried.
+	Retries map[Cause]uint64
+	// Repairs counts the times that a pod was found to have drifted.
+	Repairs uint64
+	// Pruned counts the orphans whose leftovers were removed.
+	Pruned uint64
+	// Dropped counts what slow observers and loggers have missed.
+	Dropped uint64
+
+	// Calls has the duration of the calls, by operation.
+	Calls map[backend.Op]Histogram
+	// Enforcement has the times from learning that a wanted pod's sandbox may be
+	// unenforced to seeing it enforced.
+	Enforcement Histogram
+}
+
+// Cause is a kind of failure.
+type Cause struct {
+	Op    backend.Op
+	Class retry.Class
+}
+
+// Histogram is a distribution of durations.
+type Histogram struct {
+	Count uint64
+	Sum   time.Duration
+	// Buckets has, for each bound, how many durations were at most that long.
+	Buckets map[time.Duration]uint64
+}
+
+var bucketBounds = [...]time.Duration{
+	100 * time.Microsecond, 500 * time.Microsecond,
+	time.Millisecond, 5 * time.Millisecond, 10 * time.Millisecond, 50 * time.Millisecond,
+	100 * time.Millisecond, 500 * time.Millisecond,
+	time.Second, 5 * time.Second, 10 * time.Second, time.Minute, 10 * time.Minute,
+}
+
+type histogram struct {
+	counts [len(bucketBounds) + 1]uint64
+	sum    time.Duration
+}
+
+func (h *histogram) add(d time.Duration) {
+	i := 0
+	for i < len(bucketBounds) && d > bucketBounds[i] {
+		i++
+	}
+	h.counts[i]++
+	h.sum += d
+}
+
+func (h *histogram) export() Histogram {
+	out := Histogram{Sum: h.sum, Buckets: make(map[time.Duration]uint64, len(bucketBounds))}
+	for i, count := range h.counts {
+		if out.Count += count; i < len(bucketBounds) {
+			out.Buckets[bucketBounds[i]] = out.Count
+		}
+	}
+	return out
+}
+
+var allOps = [...]backend.Op{
+	backend.OpInspect, backend.OpResolve, backend.OpControlSet, backend.OpXDPAttach, backend.OpTCAttach, OpAnnotate,
+	backend.OpTCDetach, backend.OpXDPDetach, backend.OpControlClear, OpUnannotate, backend.OpList,
+}
+
+// Ops returns every operation that the machine calls.
+func Ops() []backend.Op { return slices.Clone(allOps[:]) }
+
+type counters struct {
+	retries         map[Cause]uint64
+	repairs, pruned uint64
+	calls           [len(allOps)]histogram
+	enforcement     histogram
+}
+
+func (c *counters) timeCall(op backend.Op, d time.Duration) {
+	c.calls[slices.Index(allOps[:], op)].add(d)
+}
+
+func (c *counters) countFailure(f *failure) {
+	if c.retries == nil {
+		c.retries = map[Cause]uint64{}
+	}
+	c.retries[Cause{f.op, f.class}]++
+}
+
+// Stats is [Machine.Stats].
+func (c *Core) Stats() Stats {
+	s := Stats{
+		Time: c.now, Synced: c.synced, Ready: c.synced,
+		Pods:    map[State]int{},
+		Retries: maps.Clone(c.counters.retries), Repairs: c.counters.repairs, Pruned: c.counters.pruned,
+		Calls: map[backend.Op]Histogram{}, Enforcement: c.counters.enforcement.export(),
+	}
+	if c.listing.failure != nil {
+		s.ListErr = c.listing.failure.err
+	}
+	for i, op := range allOps {
+		s.Calls[op] = c.counters.calls[i].export()
+	}
+	var states [len(stateNames)]int
+	for _, p := range c.pods {
+		states[p.state]++
+		s.Ready = s.Ready && !p.awaited
+		if p.halted() {
+			continue
+		}
+		s.FailingSince = earliest(s.FailingSince, p.failingSince)
+		if p.wanted() {
+			s.Wanted++
+			if p.located() && !p.enforced {
+				s.Unenforced++
+			}
+		}
+		if p.Annotated && !p.absent() && !p.enforced {
+			s.FalseClaims++
+		}
+	}
+	for _, state := range States() {
+		s.Pods[state] = states[state]
+	}
+	return s
+}

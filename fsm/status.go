@@ -1,0 +1,112 @@
+package fsm
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/podenroll/podenroll/backend"
+)
+
+// Status is what the machine knows about one pod. Its slices are shared with the
+// machine: read them, but do not change them.
+type Status struct {
+	// Pod has the latest intent, IPs and annotation that the machine knows of.
+	Pod Pod
+	// Deleted tells that the pod has no API object. It is held until its sandbox
+	// and our parts are gone.
+	Deleted bool
+	// State is where the pod stands, and Since for how long.
+	State State
+	Since time.Time
+
+	// Enforced tells that the last look saw every part, with the current
+	// programs.
+	Enforced bool
+	// Protected tells that no part was missing at the last inspection that
+	// worked. It stays true when an upgrade fails and the old programs run on.
+	Protected bool
+	// Inspected tells that Protected is a finding, and not just the lack of one.
+	Inspected bool
+	// Sandbox is where the pod was last found, and Report what was there.
+	Sandbox backend.Sandbox
+	Report  backend.Report
+
+	// Op and Err are the last failure. They stay through the retries, until the
+	// call succeeds or the intent changes.
+	Op  backend.Op
+	Err error
+	// WithdrawErr tells why the annotation of a pod that is not enforced could
+	// not be removed.
+	WithdrawErr error
+	// Failures is the count that the backoff goes by. It is zero while the pod
+	// has converged.
+	Failures int
+	// FailingSince is the time of the first failure in a row, or zero.
+	FailingSince time.Time
+	// NextRetry is the time of the next attempt, if the pod waits for one.
+	NextRetry time.Time
+}
+
+// view returns the pod as the machine understands it.
+func (p *tracked) view() Pod {
+	pod := p.Pod
+	if p.added != nil {
+		pod.IPs, pod.NetnsPath = p.added.ips, p.added.path
+	}
+	switch {
+	case p.absent():
+		pod.Intent, pod.Annotated = Unwanted, false
+	case p.paused:
+		pod.Intent = Unknown
+	}
+	return pod
+}
+
+// Status is [Machine.Status].
+func (c *Core) Status(uid string) (Status, bool) {
+	if p := c.pods[uid]; p != nil {
+		return p.status(), true
+	}
+	return Status{}, false
+}
+
+// Statuses is [Machine.Statuses].
+func (c *Core) Statuses() []Status {
+	all := make([]Status, 0, len(c.pods))
+	for _, p := range c.pods {
+		all = append(all, p.status())
+	}
+	slices.SortFunc(all, func(a, b Status) int {
+		return cmp.Or(cmp.Compare(a.Pod.Namespace, b.Pod.Namespace), cmp.Compare(a.Pod.Name, b.Pod.Name), cmp.Compare(a.Pod.UID, b.Pod.UID))
+	})
+	return all
+}
+
+func (p *tracked) status() Status {
+	s := Status{
+		Pod: p.view(), Deleted: p.absent(), State: p.state, Since: p.since,
+		Enforced:  p.enforced,
+		Protected: p.inspected && !p.lost && p.report.Protected(),
+		Inspected: p.inspected || p.lost,
+		Sandbox:   p.sandbox, FailingSince: p.failingSince,
+	}
+	if p.inspected && !p.lost {
+		s.Report = p.report
+	}
+	if p.failure != nil {
+		s.Op, s.Err = p.failure.op, p.failure.err
+	}
+	if p.withdrawFail != nil {
+		s.WithdrawErr = p.withdrawFail.err
+	}
+	if p.state != Annotated && p.state != Unmanaged {
+		s.Failures = p.failures
+	}
+	if !p.checking() && !p.halted() {
+		if s.NextRetry = p.dueAt; p.withdrawFail != nil && !p.located() {
+			s.NextRetry = p.withdrawAt
+		}
+	}
+	return s
+}

@@ -1,0 +1,120 @@
+package fsm
+
+import (
+	"time"
+
+	"github.com/podenroll/podenroll/backend"
+)
+
+// Transition is one change of a pod's state.
+type Transition struct {
+	// Time is when it happened.
+	Time time.Time
+	// Pod is the pod as the machine knows it.
+	Pod      Pod
+	From, To State
+	// Reason says why, for people. Its wording may change.
+	Reason string
+	// Op and Err are the call that failed, if To is [Failed].
+	Op  backend.Op
+	Err error
+	// NextRetry is the time of the next attempt, if the pod has failed or
+	// drifted. It is not kept in a history.
+	NextRetry time.Time
+}
+
+type reason uint8
+
+const (
+	reasonWanted reason = iota
+	reasonEnroll
+	reasonNewSandbox
+	reasonNewMirror
+	reasonAttempt
+	reasonVerified
+	reasonAnnotated
+	reasonError
+	reasonRetry
+	reasonUnwanted
+	reasonFinished
+	reasonDeleted
+	reasonOrphan
+	reasonUninstall
+	reasonRemoved
+	reasonReleased
+
+	// The paced ones. The first three are in the order of backend.Part.
+	reasonControlLost
+	reasonXDPLost
+	reasonTCLost
+	reasonAnnotationLost
+	reasonAnnotationFound
+)
+
+var reasonTexts = [...]string{
+	reasonWanted:          "wanted",
+	reasonEnroll:          "CNI add",
+	reasonNewSandbox:      "new sandbox",
+	reasonNewMirror:       "new mirror pod",
+	reasonAttempt:         "attempt starts",
+	reasonVerified:        "every part seen",
+	reasonAnnotated:       "annotation in place",
+	reasonError:           "error",
+	reasonRetry:           "retry",
+	reasonUnwanted:        "not wanted",
+	reasonFinished:        "finished",
+	reasonDeleted:         "deleted",
+	reasonOrphan:          "orphan",
+	reasonUninstall:       "uninstall",
+	reasonRemoved:         "every part gone",
+	reasonReleased:        "no annotation left",
+	reasonControlLost:     "control state drifted",
+	reasonXDPLost:         "xdp drifted",
+	reasonTCLost:          "tc drifted",
+	reasonAnnotationLost:  "annotation was removed",
+	reasonAnnotationFound: "annotated but not wanted",
+}
+
+func (r reason) paced() bool { return r >= reasonControlLost }
+
+// historyLength is how many transitions a pod remembers.
+const historyLength = 16
+
+// change is a Transition as a pod's history keeps it.
+type change struct {
+	at       time.Duration // since the Core's epoch
+	failure  *failure
+	from, to State
+	why      reason
+}
+
+func (p *tracked) remember(c change) {
+	switch len(p.history) {
+	case 0:
+		p.history = make([]change, 0, historyLength/2)
+	case historyLength:
+		p.history = p.history[:copy(p.history, p.history[1:])]
+	}
+	p.history = append(p.history, c)
+}
+
+func (c *Core) transition(p *tracked, ch change) Transition {
+	t := Transition{Time: c.epoch.Add(ch.at), Pod: p.view(), From: ch.from, To: ch.to, Reason: reasonTexts[ch.why]}
+	if ch.failure != nil {
+		t.Op, t.Err = ch.failure.op, ch.failure.err
+	}
+	return t
+}
+
+// History is [Machine.History].
+func (c *Core) History(uid string) []Transition {
+	p := c.pods[uid]
+	if p == nil {
+		return nil
+	}
+	history := make([]Transition, len(p.history))
+	for i, ch := range p.history {
+		history[i] = c.transition(p, ch)
+	}
+	return history
+}
