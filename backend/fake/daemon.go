@@ -17,6 +17,8 @@ var errCrashed = errors.New("the daemon has crashed")
 type daemon struct {
 	kernel   *Kernel
 	programs *programs
+	// controlSet has the sandboxes whose opaque control state it has set.
+	controlSet map[uint64]bool
 }
 
 // call runs work under the kernel's lock, and under its holds and faults.
@@ -42,8 +44,11 @@ func (d *daemon) Resolve(ctx context.Context, pod backend.Pod) (sandbox backend.
 		if ns == nil {
 			return backend.ErrNoSandbox
 		}
+		if err := d.kernel.checkOwner(pod.UID, ns); err != nil {
+			return err
+		}
 		sandbox = backend.Sandbox{Cookie: ns.cookie, Path: ns.path}
-		return d.kernel.checkOwner(pod.UID, ns)
+		return nil
 	})
 	return sandbox, err
 }
@@ -51,7 +56,7 @@ func (d *daemon) Resolve(ctx context.Context, pod backend.Pod) (sandbox backend.
 // find tries the path, then the IPs.
 func (k *Kernel) find(pod backend.Pod) *namespace {
 	if ns := k.byPath[pod.NetnsPath]; ns != nil {
-		if len(pod.IPs) == 0 || slices.ContainsFunc(pod.IPs, func(ip netip.Addr) bool { return slices.Contains(ns.ips, ip) }) {
+		if slices.ContainsFunc(pod.IPs, func(ip netip.Addr) bool { return slices.Contains(ns.ips, ip) }) {
 			return ns
 		}
 	}
@@ -73,17 +78,24 @@ func (k *Kernel) checkOwner(uid string, ns *namespace) error {
 func (d *daemon) Inspect(ctx context.Context, uid string, sandbox backend.Sandbox) (report backend.Report, err error) {
 	err = d.call(ctx, backend.OpInspect, uid, func(context.Context) error {
 		k := d.kernel
-		for _, m := range k.markers[uid] {
-			report.Parts[backend.Control].Owned = report.Parts[backend.Control].Owned || k.control[m.cookie]
-			for _, p := range m.pins {
-				report.Parts[p.part].Owned = true
-			}
-		}
-		if len(k.markers[uid]) > 0 && !report.Owned() {
-			report.Parts[backend.Control].Owned = true
-		}
-		if ns := k.running(uid, sandbox); ns != nil {
+		ns := k.running(uid, sandbox)
+		if ns != nil {
 			d.inspectSandbox(&report, ns, k.marker(uid, ns))
+		}
+		for _, m := range k.markers[uid] {
+			own := func(part backend.Part) {
+				finding := &report.Parts[part]
+				finding.Owned = true
+				if ns == nil || m.cookie != ns.cookie { // an Attach has this to clear away
+					finding.Condition = min(finding.Condition, backend.Outdated)
+				}
+			}
+			if k.control[m.cookie] || len(m.pins) == 0 {
+				own(backend.Control)
+			}
+			for _, p := range m.pins {
+				own(p.part)
+			}
 		}
 		return nil
 	})
@@ -91,9 +103,12 @@ func (d *daemon) Inspect(ctx context.Context, uid string, sandbox backend.Sandbo
 }
 
 // running returns the given sandbox or, for the zero one, a marked one, if it
-// still exists.
+// still exists and is not another pod's.
 func (k *Kernel) running(uid string, sandbox backend.Sandbox) *namespace {
 	if sandbox.Cookie != 0 {
+		if owner, ok := k.owners[sandbox.Cookie]; ok && owner != uid {
+			return nil
+		}
 		return k.byCookie[sandbox.Cookie]
 	}
 	for _, m := range k.markers[uid] {
@@ -115,7 +130,11 @@ func (k *Kernel) marker(uid string, ns *namespace) *marker {
 
 func (d *daemon) inspectSandbox(report *backend.Report, ns *namespace, m *marker) {
 	report.Running = true
-	if m != nil && d.kernel.control[ns.cookie] {
+	set := d.kernel.control[ns.cookie]
+	if d.kernel.opaque {
+		set = d.controlSet[ns.cookie]
+	}
+	if m != nil && set {
 		report.Parts[backend.Control].Condition = backend.Current
 	}
 	if len(ns.interfaces) == 0 {
@@ -172,14 +191,27 @@ func (d *daemon) Attach(ctx context.Context, uid string, sandbox backend.Sandbox
 			k.markers[uid], k.owners[ns.cookie] = append(k.markers[uid], m), uid
 		}
 		if part == backend.Control {
-			k.control[ns.cookie] = true
-			return nil
+			return d.setControl(ns)
 		}
 		if len(ns.interfaces) == 0 {
 			return backend.ErrNoInterface
 		}
 		return k.eachInterface(ctx, ns, func(iface *netInterface) error { return d.attachHook(m, iface, part) })
 	})
+}
+
+func (d *daemon) setControl(ns *namespace) error {
+	k := d.kernel
+	if k.opaque {
+		if d.controlSet == nil {
+			d.controlSet = map[uint64]bool{}
+		}
+		d.controlSet[ns.cookie] = true
+	} else if k.capacity > 0 && len(k.control) >= k.capacity && !k.control[ns.cookie] {
+		return fmt.Errorf("%w: it has room for %d entries", backend.ErrMapFull, k.capacity)
+	}
+	k.control[ns.cookie] = true
+	return nil
 }
 
 func (d *daemon) attachHook(m *marker, iface *netInterface, part backend.Part) error {
@@ -225,6 +257,7 @@ func (k *Kernel) sweep(uid string, part backend.Part, except *namespace) {
 		}
 		if part == backend.Control {
 			delete(k.control, m.cookie)
+			delete(k.daemon.controlSet, m.cookie)
 		}
 		m.unpin(func(p pin) bool { return p.part == part })
 		if len(m.pins) > 0 || k.control[m.cookie] {

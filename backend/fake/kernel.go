@@ -39,6 +39,9 @@ type Kernel struct {
 	markers map[string][]*marker // the pin folder, by UID
 	owners  map[uint64]string    // the markers again, by cookie
 
+	opaque   bool
+	capacity int
+
 	daemon *daemon
 	faults []*Fault
 	holds  []*hold
@@ -89,6 +92,22 @@ func (k *Kernel) Start(program string) (backend.Backend, error) {
 	k.latest = k.loaded[program]
 	k.daemon = &daemon{kernel: k, programs: k.latest}
 	return k.daemon, nil
+}
+
+// UseOpaqueControl makes control state something that daemons cannot read back,
+// as with a daemon's own set and clear functions. Call it before [Kernel.Start].
+func (k *Kernel) UseOpaqueControl() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.opaque = true
+}
+
+// LimitControlMap gives the control map room for so many entries, after which a
+// new one fails with [backend.ErrMapFull]. Zero means no limit.
+func (k *Kernel) LimitControlMap(entries int) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.capacity = entries
 }
 
 // Crash ends the daemon. What it has pinned stays.

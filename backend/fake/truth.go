@@ -18,6 +18,7 @@ func (k *Kernel) Truth(uid string) (backend.Truth, error) {
 			TC:         k.hookTruth(ns, backend.TC),
 		}
 	}
+	truth.ControlOpaque = k.opaque
 	for _, m := range markers {
 		truth.Stale = truth.Stale || ns == nil || m.cookie != ns.cookie
 	}

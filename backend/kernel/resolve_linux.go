@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/netip"
 	"slices"
 
@@ -18,7 +19,7 @@ func (b *Backend) Resolve(ctx context.Context, pod backend.Pod) (backend.Sandbox
 	}
 	defer b.end()
 	if len(pod.IPs) == 0 {
-		return backend.Sandbox{}, backend.ErrNoSandbox
+		return backend.Sandbox{}, fmt.Errorf("%w: the pod has no IP to recognise it by", backend.ErrNoSandbox)
 	}
 	markers := b.store.markers(pod.UID)
 	s := search{

@@ -34,13 +34,30 @@ func (h hook) lookXDP() (seen sight, err error) {
 	return seen, nil
 }
 
+// pinnedXDP opens the hook's pinned link, and tells whether that holds the hook.
+func (h hook) pinnedXDP() (l openLink, holds bool, err error) {
+	if l, err = h.pinned(); l.index != h.device.index || l.program == h.device.xdp {
+		return l, l.index == h.device.index, err
+	}
+	// Either it is on an interface that left the pod, or it was updated since the
+	// interfaces were listed. Taking one for the other would open a gap.
+	l.close()
+	h.b.adopting.Lock()
+	defer h.b.adopting.Unlock()
+	if h.device.xdp, err = h.xdpNow(); err != nil {
+		return openLink{}, false, err
+	}
+	l, err = h.pinned()
+	return l, l.index == h.device.index && l.program == h.device.xdp, err
+}
+
 func (h hook) attachXDP() error {
-	pinned, err := h.pinned()
+	pinned, holds, err := h.pinnedXDP()
 	if err != nil {
 		return err
 	}
 	defer pinned.close()
-	if pinned.index == h.device.index && pinned.program == h.device.xdp {
+	if holds {
 		// The link is ours, whatever a third party may have put into it.
 		return backend.Join(pinned.switchTo(h.want), h.forget(h.netlinkRecord()))
 	}
@@ -103,12 +120,12 @@ func (h hook) newXDPLink() error {
 }
 
 func (h hook) detachXDP() error {
-	pinned, err := h.pinned()
+	pinned, holds, err := h.pinnedXDP()
 	if err != nil {
 		return err
 	}
 	defer pinned.close()
-	if h.device.xdp != 0 && (pinned.index != h.device.index || pinned.program != h.device.xdp) {
+	if h.device.xdp != 0 && !holds {
 		if err := h.detachUnpinnedXDP(); err != nil {
 			return err
 		}

@@ -1,0 +1,60 @@
+// Package testnet builds small Kubernetes-like nodes on the real kernel, for
+// tests, scenario replay and benchmarks.
+//
+// Everything happens in network and mount namespaces of the process's own: call
+// [Isolate] first, or [Main] from TestMain. A Node then gives a private bpffs,
+// pods with veths, processes in pod cgroups, test programs and packets, and
+// [NewWorld] puts those together as a backend.World.
+//
+// Only Options, NewWorld, Available, Isolate, Main and Require exist on other
+// systems than Linux.
+package testnet
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"testing"
+)
+
+// Options chooses a variant of the World. The zero value is the default one.
+type Options struct {
+	// ClsBPF forces cls_bpf where the kernel has TCX.
+	ClsBPF bool
+	// OpaqueControl keeps control state through functions, and not in a map.
+	OpaqueControl bool
+	// NoPaths makes the backend find sandboxes in a netns folder.
+	NoPaths bool
+}
+
+// Main is a TestMain. It runs the tests in namespaces of their own, unless the
+// kernel is unavailable or -short is given.
+func Main(m *testing.M) {
+	flag.Parse()
+	if !testing.Short() && Available() == nil {
+		code, child, err := Isolate(context.Background())
+		if err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(2)
+		}
+		if !child {
+			os.Exit(code)
+		}
+	}
+	os.Exit(m.Run())
+}
+
+// Require skips a test that needs the kernel under -short, and where the kernel
+// is unavailable. With CI=true the latter is a failure.
+func Require(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("needs the real kernel, which -short leaves out")
+	}
+	if err := Available(); err != nil && os.Getenv("CI") == "true" {
+		t.Fatalf("CI must run the kernel tests: %v", err)
+	} else if err != nil {
+		t.Skip(err)
+	}
+}

@@ -1,0 +1,136 @@
+package testnet
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+
+	"github.com/cilium/ebpf"
+
+	"github.com/podenroll/podenroll/backend"
+)
+
+var escapedInMarkers = regexp.MustCompile(`[^0-9A-Za-z-]+`)
+
+// marker returns the folder that the documented pin layout gives a sandbox.
+func (w *world) marker(uid string, cookie uint64) string {
+	name := escapedInMarkers.ReplaceAllStringFunc(uid, func(run string) (escaped string) {
+		for _, c := range []byte(run) {
+			escaped += fmt.Sprintf("%%%02X", c)
+		}
+		return escaped
+	})
+	return fmt.Sprintf("%s/pods/%s@%d", w.pinPath, name, cookie)
+}
+
+func (w *world) inMap(cookie uint64) (bool, error) {
+	var value uint32
+	err := w.control.Lookup(&cookie, &value)
+	if errors.Is(err, ebpf.ErrKeyNotExist) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func (w *world) Truth(uid string) (backend.Truth, error) {
+	truth := backend.Truth{ControlOpaque: w.opts.OpaqueControl, Clean: true}
+	p := w.pods[uid]
+	var watched []uint64
+	for _, cookie := range w.cookies[uid] {
+		inMap, err := w.inMap(cookie)
+		if err != nil {
+			return truth, err
+		}
+		_, err = os.Lstat(w.marker(uid, cookie))
+		if err != nil && !errors.Is(err, os.ErrNotExist) {
+			return truth, err
+		}
+		left, running := inMap || err == nil, p != nil && p.Cookie == cookie
+		truth.Clean = truth.Clean && !left
+		truth.Stale = truth.Stale || left && !running
+		truth.Control = truth.Control || inMap && running
+		if left || running {
+			watched = append(watched, cookie)
+		}
+	}
+	w.cookies[uid] = watched
+	if p == nil {
+		return truth, nil
+	}
+	err := w.readSandbox(p, &truth)
+	truth.Clean = truth.Clean && !truth.Control && truth.XDP.Covered == 0 && truth.TC.Covered == 0
+	return truth, err
+}
+
+func (w *world) readSandbox(p *Pod, truth *backend.Truth) error {
+	truth.Running, truth.Interfaces = true, len(p.Veths)
+	if w.opts.OpaqueControl {
+		loopback, err := p.Netlink.LinkByIndex(1)
+		if err != nil {
+			return err
+		}
+		truth.Control = loopback.Attrs().Alias == controlAlias
+	}
+	for i, v := range p.Veths {
+		xdp, err := p.XDP(v)
+		if err != nil {
+			return err
+		}
+		w.count(&truth.XDP, i == 0, []TCProgram{{ID: xdp}})
+		tc, err := w.node.HostHook(v.Peer).Programs()
+		if err != nil {
+			return err
+		}
+		w.count(&truth.TC, i == 0, tc)
+	}
+	return nil
+}
+
+// count adds one interface's programs to a HookTruth.
+func (w *world) count(truth *backend.HookTruth, first bool, programs []TCProgram) {
+	var ours []string
+	for _, program := range programs {
+		if name, ok := w.names[program.ID]; ok {
+			ours = append(ours, name)
+		} else if program.ID == w.foreignXDPID || program.ID == w.foreignTCID {
+			truth.Foreign++
+		}
+	}
+	if len(ours) > 0 {
+		truth.Covered++
+	}
+	if len(ours) == 1 && w.loads[ours[0]] == w.current {
+		truth.Current++
+	}
+	if len(ours) == 1 && (first || truth.Program == ours[0]) {
+		truth.Program = ours[0]
+	} else {
+		truth.Program = ""
+	}
+}
+
+func (w *world) Probe(uid string) (bool, error) {
+	p := w.pods[uid]
+	if p == nil || len(p.Veths) == 0 || w.current == nil {
+		return false, nil
+	}
+	for _, v := range p.Veths {
+		if seen, err := w.probe(p, v); !seen || err != nil {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+func (w *world) probe(p *Pod, v Veth) (bool, error) {
+	wire, err := p.Wire(v)
+	if err != nil {
+		return false, err
+	}
+	xdpBefore, tcBefore, err1 := w.current.Seen()
+	leakedIn, err2 := wire.Exchange(ToPod)
+	leakedOut, err3 := wire.Exchange(FromPod)
+	xdp, tc, err4 := w.current.Seen()
+	return xdp > xdpBefore && tc > tcBefore && !leakedIn && !leakedOut, errors.Join(err1, err2, err3, err4, wire.Close())
+}

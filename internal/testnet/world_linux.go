@@ -1,0 +1,261 @@
+package testnet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"path/filepath"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/link"
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/backend/kernel"
+)
+
+// controlAlias on a pod's loopback is its control state, with OpaqueControl.
+const controlAlias = "enrolled"
+
+type world struct {
+	opts    Options
+	node    *Node
+	pinPath string
+	pods    map[string]*Pod
+	// cookies has each pod's sandboxes that may still have something of ours.
+	cookies map[string][]uint64
+
+	control *ebpf.Map
+	loads   map[string]*Programs
+	names   map[ebpf.ProgramID]string
+	current *Programs
+	daemon  *kernel.Backend
+
+	foreignXDP, foreignTC     *ebpf.Program
+	foreignXDPID, foreignTCID ebpf.ProgramID
+}
+
+// NewWorld returns a World on the real kernel, whose daemons use package kernel.
+// The process must be isolated.
+func NewWorld(opts Options) (backend.World, error) {
+	node, err := NewNode()
+	if err != nil {
+		return nil, err
+	}
+	w := &world{opts: opts, node: node, pinPath: filepath.Join(node.BPFFS, "daemon")}
+	if err := errors.Join(w.boot(), w.loadForeign()); err != nil {
+		return nil, errors.Join(err, w.Close())
+	}
+	return w, nil
+}
+
+func (w *world) loadForeign() (err error) {
+	if w.foreignXDP, err = PassProgram(ebpf.XDP, "foreign"); err != nil {
+		return err
+	}
+	if w.foreignTC, err = PassProgram(ebpf.SchedCLS, "foreign"); err != nil {
+		return err
+	}
+	if w.foreignXDPID, err = ProgramID(w.foreignXDP); err != nil {
+		return err
+	}
+	w.foreignTCID, err = ProgramID(w.foreignTC)
+	return err
+}
+
+func (w *world) boot() (err error) {
+	w.pods, w.cookies = map[string]*Pod{}, map[string][]uint64{}
+	w.loads, w.names, w.current = map[string]*Programs{}, map[ebpf.ProgramID]string{}, nil
+	w.control, err = NewControlMap(1 << 17)
+	return err
+}
+
+func (w *world) halt() error {
+	errs := []error{w.Crash(), w.control.Close()}
+	for _, programs := range w.loads {
+		errs = append(errs, programs.Close())
+	}
+	return errors.Join(errs...)
+}
+
+func (w *world) Reboot() error { return errors.Join(w.halt(), w.node.Reset(), w.boot()) }
+
+func (w *world) Close() error {
+	return errors.Join(w.halt(), w.foreignXDP.Close(), w.foreignTC.Close(), w.node.Close())
+}
+
+func (w *world) Start(program string) (backend.Backend, error) {
+	if err := w.Crash(); err != nil {
+		return nil, err
+	}
+	if w.loads[program] == nil {
+		programs, err := LoadPrograms()
+		if err != nil {
+			return nil, err
+		}
+		w.loads[program], w.names[programs.XDPID], w.names[programs.TCID] = programs, program, program
+	}
+	w.current = w.loads[program]
+	cfg := kernel.Config{
+		PinPath: w.pinPath, XDP: w.current.XDP, TC: w.current.TC, ControlMap: w.control,
+		Resolvers: []kernel.Resolver{kernel.FromPath()},
+	}
+	if w.opts.ClsBPF {
+		cfg.TCMode = kernel.TCClsBPF
+	}
+	if w.opts.NoPaths {
+		cfg.Resolvers = []kernel.Resolver{kernel.FromNetnsDirs(w.node.NetnsDir)}
+	}
+	if w.opts.OpaqueControl {
+		cfg.ControlMap, cfg.SetControl, cfg.ClearControl = nil, setAlias(controlAlias), setAlias("")
+	}
+	var err error
+	if w.daemon, err = kernel.New(cfg); err != nil {
+		return nil, err
+	}
+	return w.daemon, nil
+}
+
+func setAlias(alias string) kernel.ControlFunc {
+	return func(context.Context, string, backend.Sandbox) error { return netlink.LinkSetAlias(Link(1), alias) }
+}
+
+// Crash relies on Close doing nothing but close descriptors. Package kernel's
+// tests kill a real process.
+func (w *world) Crash() error {
+	if w.daemon == nil {
+		return nil
+	}
+	defer func() { w.daemon = nil }()
+	return w.daemon.Close()
+}
+
+func (w *world) CreateSandbox(uid string, ips []netip.Addr, interfaces int) (string, error) {
+	if err := w.DestroySandbox(uid); err != nil {
+		return "", err
+	}
+	p, err := w.node.NewPod(uid, ips, interfaces)
+	if err != nil {
+		return "", err
+	}
+	w.pods[uid], w.cookies[uid] = p, append(w.cookies[uid], p.Cookie)
+	if w.opts.NoPaths {
+		return "", nil
+	}
+	return p.NetnsPath, nil
+}
+
+func (w *world) DestroySandbox(uid string) error {
+	p := w.pods[uid]
+	if p == nil {
+		return nil
+	}
+	delete(w.pods, uid)
+	return errors.Join(p.Close(), w.node.Settle())
+}
+
+func (w *world) AddInterface(uid string) error {
+	if w.pods[uid] == nil {
+		return fmt.Errorf("pod %q: %w", uid, backend.ErrNoSandbox)
+	}
+	return w.pods[uid].AddVeth()
+}
+
+func (w *world) Tamper(uid string, part backend.Part) error {
+	p := w.pods[uid]
+	if p == nil {
+		return nil
+	}
+	if part == backend.Control {
+		if w.opts.OpaqueControl {
+			return p.Netlink.LinkSetAlias(Link(1), "")
+		}
+		if err := w.control.Delete(p.Cookie); !errors.Is(err, ebpf.ErrKeyNotExist) {
+			return err
+		}
+		return nil
+	}
+	var errs []error
+	for _, v := range p.Veths {
+		if part == backend.XDP {
+			errs = append(errs, w.detachOurXDP(p, v))
+		} else {
+			errs = append(errs, w.removeTC(v, w.ours))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (w *world) ours(id ebpf.ProgramID) bool {
+	_, ok := w.names[id]
+	return ok
+}
+
+func (w *world) detachOurXDP(p *Pod, v Veth) error {
+	if id, err := p.XDP(v); !w.ours(id) {
+		return err
+	}
+	return detach(link.LoadPinnedLink(fmt.Sprintf("%s/xdp-%d", w.marker(p.UID, p.Cookie), v.Index), nil))
+}
+
+func (w *world) removeTC(v Veth, match func(ebpf.ProgramID) bool) error {
+	hook := w.node.HostHook(v.Peer)
+	programs, err := hook.Programs()
+	for _, program := range programs {
+		if match(program.ID) {
+			err = errors.Join(err, hook.Remove(program))
+		}
+	}
+	return err
+}
+
+func (w *world) SetForeign(uid string, part backend.Part, attached bool) error {
+	if part != backend.XDP && part != backend.TC {
+		return fmt.Errorf("%s is no hook", part)
+	}
+	p := w.pods[uid]
+	if p == nil {
+		return nil
+	}
+	var errs []error
+	for _, v := range p.Veths {
+		if part == backend.XDP {
+			errs = append(errs, w.setForeignXDP(p, v, attached))
+		} else {
+			errs = append(errs, w.setForeignTC(v, attached))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (w *world) setForeignXDP(p *Pod, v Veth, attached bool) error {
+	if id, err := p.XDP(v); err != nil || (id == w.foreignXDPID) == attached {
+		return err
+	}
+	if !attached {
+		return p.SetXDP(v, nil, link.XDPDriverMode)
+	}
+	if err := w.detachOurXDP(p, v); err != nil {
+		return err
+	}
+	return p.SetXDP(v, w.foreignXDP, link.XDPDriverMode)
+}
+
+func (w *world) setForeignTC(v Veth, attached bool) error {
+	if !attached {
+		return w.removeTC(v, func(id ebpf.ProgramID) bool { return id == w.foreignTCID })
+	}
+	hook := w.node.HostHook(v.Peer)
+	var err error
+	if HaveTCX() && !w.opts.ClsBPF {
+		err = hook.AddTCX(w.foreignTC)
+	} else {
+		err = hook.AddFilter(w.foreignTC, 1, unix.ETH_P_ALL) // the newest of a priority runs first
+	}
+	if errors.Is(err, unix.EEXIST) {
+		return nil
+	}
+	return err
+}
