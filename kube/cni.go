@@ -1,0 +1,49 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+
+	"github.com/podenroll/podenroll/fsm"
+)
+
+// Enroll answers a CNI ADD, given the plugin's K8S_POD_UID and CNI_NETNS and the
+// IPs of the previous result. If the policy wants the pod, it returns true once
+// the pod is enforced in that sandbox, so that no container starts before. If
+// not, it returns false and no error.
+//
+// It waits for the informers to deliver the pod and its namespace, and makes no
+// request of its own. Give ctx a deadline, and fail the ADD on any error: the
+// kubelet will try again.
+func (e *Enroller) Enroll(ctx context.Context, uid, netnsPath string, ips []netip.Addr) (enforced bool, err error) {
+	if uid == "" {
+		return false, errors.New("kube: enroll: the pod's UID is empty")
+	}
+	pod, changed := e.source.lookup(uid)
+	for ; pod.Intent == fsm.Unknown; pod, changed = e.source.lookup(uid) {
+		select {
+		case <-changed:
+		case <-e.stopped:
+			return false, fmt.Errorf("kube: enroll %q: %w", uid, fsm.ErrStopped)
+		case <-ctx.Done():
+			return false, fmt.Errorf("kube: enroll %q: the API server has not told of the pod and its namespace: %w", uid, ctx.Err())
+		}
+	}
+	select {
+	case <-e.stopped: // what the source knows is out of date
+		return false, fmt.Errorf("kube: enroll %q: %w", uid, fsm.ErrStopped)
+	default:
+	}
+	if pod.Intent == fsm.Unwanted {
+		return false, nil
+	}
+	// Machine.Enroll overrides an opt-out or deletion that comes just before it.
+	defer e.source.retell(uid)
+	pod.NetnsPath, pod.IPs = netnsPath, ips
+	if err = e.machine.Enroll(ctx, pod); errors.Is(err, fsm.ErrNotWanted) {
+		return false, nil
+	}
+	return err == nil, err
+}

@@ -1,0 +1,162 @@
+package kube
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	corev1 "k8s.io/api/core/v1"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/podenroll/podenroll/clock"
+	"github.com/podenroll/podenroll/fsm"
+	"github.com/podenroll/podenroll/retry"
+)
+
+// Config configures an [Enroller]. Client, Node, Policy, Annotation and
+// Machine.Backend are required.
+type Config struct {
+	// Client talks to the API server. Every write waits for its rate limiter.
+	Client kubernetes.Interface
+	// Node is the name of this node. Pods of other nodes are ignored.
+	Node string
+	// Policy tells which pods are wanted.
+	Policy Policy
+
+	// Annotation is the mark of an enforced pod, as "key=value". The key is the
+	// daemon's alone: it is removed from a pod that is not wanted, whatever its
+	// value.
+	Annotation string
+	// ViaStatus writes the annotation through pods/status and not pods, so that
+	// the daemon needs no permission that could change a pod's spec.
+	ViaStatus bool
+	// Condition is the type of a pod condition, such as "example.com/enforced",
+	// that is true while a wanted pod's programs are attached, for use as a
+	// readiness gate. It needs patch on pods/status. Empty means none.
+	Condition corev1.PodConditionType
+	// Component names the daemon in Events and managed fields. Empty means
+	// "podenroll".
+	Component string
+	// NoEvents turns Kubernetes Events off.
+	NoEvents bool
+
+	// Pods and Namespaces are informers that the daemon already has, and starts
+	// itself. Pods must cover every pod of this node: the programs of one that it
+	// leaves out count as leftovers. Nil means an informer of the Enroller's own.
+	Pods, Namespaces cache.SharedInformer
+
+	// Machine configures the state machine; its Logger and Clock serve this
+	// package too. Annotator must be nil. What its Classify leaves unclassified
+	// goes to [Classify].
+	Machine fsm.Config
+	// Startup paces the first requests to the API server. Without a Policy and
+	// Attempts it has those of [retry.Startup].
+	Startup retry.Retrier
+}
+
+func (c Config) withDefaults() Config {
+	c.Component = cmp.Or(c.Component, "podenroll")
+
+	m, defaults := &c.Machine, fsm.DefaultSettings()
+	m.Logger = cmp.Or(m.Logger, slog.Default())
+	m.Clock = cmp.Or(m.Clock, clock.Real())
+	m.Settings.Retry = cmp.Or(m.Settings.Retry, defaults.Retry)
+	m.Settings.Verify = cmp.Or(m.Settings.Verify, defaults.Verify)
+	m.Settings.Timeout = cmp.Or(m.Settings.Timeout, defaults.Timeout)
+	m.Classify = orClassify(m.Classify)
+
+	s := &c.Startup
+	if s.Policy == (retry.Policy{}) && s.Attempts == 0 {
+		preset := retry.Startup()
+		s.Policy, s.Attempts = preset.Policy, preset.Attempts
+	}
+	s.Clock = cmp.Or(s.Clock, m.Clock)
+	s.Classify = orClassify(s.Classify)
+	return c
+}
+
+// orClassify returns a classifier that asks first, if there is one, and then
+// Classify.
+func orClassify(first retry.Classifier) retry.Classifier {
+	if first == nil {
+		return Classify
+	}
+	return func(err error) (retry.Class, time.Duration) {
+		if class, after := first(err); class != retry.Unclassified {
+			return class, after
+		}
+		return Classify(err)
+	}
+}
+
+func (c Config) validate() error {
+	switch {
+	case c.Client == nil:
+		return errors.New("kube: Config.Client is nil")
+	case c.Node == "":
+		return errors.New("kube: Config.Node is empty")
+	case c.Policy == nil:
+		return errors.New("kube: Config.Policy is nil")
+	case c.Machine.Annotator != nil:
+		return errors.New("kube: Config.Machine.Annotator is set, but the Enroller brings its own")
+	}
+	if problems := validation.IsDNS1123Subdomain(c.Node); len(problems) > 0 {
+		return fmt.Errorf("kube: Config.Node %q is not a node's name: %s", c.Node, problems[0])
+	}
+	if problems := validation.IsQualifiedName(c.Component); len(problems) > 0 || len(c.Component) > 128 {
+		return fmt.Errorf("kube: Config.Component %q is not a short name such as \"mydaemon\"", c.Component)
+	}
+	if c.Condition == "" {
+		return nil
+	}
+	// The kubelet's own types are those without a domain.
+	if !strings.Contains(string(c.Condition), "/") {
+		return fmt.Errorf("kube: Config.Condition %q needs a domain, as in \"example.com/enforced\"", c.Condition)
+	}
+	if err := checkName(string(c.Condition)); err != nil {
+		return fmt.Errorf("kube: Config.Condition %q: %w", c.Condition, err)
+	}
+	return nil
+}
+
+// annotation is the mark of an enforced pod.
+type annotation struct{ key, value string }
+
+func parseAnnotation(text string) (annotation, error) {
+	key, value, _ := strings.Cut(text, "=")
+	switch {
+	case key == "" || value == "":
+		return annotation{}, fmt.Errorf("kube: Config.Annotation is %q: want key=value", text)
+	case !utf8.ValidString(value):
+		return annotation{}, errors.New("kube: Config.Annotation has a value that is not UTF-8")
+	case len(key)+len(value) > apivalidation.TotalAnnotationSizeLimitB:
+		return annotation{}, fmt.Errorf("kube: Config.Annotation is longer than the %d bytes that a pod may have", apivalidation.TotalAnnotationSizeLimitB)
+	}
+	if err := checkName(key); err != nil {
+		return annotation{}, fmt.Errorf("kube: Config.Annotation has the key %q: %w", key, err)
+	}
+	return annotation{key, value}, nil
+}
+
+// checkName fails unless the daemon may claim an annotation key or a condition
+// type as its own.
+func checkName(name string) error {
+	if problems := validation.IsQualifiedName(name); len(problems) > 0 {
+		return errors.New(problems[0])
+	}
+	if domain, _, ok := strings.Cut(name, "/"); ok {
+		for _, reserved := range [...]string{".kubernetes.io", ".k8s.io"} {
+			if strings.HasSuffix("."+domain, reserved) {
+				return errors.New("the domain is reserved for Kubernetes")
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,169 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/podenroll/podenroll/fsm"
+)
+
+// Enroller keeps the wanted pods of one node enrolled. It is safe for concurrent
+// use.
+type Enroller struct {
+	config     Config
+	machine    *fsm.Machine
+	writer     *writer
+	source     *source
+	conditions *conditions
+	events     atomic.Pointer[events] // nil unless Run is sending them
+
+	// busy is held by Run and by Uninstall, and guards used.
+	busy    sync.Mutex
+	used    bool
+	stopped chan struct{} // closed when Run returns
+}
+
+// New returns an Enroller, or an error that names the invalid field. It makes no
+// request and starts no goroutine.
+func New(config Config) (*Enroller, error) {
+	config = config.withDefaults()
+	if err := config.validate(); err != nil {
+		return nil, err
+	}
+	mark, err := parseAnnotation(config.Annotation)
+	if err != nil {
+		return nil, err
+	}
+	e := &Enroller{
+		config:  config,
+		writer:  &writer{client: config.Client, manager: config.Component, mark: mark, viaStatus: config.ViaStatus},
+		stopped: make(chan struct{}),
+	}
+	machine := config.Machine
+	machine.Annotator, machine.OnNotice = e.writer, e.onNotice
+	if config.Condition != "" {
+		machine.OnTransition = e.onTransition
+	}
+	if e.machine, err = fsm.New(machine); err != nil {
+		return nil, err
+	}
+	e.source = newSource(config, mark, e.machine)
+	e.conditions = &conditions{config: config, writer: e.writer, source: e.source, machine: e.machine, wake: make(chan struct{}, 1)}
+	return e, nil
+}
+
+// Machine returns the state machine, for its statuses, statistics and retries.
+// The Enroller runs it, and sends it all events.
+func (e *Enroller) Machine() *fsm.Machine { return e.machine }
+
+func (e *Enroller) onNotice(n fsm.Notice) {
+	if events := e.events.Load(); events != nil {
+		events.notice(n)
+	}
+	if observe := e.config.Machine.OnNotice; observe != nil {
+		observe(n)
+	}
+}
+
+func (e *Enroller) onTransition(t fsm.Transition) {
+	e.conditions.poke()
+	if observe := e.config.Machine.OnTransition; observe != nil {
+		observe(t)
+	}
+}
+
+// Run enrolls pods until ctx ends, and then returns nil. Programs, annotations
+// and conditions stay as they are. An Enroller runs once.
+//
+// Run fails if the API server cannot be used at the start: at once, naming each
+// missing permission, if it is ready and refuses to list or watch; otherwise
+// with the last error when [Config.Startup] is spent. Later outages, and refused
+// writes, are retried for ever.
+func (e *Enroller) Run(ctx context.Context) error {
+	if !e.busy.TryLock() {
+		return errors.New("kube: Run or Uninstall is in progress")
+	}
+	defer e.busy.Unlock()
+	if e.used {
+		return errors.New("kube: the Enroller has already run")
+	}
+	e.used = true
+	defer close(e.stopped)
+
+	// client-go logs to the logger of its context.
+	inner, stop := context.WithCancel(logr.NewContextWithSlogLogger(ctx, e.config.Machine.Logger))
+	defer stop()
+	if !e.config.NoEvents {
+		e.events.Store(e.config.startEvents(inner))
+		defer e.events.Store(nil)
+	}
+	var running sync.WaitGroup
+	var machineErr error
+	running.Go(func() {
+		defer stop()
+		machineErr = e.machine.Run(inner)
+	})
+	if e.config.Condition != "" {
+		running.Go(func() { e.conditions.run(inner) })
+	}
+	err := e.watch(inner, &running)
+	if inner.Err() != nil {
+		err = nil
+	}
+	stop()
+	running.Wait()
+	return cmp.Or(machineErr, err)
+}
+
+// watch feeds the source until ctx ends.
+func (e *Enroller) watch(ctx context.Context, running *sync.WaitGroup) error {
+	probes := e.config.watchProbes()
+	if err := e.config.connect(ctx, probes); err != nil {
+		return err
+	}
+	pods, namespaces, own, err := e.config.informers()
+	if err != nil {
+		return fmt.Errorf("kube: %w", err)
+	}
+	podsSeen, err := pods.AddEventHandler(handler(e.source.setPod))
+	if err != nil {
+		return fmt.Errorf("kube: Config.Pods: %w", err)
+	}
+	defer func() { _ = pods.RemoveEventHandler(podsSeen) }()
+	namespacesSeen, err := namespaces.AddEventHandler(handler(func(name cache.ObjectName, namespace *corev1.Namespace) {
+		e.source.setNamespace(name.Name, namespace)
+	}))
+	if err != nil {
+		return fmt.Errorf("kube: Config.Namespaces: %w", err)
+	}
+	defer func() { _ = namespaces.RemoveEventHandler(namespacesSeen) }()
+	for _, informer := range own {
+		running.Go(func() { informer.RunWithContext(ctx) })
+	}
+
+	// An informer's own HasSynced is true before its handlers have seen anything.
+	delivered := func(context.Context) (bool, error) { return podsSeen.HasSynced() && namespacesSeen.HasSynced(), nil }
+	for wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, e.config.Machine.Settings.Timeout, true, delivered) != nil {
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		e.config.Machine.Logger.Warn("still waiting for the informers", "podsSynced", podsSeen.HasSynced(), "namespacesSynced", namespacesSeen.HasSynced())
+		// The server or a permission may have gone since the probes.
+		if err := e.config.connect(ctx, probes); err != nil {
+			return err
+		}
+	}
+	e.source.sync()
+	<-ctx.Done()
+	return nil
+}

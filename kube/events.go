@@ -1,0 +1,52 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/scheme"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/record"
+
+	"github.com/podenroll/podenroll/fsm"
+)
+
+const (
+	reasonFailed    = "EnrollmentFailed"
+	reasonRecovered = "EnrollmentRecovered"
+
+	// maxMessage is the longest note that the events.k8s.io API takes.
+	maxMessage = 1024
+)
+
+// events turns the machine's notices into Kubernetes Events. They are sent one
+// at a time, so they take little of the client's rate limit from annotations.
+type events struct{ recorder record.EventRecorder }
+
+// startEvents returns events that are sent until ctx ends.
+func (c Config) startEvents(ctx context.Context) *events {
+	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
+	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: c.Client.CoreV1().Events(metav1.NamespaceAll)})
+	return &events{broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: c.Component, Host: c.Node})}
+}
+
+func (e *events) notice(n fsm.Notice) {
+	if n.Pod.Name == "" {
+		return // about leftovers, which have no pod to describe
+	}
+	// kubectl describe looks for a static pod's Events by its kubelet UID.
+	pod := &corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: n.Pod.Namespace, Name: n.Pod.Name, UID: types.UID(n.Pod.UID)}
+	switch n.Kind {
+	// Events expire, by default after an hour, so the hourly summary renews them.
+	case fsm.NoticeFailing, fsm.NoticeStillFailing:
+		message := fmt.Sprintf("%s failed, and will be retried: %v", n.Op, n.Err)
+		e.recorder.Event(pod, corev1.EventTypeWarning, reasonFailed, strings.ToValidUTF8(message[:min(len(message), maxMessage)], ""))
+	case fsm.NoticeRecovered:
+		e.recorder.Event(pod, corev1.EventTypeNormal, reasonRecovered, "The earlier failure has ended")
+	default:
+	}
+}

@@ -1,0 +1,201 @@
+package kube
+
+import (
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/podenroll/podenroll/fsm"
+)
+
+// sink is the side of a [fsm.Machine] that takes events.
+type sink interface {
+	Update(fsm.Pod) error
+	Delete(uid string)
+	Synced()
+}
+
+// source turns pods and namespaces into the machine's events.
+//
+// The two informers deliver on separate goroutines, and their stores run ahead
+// of their handlers. So the source never reads a store: it remembers what it was
+// handed, and decides and tells the machine under one lock. That keeps each
+// pod's updates in order.
+type source struct {
+	node    string
+	policy  Policy
+	mark    annotation
+	machine sink
+	logger  *slog.Logger
+	// anyValue counts the annotation's key as the mark on wanted pods too.
+	anyValue bool
+
+	mu         sync.Mutex
+	pods       map[cache.ObjectName]*corev1.Pod
+	claims     map[string][]cache.ObjectName // by kubelet UID
+	namespaces map[string]*corev1.Namespace
+	// Until synced the machine is told nothing, since half a list can give the
+	// wrong holder.
+	synced  bool
+	changed chan struct{} // closed at the next event; nil if nobody waits
+}
+
+func newSource(config Config, mark annotation, machine sink) *source {
+	return &source{
+		node: config.Node, policy: config.Policy, mark: mark, machine: machine, logger: config.Machine.Logger,
+		pods: map[cache.ObjectName]*corev1.Pod{}, claims: map[string][]cache.ObjectName{}, namespaces: map[string]*corev1.Namespace{},
+	}
+}
+
+// setPod takes the pod that has a name now, or nil if none has.
+func (s *source) setPod(name cache.ObjectName, pod *corev1.Pod) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if pod != nil && pod.Spec.NodeName != s.node {
+		pod = nil
+	}
+	if old := s.pods[name]; old != nil && (pod == nil || kubeletUID(pod) != kubeletUID(old)) {
+		uid := kubeletUID(old)
+		delete(s.pods, name)
+		if s.claims[uid] = slices.DeleteFunc(s.claims[uid], func(n cache.ObjectName) bool { return n == name }); len(s.claims[uid]) == 0 {
+			delete(s.claims, uid)
+		}
+		s.tell(uid)
+	}
+	if pod == nil {
+		return
+	}
+	uid := kubeletUID(pod)
+	if s.pods[name] == nil {
+		s.claims[uid] = append(s.claims[uid], name)
+	}
+	s.pods[name] = pod
+	s.tell(uid)
+}
+
+// setNamespace takes the namespace that has a name now, or nil if none has.
+func (s *source) setNamespace(name string, namespace *corev1.Namespace) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if namespace == nil {
+		delete(s.namespaces, name)
+	} else {
+		s.namespaces[name] = namespace
+	}
+	if !s.synced {
+		return
+	}
+	for key, pod := range s.pods {
+		if key.Namespace == name {
+			s.tell(kubeletUID(pod))
+		}
+	}
+}
+
+// sync declares that every pod and namespace has been set.
+func (s *source) sync() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.synced = true
+	for _, uid := range slices.Sorted(maps.Keys(s.claims)) {
+		s.tell(uid)
+	}
+	s.machine.Synced()
+}
+
+// retell tells the machine once more how a pod stands.
+func (s *source) retell(uid string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.tell(uid)
+}
+
+func (s *source) tell(uid string) {
+	if !s.synced {
+		return
+	}
+	if pod := s.holder(uid); pod == nil {
+		s.machine.Delete(uid)
+	} else if err := s.machine.Update(s.describe(pod)); err != nil {
+		s.logger.Error("ignoring a pod", "error", err)
+	}
+	if s.changed != nil {
+		close(s.changed)
+		s.changed = nil
+	}
+}
+
+// holder returns the pod that a kubelet UID stands for, or nil.
+//
+// Whoever may create pods can make one that calls itself the mirror of any UID,
+// and opt that one out. So a pod's own UID beats a mirror's claim, and an older
+// mirror beats a newer one.
+func (s *source) holder(uid string) *corev1.Pod {
+	var oldest *corev1.Pod
+	for _, name := range s.claims[uid] {
+		pod := s.pods[name]
+		if !isMirror(pod) {
+			return pod
+		}
+		if oldest == nil || pod.CreationTimestamp.Before(&oldest.CreationTimestamp) {
+			oldest = pod
+		}
+	}
+	return oldest
+}
+
+// describe is the one place where a pod's intent is decided.
+func (s *source) describe(pod *corev1.Pod) fsm.Pod {
+	out := identify(pod)
+	switch namespace := s.namespaces[pod.Namespace]; {
+	case out.Finished || pod.Spec.HostNetwork:
+		out.Intent = fsm.Unwanted
+	case namespace == nil:
+		out.Intent = fsm.Unknown
+	case s.policy(pod, namespace):
+		out.Intent = fsm.Wanted
+	default:
+		out.Intent = fsm.Unwanted
+	}
+	// Another value is one to overwrite on a wanted pod, and to remove elsewhere.
+	value, present := pod.Annotations[s.mark.key]
+	out.Annotated = present && (value == s.mark.value || out.Intent == fsm.Unwanted || s.anyValue)
+	return out
+}
+
+// lookup returns how a pod stands; its intent is unknown if the pod is. The
+// channel is closed when that may have changed.
+func (s *source) lookup(uid string) (fsm.Pod, <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if pod := s.holder(uid); pod != nil && s.synced {
+		return s.describe(pod), s.nextChange()
+	}
+	return fsm.Pod{}, s.nextChange()
+}
+
+// list returns the pods that the machine has been told of, and a channel that is
+// closed when they may have changed.
+func (s *source) list() ([]*corev1.Pod, <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var pods []*corev1.Pod
+	if s.synced {
+		pods = make([]*corev1.Pod, 0, len(s.claims))
+		for uid := range s.claims {
+			pods = append(pods, s.holder(uid))
+		}
+	}
+	return pods, s.nextChange()
+}
+
+func (s *source) nextChange() <-chan struct{} {
+	if s.changed == nil {
+		s.changed = make(chan struct{})
+	}
+	return s.changed
+}
