@@ -102,24 +102,27 @@ func parseEntry(name string) (entry, bool) {
 	return entry{}, false
 }
 
-// checkBPFFS fails unless path is on a bpffs, or would be if it were made.
-func checkBPFFS(path string) error {
+var errDotInName = errors.New("a bpffs allows no dot in a name")
+
+// checkBPFFS fails unless path is on a bpffs, or would be if it were made. It
+// returns as much of path as exists.
+func checkBPFFS(path string) (existing string, err error) {
 	var fs unix.Statfs_t
-	existing := path
-	err := unix.Statfs(existing, &fs)
+	existing = path
+	err = unix.Statfs(existing, &fs)
 	for errors.Is(err, unix.ENOENT) && existing != filepath.Dir(existing) {
 		existing = filepath.Dir(existing)
 		err = unix.Statfs(existing, &fs)
 	}
+	onBPFFS := err == nil && uint32(fs.Type) == unix.BPF_FS_MAGIC
 	switch {
-	case err != nil:
-		return err
-	case uint32(fs.Type) != unix.BPF_FS_MAGIC:
-		return errors.New("it is not on a bpffs")
-	case strings.Contains(path[len(existing):], "."):
-		return errors.New("a bpffs allows no dot in a name")
+	case err == nil && !onBPFFS:
+		err = errors.New("it is not on a bpffs")
+	case strings.Contains(path[len(existing):], ".") && onBPFFS,
+		errors.Is(err, unix.EPERM) && strings.Contains(existing, "."): // even a lookup is refused
+		err = errDotInName
 	}
-	return nil
+	return existing, err
 }
 
 // checkVersion fails if the pin folder has another layout than ours.

@@ -73,7 +73,7 @@ func openStore(root string, current []ebpf.ProgramID) (*store, error) {
 // prepare makes and locks the folder: at the start, and again after it was
 // wiped or hidden.
 func (s *store) prepare() error {
-	if err := checkBPFFS(s.root); err != nil {
+	if _, err := checkBPFFS(s.root); err != nil {
 		return err
 	}
 	if err := os.MkdirAll(s.root, 0o700); err != nil {

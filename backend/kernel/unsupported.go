@@ -29,3 +29,7 @@ func (noResolver) Candidates(context.Context, backend.Pod, bool) ([]string, erro
 
 func newProcResolver(string) Resolver  { return noResolver{} }
 func newDirResolver([]string) Resolver { return noResolver{} }
+
+func preflight(Config) []Check {
+	return []Check{{Name: "system", Verdict: CheckFailed, Found: "this is not Linux", Advice: "run this on the node"}}
+}

@@ -56,6 +56,6 @@ func newRootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(newGraphCommand())
+	root.AddCommand(newGraphCommand(), newDoctorCommand())
 	return root
 }

@@ -1,0 +1,30 @@
+package kernel
+
+// Object names programs and a map in a compiled BPF object file, for a daemon
+// that has no loader of its own. An empty name means none.
+type Object struct {
+	// Path is the file.
+	Path string
+	// XDP, TC and ControlMap become the fields of [Config] that are so called.
+	XDP, TC, ControlMap string
+}
+
+// Load is [New] with programs and a control map that it loads from a file.
+//
+// Each Load makes new maps. A pod's old programs go on reading the old ones
+// until they are swapped, and its entry is in the new control map before that,
+// so no program ever misses it. A map that is declared with LIBBPF_PIN_BY_NAME is
+// instead kept in the "maps" folder of [Config.PinPath] and shared by all loads.
+//
+// An object with a program array is refused: the kernel empties the array when
+// the daemon exits, and pinning it would let a new load redirect the old
+// programs' tail calls.
+func Load(object Object, cfg Config) (*Backend, error) { return loadObject(object, cfg) }
+
+// Uninstall calls detach with a Backend that holds no program, and so can only
+// inspect and detach. If that succeeds and leaves no pod marked, Uninstall
+// removes what [New] and [Load] made in the pin folder, and the folder if that
+// empties it.
+//
+// Of the programs, ControlMap, SetControl and ClearControl, cfg needs none.
+func Uninstall(cfg Config, detach func(*Backend) error) error { return uninstall(cfg, detach) }

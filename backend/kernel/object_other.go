@@ -1,0 +1,6 @@
+//go:build !linux
+
+package kernel
+
+func loadObject(Object, Config) (*Backend, error)  { return nil, errNotLinux }
+func uninstall(Config, func(*Backend) error) error { return errNotLinux }
