@@ -32,11 +32,18 @@ func (b *Backend) Attach(ctx context.Context, uid string, sandbox backend.Sandbo
 	if err := given.mark(); err != nil {
 		return err
 	}
-	errs := []error{given.attach(ctx, part)}
-	for _, s := range earlier {
-		errs = append(errs, during("in an earlier sandbox", s.detach(ctx, "", part)))
+	clearEarlier := func() (err error) {
+		for _, s := range earlier {
+			err = backend.Join(err, during("in an earlier sandbox", s.detach(ctx, "", part)))
+		}
+		return err
 	}
-	return backend.Join(errs...)
+	// Old control state makes room for the new. Old hooks are slow to remove, and
+	// can wait until the pod is covered.
+	if part == backend.Control {
+		return backend.Join(clearEarlier(), given.attach(ctx, part))
+	}
+	return backend.Join(given.attach(ctx, part), clearEarlier())
 }
 
 // Detach implements [backend.Backend]. It leaves a sandbox alone that is marked

@@ -8,8 +8,6 @@ import (
 	"github.com/podenroll/podenroll/internal/testnet"
 )
 
-func TestMain(m *testing.M) { testnet.Main(m) }
-
 func TestConformance(t *testing.T) {
 	testnet.Require(t)
 	for name, opts := range map[string]testnet.Options{

@@ -34,9 +34,9 @@ const (
 // they need no address or route. It keeps the pod alive until it is closed.
 type Wire struct {
 	// The sockets and interfaces that send in each Direction.
-	sockets  [2]*net.UDPConn
-	indexes  [2]int
-	sequence uint64
+	sockets          [2]*net.UDPConn
+	indexes          [2]int
+	sequence, resent uint64
 }
 
 // Wire returns a Wire through one of the pod's interfaces.
@@ -71,6 +71,7 @@ func (w *Wire) Exchange(d Direction) (leaked bool, err error) {
 		for {
 			n, err := receiver.Read(buf)
 			if errors.Is(err, os.ErrDeadlineExceeded) {
+				w.resent++
 				break
 			} else if err != nil {
 				return leaked, err
@@ -89,9 +90,8 @@ func (w *Wire) Exchange(d Direction) (leaked bool, err error) {
 	return leaked, fmt.Errorf("none of %d permitted packets arrived", attempts)
 }
 
-// Lost returns how many Permitted packets had to be sent again, given the number
-// of exchanges so far.
-func (w *Wire) Lost(exchanges uint64) uint64 { return w.sequence - exchanges }
+// Resent returns how many Permitted packets did not arrive in time.
+func (w *Wire) Resent() uint64 { return w.resent }
 
 func (w *Wire) send(d Direction, kind Kind) error {
 	payload := binary.BigEndian.AppendUint64(append([]byte(kind), byte(d)), w.sequence)

@@ -1,0 +1,40 @@
+package kernel
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"testing/synctest"
+)
+
+func TestBurstOfMissesSharesOneRescan(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		proceed := make(chan struct{})
+		scan := newSharedScan(func(scans int) (int, error) {
+			<-proceed
+			return scans + 1, nil
+		})
+		miss := func(want int) {
+			if got, err := scan.get(t.Context(), true); got != want || err != nil {
+				t.Errorf("got scan %d and %v, want scan %d", got, err, want)
+			}
+		}
+		go miss(1)
+		synctest.Wait()
+		// These come too late for the scan under way.
+		for range 100 {
+			go miss(2)
+		}
+		ctx, cancel := context.WithCancel(t.Context())
+		cancel()
+		if _, err := scan.get(ctx, true); !errors.Is(err, context.Canceled) {
+			t.Errorf("a caller whose context has ended got %v", err)
+		}
+		synctest.Wait()
+		close(proceed)
+		synctest.Wait()
+		if got, _ := scan.get(t.Context(), false); got != 2 {
+			t.Errorf("%d scans served 101 misses, want 2", got)
+		}
+	})
+}
