@@ -3,7 +3,6 @@ package fsm
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/podenroll/podenroll/backend"
@@ -38,7 +37,8 @@ type flight struct {
 	mirror  string   // the MirrorUID that a write was for
 	started time.Time
 	expired bool
-	timeout clock.Entry[*flight]
+
+	timeout, slow clock.Entry[*flight]
 }
 
 // live reports whether the call exists and the Core still waits for it.
@@ -48,7 +48,7 @@ type flights struct {
 	lastID   uint64
 	byID     map[uint64]*flight
 	timeouts clock.Queue[*flight]
-	working  []*flight // backend calls that may count against Workers, oldest first
+	working  clock.Queue[*flight] // backend calls that count against Workers, and until when
 	spare    []*flight
 }
 
@@ -102,8 +102,11 @@ func (c *Core) nextWriter() *tracked {
 }
 
 func (c *Core) workerFree() bool {
-	working := c.calls.working
-	return len(working) < c.settings.Workers || c.due(working[len(working)-c.settings.Workers].started.Add(slowAfter))
+	working := &c.calls.working
+	for working.Len() >= c.settings.Workers && c.due(working.First().Deadline()) {
+		working.First().Remove()
+	}
+	return working.Len() < c.settings.Workers
 }
 
 // nextBackendCall returns when Next will have a backend call that no pod's timer
@@ -113,8 +116,8 @@ func (c *Core) nextBackendCall() time.Time {
 	if c.firstOf(queueOngoing, queueRoutine) != nil {
 		at = c.now
 	}
-	if working := c.calls.working; !at.IsZero() && len(working) >= c.settings.Workers {
-		at = latest(at, working[len(working)-c.settings.Workers].started.Add(slowAfter))
+	if working := &c.calls.working; !at.IsZero() && working.Len() >= c.settings.Workers {
+		at = latest(at, working.First().Deadline())
 	}
 	return at
 }
@@ -176,7 +179,8 @@ func (c *Core) board(f *flight) {
 	f.timeout.Value, f.timeout.Rank = f, f.id
 	c.calls.timeouts.Set(&f.timeout, f.started.Add(c.settings.Timeout))
 	if laneOf(f.op) == laneBackend {
-		c.calls.working = append(c.calls.working, f)
+		f.slow.Value, f.slow.Rank = f, f.id
+		c.calls.working.Set(&f.slow, f.started.Add(slowAfter))
 	}
 }
 
@@ -229,7 +233,7 @@ func (c *Core) conclude(f *flight, r Result, problem *failure) {
 	if !late {
 		f.expired = true
 		f.timeout.Remove()
-		c.calls.working = slices.DeleteFunc(c.calls.working, func(other *flight) bool { return other == f })
+		f.slow.Remove()
 		c.counters.timeCall(f.op, c.now.Sub(f.started))
 	}
 	p := f.pod

@@ -108,8 +108,9 @@ func (e *entry) validate(before []entry) error {
 type Moment struct {
 	// Time is when it happened.
 	Time time.Time
-	// Started tells that a new machine begins here.
-	Started bool
+	// Started tells that a new machine begins here, and Restored that the entry
+	// is one pod of its snapshot.
+	Started, Restored bool
 	// UID is the pod that the entry is about, if it is about one.
 	UID string
 	// Op is the call that has returned, if one has, and Err its error.
@@ -161,7 +162,7 @@ func (r *recordingPlayer) play(e *entry) (m Moment, err error) {
 	}
 	c := r.core
 	r.draws = e.Draws
-	m = Moment{Time: c.at(e.At), Started: e.Do == inputStart, UID: e.UID, Core: c}
+	m = Moment{Time: c.at(e.At), Started: e.Do == inputStart, Restored: e.Do == inputPod, UID: e.UID, Core: c}
 	if e.Pod != nil {
 		m.UID = e.Pod.UID
 	}

@@ -1,7 +1,6 @@
 package fsm
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -111,7 +110,6 @@ func (c *Core) restoreCall(p *tracked, s storedCall) error {
 		}
 	}
 	c.board(f)
-	slices.SortFunc(c.calls.working, func(a, b *flight) int { return cmp.Compare(a.id, b.id) })
 	return nil
 }
 

@@ -1,0 +1,36 @@
+GO ?= go
+TESTFLAGS ?=
+LINT_VERSION := v2.15.0
+LINT ?= bin/golangci-lint-$(LINT_VERSION)
+
+.PHONY: help test test-kernel test-vm e2e lint cross explore mutants soak fuzz bench dist test-dist
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+test: ## Run the tests that need no root; TESTFLAGS=-race adds the race detector
+	$(GO) test -short $(TESTFLAGS) ./...
+
+test-kernel: ## As root: run the tests on the real kernel, in namespaces of their own
+	$(GO) test -count=1 -p 1 -timeout 15m ./backend/kernel/... ./internal/testnet/... ./internal/kerneltest/... ./cmd/...
+
+test-vm: ## As root: run the kernel tests on Debian's 6.1, which has no TCX, under qemu
+	scripts/test-vm.sh
+
+e2e: ## As root: run the agent against a real API server
+	scripts/e2e.sh
+
+lint: $(LINT) ## Run go vet and golangci-lint
+	$(GO) vet ./...
+	$(LINT) run
+
+bin/golangci-lint-$(LINT_VERSION):
+	GOBIN=$(CURDIR)/bin $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	mv bin/golangci-lint $@
+
+cross: ## Build for macOS and for arm64, without cgo
+	CGO_ENABLED=0 GOOS=darwin $(GO) build ./...
+	CGO_ENABLED=0 GOARCH=arm64 $(GO) build ./...
+
+explore: ## Crash and fail every call of the small scenarios, singly and in pairs
+	$(GO) run ./cmd/podenroll replay --explore --max-calls 90 scenarios

@@ -1,0 +1,237 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/internal/plain"
+	"github.com/podenroll/podenroll/internal/testnet"
+	"github.com/podenroll/podenroll/internal/timeline"
+	"github.com/podenroll/podenroll/replay"
+)
+
+// replayRecordSize keeps a recorded run within the size limit of a file.
+const replayRecordSize = 50_000
+
+type replayOptions struct {
+	backend  string
+	clsBPF   bool
+	json     bool
+	explore  bool
+	maxCalls int
+	record   string
+
+	out, errOut io.Writer
+	play        replay.Options
+}
+
+func newReplayCommand() *cobra.Command {
+	var o replayOptions
+	cmd := &cobra.Command{
+		Use:   "replay [flags] FILE_OR_FOLDER...",
+		Short: "Play scenarios against the state machine, and check its guarantees",
+		Long: `Replay plays scenario files on virtual time, and checks their expectations and,
+after every call, the library's guarantees. For one file it prints a timeline;
+for several, a line each.
+
+Exit status: 0 if all held, 1 if an expectation or a guarantee failed, 2 if the
+input is invalid or the backend cannot run here.`,
+		Example: `  podenroll replay scenarios
+  podenroll replay scenarios/reboot-attach-fails.yaml
+  sudo podenroll replay --backend kernel scenarios
+  podenroll replay --explore scenarios/crash-mid-attach.yaml`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return errors.New("replay needs a scenario file or a folder of them")
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			o.out, o.errOut = cmd.OutOrStdout(), cmd.ErrOrStderr()
+			return o.run(cmd.Context(), args)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&o.backend, "backend", "fake", "fake, or kernel: real namespaces, programs and packets, as root")
+	flags.BoolVar(&o.clsBPF, "cls-bpf", false, "with --backend kernel, attach TC as cls_bpf even where there is TCX")
+	flags.BoolVar(&o.json, "json", false, "print the results as JSON")
+	flags.BoolVar(&o.explore, "explore", false, "also play each scenario with a crash or a failure at every call, singly and in pairs")
+	flags.IntVar(&o.maxCalls, "max-calls", 0, "with --explore, skip the scenarios that make more than `N` calls (0: none)")
+	flags.StringVar(&o.record, "record", "", "write the machine's inputs to `FILE`, as a flight recorder would")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("backend", cobra.FixedCompletions([]string{"fake", "kernel"}, cobra.ShellCompDirectiveNoFileComp)))
+	return cmd
+}
+
+func (o *replayOptions) run(ctx context.Context, paths []string) error {
+	switch {
+	case o.backend != "fake" && o.backend != "kernel":
+		return fmt.Errorf("--backend must be fake or kernel, not %q", o.backend)
+	case o.clsBPF && o.backend != "kernel":
+		return errors.New("--cls-bpf needs --backend kernel")
+	case o.maxCalls < 0 || o.maxCalls > 0 && !o.explore:
+		return errors.New("--max-calls needs --explore, and must not be negative")
+	}
+	if o.backend == "kernel" {
+		if here, err := o.enterKernel(ctx); !here {
+			return err
+		}
+	}
+	scenarios, err := o.load(paths)
+	if err != nil {
+		return err
+	}
+	var results []*result
+	for _, s := range scenarios {
+		r, err := o.playOne(ctx, s, len(scenarios) == 1)
+		if ctx.Err() != nil {
+			return errors.New("interrupted")
+		} else if err != nil {
+			return err
+		}
+		if results = append(results, r); !o.json {
+			r.print(o.out)
+		}
+	}
+	return o.summarize(results)
+}
+
+// enterKernel reports whether this is the process that plays on the kernel. That
+// is a child in namespaces of its own, which take everything with them.
+func (o *replayOptions) enterKernel(ctx context.Context) (bool, error) {
+	if err := testnet.Available(); err != nil {
+		return false, fmt.Errorf("the kernel backend cannot run here: %w", err)
+	}
+	status, child, err := testnet.Isolate(ctx)
+	switch {
+	case err != nil:
+		return false, fmt.Errorf("the kernel backend cannot run here: %w", err)
+	case child:
+		o.play.World = func() (backend.World, error) { return testnet.NewWorld(testnet.Options{ClsBPF: o.clsBPF}) }
+		return true, nil
+	case status == exitOK:
+		return false, nil
+	case status == exitFailed:
+		return false, exitError{status: exitFailed}
+	}
+	return false, exitError{status: exitInvalid}
+}
+
+// load reads every file before any is played, and tells of every bad one.
+func (o *replayOptions) load(paths []string) ([]*replay.Scenario, error) {
+	files, err := replay.Find(paths...)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkOutput("--record", o.record, files); err != nil {
+		return nil, err
+	}
+	var scenarios []*replay.Scenario
+	for _, file := range files {
+		if s, err := replay.Load(file); err != nil {
+			fmt.Fprintln(o.errOut, err)
+		} else {
+			scenarios = append(scenarios, s)
+		}
+	}
+	if len(scenarios) < len(files) {
+		return nil, exitError{status: exitInvalid}
+	}
+	return scenarios, nil
+}
+
+// checkOutput vets a flag that names a file to write.
+func checkOutput(flag, path string, inputs []string) error {
+	if path == "" {
+		return nil
+	}
+	if len(inputs) != 1 {
+		return fmt.Errorf("%s takes one scenario, not %d", flag, len(inputs))
+	}
+	output, err := os.Stat(path)
+	if input, inputErr := os.Stat(inputs[0]); err == nil && inputErr == nil && os.SameFile(input, output) {
+		return fmt.Errorf("%s would overwrite the scenario %q", flag, inputs[0])
+	}
+	return nil
+}
+
+func (o *replayOptions) playOne(ctx context.Context, s *replay.Scenario, alone bool) (*result, error) {
+	r := &result{File: s.File, Name: s.Name}
+	options := o.play
+	var watchers []func(replay.Event)
+	printer := timeline.New(o.out)
+	switch {
+	case alone && o.json:
+		watchers = append(watchers, r.addEvent)
+	case alone && !o.explore:
+		if s.Name != "" {
+			fmt.Fprintf(o.out, "%s\n\n", plain.Text(s.Name))
+		}
+		watchers = append(watchers, printer.Add)
+	}
+	if len(watchers) > 0 {
+		options.OnEvent = func(e replay.Event) {
+			for _, watch := range watchers {
+				watch(e)
+			}
+		}
+	}
+	if o.record != "" {
+		options.Record = replayRecordSize
+	}
+	report, err := replay.Play(ctx, s, options)
+	if err := errors.Join(err, printer.Close()); err != nil {
+		return nil, err
+	}
+	if alone && !o.json && !o.explore {
+		fmt.Fprintln(o.out)
+	}
+	r.setReport(report)
+	if o.record != "" {
+		if err := writeScenario(o.record, replay.FromRecording(s.Name, report.Recording)); err != nil {
+			return nil, err
+		}
+	}
+	if o.explore && r.Passed {
+		err = o.exploreOne(ctx, s, r)
+	}
+	return r, err
+}
+
+func writeScenario(path string, s *replay.Scenario) error {
+	data, err := s.Marshal()
+	if err != nil {
+		return err
+	}
+	return writeFile(path, data)
+}
+
+func (o *replayOptions) exploreOne(ctx context.Context, s *replay.Scenario, r *result) error {
+	told := time.Now()
+	exploration, err := replay.Explore(ctx, s, replay.ExploreOptions{
+		Options: o.play, MaxCalls: o.maxCalls,
+		Progress: func(done, estimate int) {
+			if time.Since(told) >= 2*time.Second {
+				told = time.Now()
+				fmt.Fprintf(o.errOut, "%s: %d of about %d variants\n", plain.Text(s.File), done, estimate)
+			}
+		},
+	})
+	if err != nil {
+		return err
+	}
+	r.Explored = &explored{Variants: exploration.Variants, Skipped: exploration.Skipped}
+	if exploration.Failure != nil {
+		r.setFailure(exploration.Failure)
+		variant, err := exploration.Failing.Marshal()
+		r.Explored.Failing = string(variant)
+		return err
+	}
+	return nil
+}

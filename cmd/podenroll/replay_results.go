@@ -1,0 +1,157 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/podenroll/podenroll/fsm"
+	"github.com/podenroll/podenroll/internal/plain"
+	"github.com/podenroll/podenroll/replay"
+)
+
+// result is how one scenario went. Its JSON is that of --json, in which times
+// are seconds of virtual time.
+type result struct {
+	File     string       `json:"file"`
+	Name     string       `json:"name,omitempty"`
+	Passed   bool         `json:"passed"`
+	Steps    int          `json:"steps"`
+	Calls    int          `json:"calls"`
+	Seconds  float64      `json:"seconds"`
+	Failure  *failureJSON `json:"failure,omitempty"`
+	Explored *explored    `json:"explored,omitempty"`
+	Events   []eventJSON  `json:"events,omitempty"`
+
+	elapsed time.Duration
+	failure *replay.Failure
+}
+
+type explored struct {
+	Variants int    `json:"variants"`
+	Skipped  bool   `json:"skipped,omitempty"`
+	Failing  string `json:"failingScenario,omitempty"`
+}
+
+type failureJSON struct {
+	Line      int         `json:"line"`
+	At        float64     `json:"at"`
+	Guarantee string      `json:"guarantee,omitempty"`
+	Pod       string      `json:"pod,omitempty"`
+	Message   string      `json:"message"`
+	Diff      string      `json:"diff,omitempty"`
+	History   []eventJSON `json:"history,omitempty"`
+}
+
+type eventJSON struct {
+	At        float64          `json:"at"`
+	Kind      replay.EventKind `json:"kind"`
+	Pod       string           `json:"pod,omitempty"`
+	UID       string           `json:"uid,omitempty"`
+	Step      string           `json:"step,omitempty"`
+	Line      int              `json:"line,omitempty"`
+	From      *fsm.State       `json:"from,omitempty"`
+	To        *fsm.State       `json:"to,omitempty"`
+	Reason    string           `json:"reason,omitempty"`
+	NextRetry float64          `json:"nextRetry,omitempty"`
+	Op        string           `json:"op,omitempty"`
+	Error     string           `json:"error,omitempty"`
+	Enforced  *bool            `json:"enforced,omitempty"`
+	Annotated *bool            `json:"annotated,omitempty"`
+}
+
+func newEventJSON(e replay.Event) eventJSON {
+	j := eventJSON{At: e.At.Seconds(), Kind: e.Kind, Pod: e.Pod, UID: e.UID, Reason: e.Reason, NextRetry: e.NextRetry.Seconds(), Op: string(e.Op)}
+	if e.Err != nil {
+		j.Error = e.Err.Error()
+	}
+	switch e.Kind {
+	case replay.EventStep:
+		j.Step, j.Line = e.String(), e.Step.Line
+	case replay.EventTransition:
+		j.From, j.To = new(e.From), new(e.To)
+	case replay.EventFacts:
+		j.Enforced, j.Annotated = new(e.Enforced), new(e.Annotated)
+	default:
+	}
+	return j
+}
+
+func (r *result) addEvent(e replay.Event) {
+	if !e.Routine() && !e.Again {
+		r.Events = append(r.Events, newEventJSON(e))
+	}
+}
+
+func (r *result) setReport(report replay.Report) {
+	r.Passed, r.Steps, r.Calls, r.elapsed, r.Seconds = true, report.Steps, report.Calls, report.Elapsed, report.Elapsed.Seconds()
+	if report.Failure != nil {
+		r.setFailure(report.Failure)
+	}
+}
+
+func (r *result) setFailure(f *replay.Failure) {
+	r.Passed, r.failure = false, f
+	r.Failure = &failureJSON{Line: f.Line, At: f.At.Seconds(), Guarantee: f.Guarantee, Pod: f.Pod, Message: f.Message, Diff: f.Diff}
+	for _, e := range f.History {
+		r.Failure.History = append(r.Failure.History, newEventJSON(e))
+	}
+}
+
+func (r *result) print(w io.Writer) {
+	detail := fmt.Sprintf("%d steps, %d calls, %v", r.Steps, r.Calls, r.elapsed.Round(time.Millisecond))
+	switch {
+	case r.Explored == nil:
+	case r.Explored.Skipped:
+		detail += ", not explored"
+	default:
+		detail += fmt.Sprintf(", %d variants", r.Explored.Variants)
+	}
+	if r.Passed {
+		fmt.Fprintf(w, "%s    %s  (%s)\n", paint(w, green, "ok"), plain.Text(r.File), detail)
+		return
+	}
+	fmt.Fprintf(w, "%s  %s  (%s)\n%v\n", paint(w, red, "FAIL"), plain.Text(r.File), detail, r.failure)
+	if r.Explored != nil {
+		fmt.Fprintf(w, "to see it again, save this and replay it:\n%s", r.Explored.Failing)
+	}
+}
+
+func (o *replayOptions) summarize(results []*result) error {
+	summary := struct {
+		Passed   int       `json:"passed"`
+		Failed   int       `json:"failed"`
+		Variants int       `json:"variants,omitempty"`
+		Results  []*result `json:"results"`
+	}{Results: results}
+	skipped := 0
+	for _, r := range results {
+		if r.Passed {
+			summary.Passed++
+		} else {
+			summary.Failed++
+		}
+		if r.Explored != nil {
+			if summary.Variants += r.Explored.Variants; r.Explored.Skipped {
+				skipped++
+			}
+		}
+	}
+	var err error
+	if o.json {
+		encoder := json.NewEncoder(o.out)
+		encoder.SetIndent("", "  ")
+		encoder.SetEscapeHTML(false)
+		err = encoder.Encode(summary)
+	} else {
+		if o.explore {
+			fmt.Fprintf(o.out, "%d variants ran; %d scenarios were not explored\n", summary.Variants, skipped)
+		}
+		_, err = fmt.Fprintf(o.out, "%d passed, %d failed\n", summary.Passed, summary.Failed)
+	}
+	if err == nil && summary.Failed > 0 {
+		return exitError{status: exitFailed}
+	}
+	return err
+}

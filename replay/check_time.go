@@ -1,0 +1,182 @@
+package replay
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/fsm"
+	"github.com/podenroll/podenroll/retry"
+)
+
+// transition holds the machine's claims to the truth, and starts the waits that
+// the guarantees attach to a failure and to a repair.
+func (c *checker) transition(pod *pod, t *fsm.Transition) {
+	w, now := c.watch(pod), c.p.now
+	if w.converged && c.frozen {
+		c.violated(pod, "convergence", fmt.Sprintf("it left %v after it had converged", t.From))
+	}
+	recent := w.convergedAt != never && now-w.convergedAt < c.settings.Retry.Period
+	if (t.From == fsm.Annotated || t.From == fsm.Unmanaged) && !recent {
+		w.failures, w.exact = 0, true
+	}
+	switch t.To {
+	case fsm.Attached:
+		if !pod.enforced {
+			c.violated(pod, "honest-annotation", "it is called Attached, but "+missing(&pod.truth))
+		}
+	case fsm.Annotated, fsm.Unmanaged:
+		w.convergedAt = now
+	case fsm.Failed:
+		c.failed(pod, t)
+	case fsm.Pending:
+		if overtake(pod); t.From == fsm.Annotated || t.From == fsm.Attached {
+			c.drifted(w, t.From == fsm.Annotated && recent)
+		}
+	case fsm.Detaching:
+		c.detaching(pod, t)
+	case fsm.Detached:
+		w.callBy = never
+	case fsm.Attaching:
+	}
+}
+
+func (c *checker) drifted(w *podWatch, tooSoon bool) {
+	if w.excused {
+		return
+	}
+	w.exact = false
+	w.callBy, w.callFor = c.p.now+c.longest(c.settings.Retry.Period), "drift-repaired"
+	if tooSoon {
+		w.failures++
+		w.notBefore = c.p.now + c.shortest(c.wait(w.failures))
+	}
+}
+
+func (c *checker) detaching(pod *pod, t *fsm.Transition) {
+	switch w := &pod.watch; {
+	case t.From == fsm.Unmanaged:
+		w.exact = false
+	case w.aim != aimWanted:
+	case !w.reported && w.lost:
+		c.aimAt(pod, aimDeleted) // nobody else will say so of a pod that only a CNI add has named
+	default:
+		c.violated(pod, "no-gap", "it is wanted, but the machine has begun to tear it down")
+	}
+}
+
+func (c *checker) failed(pod *pod, t *fsm.Transition) {
+	w, now := &pod.watch, c.p.now
+	if t.Err == nil {
+		c.violated(pod, "never-give-up", "it is Failed without an error")
+		return
+	}
+	if w.unreported == t.Op {
+		w.unreported = ""
+	}
+	w.failures++
+	w.lost = w.lost || errors.Is(t.Err, backend.ErrNoSandbox)
+	class, after := retry.Classify(t.Err)
+	least, most := c.wait(w.failures), c.settings.Retry.Period
+	if class == retry.Permanent {
+		least = most
+	} else if w.exact {
+		most = least
+	}
+	w.notBefore = now + c.shortest(least)
+	w.callBy, w.callFor = now+max(c.longest(most), after), "never-give-up"
+	if w.aim != aimWanted || t.Op == fsm.OpAnnotate {
+		return
+	}
+	w.repairFailed, w.withdrawn = w.suspect, false
+	w.blindFirst = min(w.blindFirst, now)
+	switch _, attaches, _ := change(t.Op); {
+	case pod.flights[0] != nil && pod.flights[0].stubborn:
+		w.withdrawBy = never // the machine cannot look, and may know less than the checker
+	case attaches:
+		w.withdrawBy = now
+	default:
+		w.blindSince = min(w.blindSince, now)
+		w.withdrawBy = w.blindSince + c.fastTime
+	}
+}
+
+// absorbed checks that the errors which the daemon has heard of show.
+func (c *checker) absorbed() {
+	for _, pod := range c.unsettled {
+		op := pod.watch.unreported
+		if pod.watch.unreported = ""; op != "" && (op != fsm.OpUnannotate || c.p.status(pod).WithdrawErr == nil) {
+			c.violated(pod, "never-give-up", fmt.Sprintf("%s failed, and the pod's status does not say so", op))
+		}
+	}
+	c.unsettled = c.unsettled[:0]
+}
+
+func (c *checker) notice(pod *pod, n *fsm.Notice) {
+	switch w := c.watch(pod); n.Kind {
+	case fsm.NoticeRecovered:
+		w.noticed = w.noticed[:0]
+	case fsm.NoticeFailing:
+		text := string(n.Op) + ": " + n.Err.Error()
+		// A deleted pod may have been dropped, and found again as an orphan.
+		if slices.Contains(w.noticed, text) && w.aim != aimDeleted {
+			c.violated(pod, "quiet-failure", fmt.Sprintf("%q was reported twice", text))
+		}
+		w.noticed = append(w.noticed, text)
+	}
+}
+
+// obligations returns the times by which the machine must have made a call for a
+// pod, and withdrawn its annotation.
+func (c *checker) obligations(pod *pod) (call, withdraw time.Duration) {
+	w := &pod.watch
+	if w.halted() || pod.flights != [2]*flight{} {
+		return never, never
+	}
+	if w.aim != aimWanted || !w.annotated || w.withdrawBy == never {
+		return w.callBy, never
+	}
+	return w.callBy, max(w.withdrawBy, w.writeAfter)
+}
+
+// atRest checks, once all that is due has run, that the machine has let no
+// deadline pass.
+func (c *checker) atRest() {
+	for _, pod := range c.touched {
+		pod.watch.touched = false
+		if call, withdraw := c.obligations(pod); min(call, withdraw) == never {
+			pod.watch.deadline.Remove()
+		} else {
+			c.deadlines.Set(&pod.watch.deadline, epoch.Add(min(call, withdraw)))
+		}
+	}
+	c.touched = c.touched[:0]
+	// A pod may have to wait for a place, which only calls that hang can take.
+	now := c.p.now
+	workerFree := c.p.inFlight < c.settings.Workers
+	writerFree := workerFree && c.p.inFlight < c.settings.Writers
+	for first := c.deadlines.First(); first != nil && first.Deadline().Sub(epoch) <= now; first = c.deadlines.First() {
+		first.Remove()
+		switch call, withdraw := c.obligations(first.Value); {
+		case call <= now && workerFree:
+			c.violated(first.Value, first.Value.watch.callFor, "an attempt or a check is due, and the machine makes none")
+		case withdraw <= now && writerFree:
+			c.violated(first.Value, "no-stale-claim", "it is not known to be enforced, and its annotation is not withdrawn")
+		}
+	}
+	if c.listBy <= now {
+		if c.listBy = never; workerFree {
+			c.violated(nil, "no-leftovers", "the pod list is complete, and the machine does not look for leftovers")
+		}
+	}
+}
+
+// nextDeadline returns the checker's next deadline, if that is before limit.
+func (c *checker) nextDeadline(limit time.Duration) time.Duration {
+	if first := c.deadlines.First(); first != nil {
+		limit = min(limit, first.Deadline().Sub(epoch))
+	}
+	return min(limit, c.listBy)
+}

@@ -1,0 +1,205 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/clock"
+	"github.com/podenroll/podenroll/fsm"
+)
+
+// shellDaemon runs a real Machine. It is that Machine's backend and annotator
+// too: each call waits there until the player has performed it.
+type shellDaemon struct {
+	machine *fsm.Machine
+	clock   *clock.Fake
+	quiesce func()
+	ctx     context.Context
+	cancel  context.CancelFunc
+	hosts   sync.WaitGroup
+
+	mu      sync.Mutex
+	arrived []*shellCall
+	out     fsm.Output
+	err     error
+
+	// Only the player's goroutine uses these.
+	lastID  uint64
+	waiting map[uint64]*shellCall
+	moved   bool // time has passed since the last look for expired calls
+}
+
+type shellCall struct {
+	fsm.Call
+	ctx     context.Context
+	reply   chan fsm.Result
+	expired bool
+}
+
+func newShellDaemon(config fsm.CoreConfig, now time.Time, quiesce func()) (daemon, error) {
+	d := &shellDaemon{clock: clock.NewFake(now), quiesce: quiesce, waiting: map[uint64]*shellCall{}}
+	var err error
+	d.machine, err = fsm.New(fsm.Config{
+		Backend: d, Annotator: d, Settings: config.Settings, Rand: config.Rand, Record: config.Record,
+		Clock: d.clock, Logger: slog.New(slog.DiscardHandler),
+		OnTransition: func(t fsm.Transition) { d.locked(func() { d.out.Transitions = append(d.out.Transitions, t) }) },
+		OnNotice:     func(n fsm.Notice) { d.locked(func() { d.out.Notices = append(d.out.Notices, n) }) },
+	})
+	if err != nil {
+		return nil, err
+	}
+	d.ctx, d.cancel = context.WithCancel(context.Background())
+	d.host(func() error { return d.machine.Run(d.ctx) })
+	quiesce()
+	return d, nil
+}
+
+func (d *shellDaemon) locked(fn func()) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	fn()
+}
+
+// host calls the machine from a goroutine of its own, as an event handler would.
+func (d *shellDaemon) host(call func() error) {
+	d.hosts.Go(func() {
+		if err := call(); err != nil && d.ctx.Err() == nil && !errors.Is(err, fsm.ErrNotWanted) {
+			d.locked(func() { d.err = errors.Join(d.err, err) })
+		}
+	})
+}
+
+func (d *shellDaemon) send(messages []message) {
+	for _, m := range messages {
+		d.host(func() error {
+			switch m.kind {
+			case messageUpdate:
+				return d.machine.Update(m.object)
+			case messageDelete:
+				d.machine.Delete(m.object.UID)
+			case messageEnroll:
+				return d.machine.Enroll(d.ctx, m.object)
+			case messageRetry:
+				d.machine.Retry(m.object.UID)
+			case messageSynced:
+				d.machine.Synced()
+			case messageUninstall:
+				return d.machine.Uninstall(d.ctx)
+			}
+			return nil
+		})
+	}
+	d.quiesce()
+}
+
+func (d *shellDaemon) next() (fsm.Call, bool) { return fsm.Call{}, false }
+
+func (d *shellDaemon) begun() []fsm.Call {
+	var arrived []*shellCall
+	d.locked(func() { arrived, d.arrived = d.arrived, nil })
+	slices.SortFunc(arrived, func(a, b *shellCall) int { return cmp.Compare(a.Pod.UID, b.Pod.UID) })
+	calls := make([]fsm.Call, len(arrived))
+	for i, c := range arrived {
+		d.lastID++
+		c.ID, d.waiting[d.lastID] = d.lastID, c
+		calls[i] = c.Call
+	}
+	return calls
+}
+
+func (d *shellDaemon) done(result fsm.Result) {
+	d.waiting[result.ID].reply <- result
+	delete(d.waiting, result.ID)
+	d.quiesce()
+}
+
+func (d *shellDaemon) deadline() time.Time {
+	deadline, _ := d.clock.Next()
+	return deadline
+}
+
+func (d *shellDaemon) advance(now time.Time) {
+	d.clock.Advance(now.Sub(d.clock.Now()))
+	d.moved = true
+	d.quiesce()
+}
+
+func (d *shellDaemon) drain() (out fsm.Output, err error) {
+	d.locked(func() { out, d.out, err = d.out, fsm.Output{}, d.err })
+	if d.moved {
+		d.moved = false
+		for _, id := range slices.Sorted(maps.Keys(d.waiting)) {
+			if c := d.waiting[id]; !c.expired && c.ctx.Err() != nil {
+				c.expired, out.Expired = true, append(out.Expired, id)
+			}
+		}
+	}
+	return out, err
+}
+
+func (d *shellDaemon) status(uid string) fsm.Status {
+	status, _ := d.machine.Status(uid)
+	return status
+}
+
+func (d *shellDaemon) recording() fsm.Recording { return d.machine.Recording() }
+
+func (d *shellDaemon) stop() (err error) {
+	d.cancel()
+	d.quiesce()
+	d.begun()
+	for _, c := range d.waiting {
+		if c.ctx.Err() == nil {
+			err = errors.New("stopping did not cancel a call in flight")
+		}
+		c.reply <- fsm.Result{Err: context.Canceled}
+	}
+	d.hosts.Wait()
+	return err
+}
+
+func (d *shellDaemon) call(ctx context.Context, call fsm.Call) fsm.Result {
+	c := &shellCall{Call: call, ctx: ctx, reply: make(chan fsm.Result, 1)}
+	d.locked(func() { d.arrived = append(d.arrived, c) })
+	return <-c.reply
+}
+
+func (d *shellDaemon) Resolve(ctx context.Context, pod backend.Pod) (backend.Sandbox, error) {
+	r := d.call(ctx, fsm.Call{Op: backend.OpResolve, Pod: fsm.Pod{UID: pod.UID, IPs: pod.IPs, NetnsPath: pod.NetnsPath}})
+	return r.Sandbox, r.Err
+}
+
+func (d *shellDaemon) Inspect(ctx context.Context, uid string, sandbox backend.Sandbox) (backend.Report, error) {
+	r := d.call(ctx, fsm.Call{Op: backend.OpInspect, Pod: fsm.Pod{UID: uid}, Sandbox: sandbox})
+	return r.Report, r.Err
+}
+
+func (d *shellDaemon) Attach(ctx context.Context, uid string, sandbox backend.Sandbox, part backend.Part) error {
+	return d.call(ctx, fsm.Call{Op: part.AttachOp(), Pod: fsm.Pod{UID: uid}, Sandbox: sandbox}).Err
+}
+
+func (d *shellDaemon) Detach(ctx context.Context, uid string, sandbox backend.Sandbox, part backend.Part) error {
+	return d.call(ctx, fsm.Call{Op: part.DetachOp(), Pod: fsm.Pod{UID: uid}, Sandbox: sandbox}).Err
+}
+
+func (d *shellDaemon) List(ctx context.Context) ([]string, error) {
+	r := d.call(ctx, fsm.Call{Op: backend.OpList})
+	return r.UIDs, r.Err
+}
+
+func (d *shellDaemon) Annotate(ctx context.Context, pod fsm.Pod) (uint64, error) {
+	r := d.call(ctx, fsm.Call{Op: fsm.OpAnnotate, Pod: pod})
+	return r.Version, r.Err
+}
+
+func (d *shellDaemon) Unannotate(ctx context.Context, pod fsm.Pod) (uint64, error) {
+	r := d.call(ctx, fsm.Call{Op: fsm.OpUnannotate, Pod: pod})
+	return r.Version, r.Err
+}

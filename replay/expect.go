@@ -1,0 +1,238 @@
+package replay
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/google/go-cmp/cmp"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/fsm"
+)
+
+// expectation is the arguments of an expect step.
+type expectation struct {
+	wanted map[string]string // by the name of a fact
+	calls  []callBounds
+}
+
+type callBounds struct {
+	op          backend.Op
+	least, most int
+}
+
+func (b callBounds) String() string {
+	switch {
+	case b.least == b.most:
+		return strconv.Itoa(b.least)
+	case b.most == math.MaxInt:
+		return fmt.Sprintf("{min: %d}", b.least)
+	}
+	return fmt.Sprintf("{min: %d, max: %d}", b.least, b.most)
+}
+
+// fact is a key of expect: how its value is read, and how the truth is found.
+// Both are text. The pod is nil unless ofPod is set.
+type fact struct {
+	name  string
+	ofPod bool
+	read  func(r *reader, n *yaml.Node) string
+	find  func(p *player, pod *pod) string
+}
+
+func truthValue(name string, ofPod bool, find func(*player, *pod) bool) fact {
+	return fact{
+		name, ofPod,
+		func(r *reader, n *yaml.Node) string { return strconv.FormatBool(r.bool(n)) },
+		func(p *player, pod *pod) string { return strconv.FormatBool(find(p, pod)) },
+	}
+}
+
+var facts = []fact{
+	{
+		"state", true,
+		func(r *reader, n *yaml.Node) string { return r.word(n, "state", stateNames()) },
+		func(p *player, pod *pod) string { return p.status(pod).State.String() },
+	},
+	{"failedAt", true, func(r *reader, n *yaml.Node) string { return r.word(n, "op", opNames()) }, (*player).failedAt},
+	truthValue("annotated", true, func(_ *player, pod *pod) bool { return pod.annotated }),
+	truthValue("enforced", true, (*player).probe),
+	{"program", true, (*reader).text, (*player).programOf},
+	truthValue("clean", true, func(_ *player, pod *pod) bool { return pod.truth.Clean }),
+	truthValue("foreign", true, func(_ *player, pod *pod) bool { return pod.truth.XDP.Foreign+pod.truth.TC.Foreign > 0 }),
+	truthValue("running", false, func(p *player, _ *pod) bool { return p.daemon != nil }),
+	{"leftovers", false, func(r *reader, n *yaml.Node) string { return strconv.Itoa(r.count(n)) }, (*player).leftovers},
+}
+
+func stateNames() (names []string) {
+	for _, state := range fsm.States() {
+		names = append(names, state.String())
+	}
+	return names
+}
+
+func (p *player) failedAt(pod *pod) string {
+	status := p.status(pod)
+	if status.State != fsm.Failed {
+		return fmt.Sprintf("(not failed, but %v)", status.State)
+	}
+	return string(status.Op)
+}
+
+// probe reports whether a pod is enforced, and its programs see packets.
+func (p *player) probe(pod *pod) bool {
+	if !pod.enforced {
+		return false
+	}
+	ran, err := p.world.Probe(pod.uid)
+	p.must(err)
+	return ran
+}
+
+func (p *player) programOf(pod *pod) string {
+	switch xdp, tc := pod.truth.XDP, pod.truth.TC; {
+	case xdp.Unused:
+		return tc.Program
+	case tc.Unused || xdp.Program == tc.Program:
+		return xdp.Program
+	default:
+		return fmt.Sprintf("(xdp runs '%s', tc '%s')", xdp.Program, tc.Program)
+	}
+}
+
+func (p *player) leftovers(*pod) string {
+	n := 0
+	for _, pod := range p.pods {
+		if !pod.truth.Clean && (!pod.live() || pod.object.Intent == fsm.Unwanted || p.uninstalling) {
+			n++
+		}
+	}
+	return strconv.Itoa(n)
+}
+
+func expectArguments() (args []argument) {
+	of := func(s *Step) *expectation {
+		if s.expect == nil {
+			s.expect = &expectation{wanted: map[string]string{}}
+		}
+		return s.expect
+	}
+	for _, f := range facts {
+		args = append(args, argument{
+			name: f.name,
+			read: func(r *reader, n *yaml.Node, s *Step) { of(s).wanted[f.name] = f.read(r, n) },
+			write: func(s *Step) string {
+				if s.expect == nil || s.expect.wanted[f.name] == "" {
+					return ""
+				}
+				if f.name == "program" {
+					return quote(s.expect.wanted[f.name])
+				}
+				return s.expect.wanted[f.name]
+			},
+		})
+	}
+	return append(args, argument{
+		name: "calls",
+		read: func(r *reader, n *yaml.Node, s *Step) { of(s).calls = r.calls(n) },
+		write: func(s *Step) string {
+			var pairs []string
+			if s.expect != nil {
+				for _, b := range s.expect.calls {
+					pairs = append(pairs, fmt.Sprintf("%s: %v", b.op, b))
+				}
+			}
+			return "{" + strings.Join(pairs, ", ") + "}"
+		},
+	})
+}
+
+func (r *reader) calls(n *yaml.Node) (all []callBounds) {
+	keys := make([]key, len(ops))
+	for i, op := range ops {
+		keys[i] = key{string(op), func(n *yaml.Node) {
+			b := callBounds{op: op, most: math.MaxInt}
+			if n.Kind != yaml.MappingNode {
+				b.least = r.count(n)
+				b.most = b.least
+			} else {
+				r.keys(n, "bound", []key{
+					{"min", func(n *yaml.Node) { b.least = r.count(n) }},
+					{"max", func(n *yaml.Node) { b.most = r.count(n) }},
+				})
+				if len(n.Content) == 0 || b.least > b.most {
+					r.fail(n, "bounds need a min, a max, or a min that is at most the max")
+				}
+			}
+			all = append(all, b)
+		}}
+	}
+	if r.keys(n, "op", keys); len(all) == 0 {
+		r.fail(n, "calls names no op")
+	}
+	return all
+}
+
+// check returns what is wrong with an expectation, or "".
+func (e *expectation) check(hasPod bool) string {
+	if e == nil {
+		return "expect has nothing to check"
+	}
+	for _, f := range facts {
+		switch _, given := e.wanted[f.name]; {
+		case given && f.ofPod && !hasPod:
+			return fmt.Sprintf(`%q is about a pod, so expect needs "pod"`, f.name)
+		case given && !f.ofPod && hasPod:
+			return fmt.Sprintf(`%q is about the whole node: put it in an expect without "pod"`, f.name)
+		}
+	}
+	return ""
+}
+
+func (p *player) expect(s *Step) {
+	pods := []*pod{nil}
+	if s.Pod != "" {
+		pods = p.selected(s.Pod)
+	}
+	wanted, found := map[string]string{}, map[string]string{}
+	differ := false
+	for _, b := range s.expect.calls {
+		n := 0
+		for _, pod := range pods {
+			if pod == nil {
+				n += *p.total.of(b.op, p.marks)
+			} else {
+				n += *pod.counts.of(b.op, p.marks)
+			}
+		}
+		if name := "calls of " + string(b.op); n < b.least || n > b.most {
+			wanted[name], found[name], differ = b.String(), strconv.Itoa(n), true
+		}
+	}
+	culprit := slices.IndexFunc(pods, func(pod *pod) bool {
+		holds := true
+		if pod != nil {
+			p.look(pod)
+		}
+		for _, f := range facts {
+			if value, given := s.expect.wanted[f.name]; given {
+				wanted[f.name], found[f.name] = value, f.find(p, pod)
+				holds = holds && found[f.name] == value
+			}
+		}
+		return !holds
+	})
+	if culprit >= 0 || differ && len(pods) > 0 {
+		p.fail(pods[max(culprit, 0)], Failure{Message: "the expectation does not hold", Diff: diff(wanted, found)})
+	}
+}
+
+// diff is go-cmp's, without the no-break spaces by which it varies from build to
+// build.
+func diff(wanted, found map[string]string) string {
+	return strings.ReplaceAll(cmp.Diff(wanted, found), "\u00a0", " ")
+}

@@ -1,0 +1,136 @@
+package replay
+
+import (
+	"context"
+	"fmt"
+	"slices"
+)
+
+// ExploreOptions say how far [Explore] goes.
+type ExploreOptions struct {
+	// Options are those of each play.
+	Options Options
+	// MaxCalls skips a scenario that makes more calls than this: the number of
+	// variants grows with the square. Zero means no limit.
+	MaxCalls int
+	// Progress, if set, is called after each variant, with the number that have
+	// run and an estimate of how many will.
+	Progress func(done, estimate int)
+}
+
+// Exploration tells what [Explore] did.
+type Exploration struct {
+	// Calls is the number of calls that the scenario makes undisturbed.
+	Calls int
+	// Skipped tells that it makes too many, or is a recording, which has no world
+	// to disturb.
+	Skipped bool
+	// Variants counts the plays with one or two faults.
+	Variants int
+	// Failure is the first guarantee that failed, if any did, and Failing the
+	// scenario that shows it.
+	Failure *Failure
+	Failing *Scenario
+}
+
+// Explore plays a scenario again and again: with a crash before each call, with a
+// crash after it, with the call failing, and with the call failing after it has
+// taken effect; singly, and then in all pairs. After such a crash a new daemon
+// starts at once.
+//
+// The scenario's expectations no longer apply, and are left out. Each variant
+// must keep the guarantees, and converge at its end.
+func Explore(ctx context.Context, s *Scenario, options ExploreOptions) (Exploration, error) {
+	if s.recording.Len() > 0 {
+		return Exploration{Skipped: true}, nil
+	}
+	if problem := s.validate(); problem != nil {
+		problem.File = s.File
+		return Exploration{}, problem
+	}
+	e := &explorer{ctx: ctx, base: *s, options: options}
+	e.base.Steps = append(withoutExpectations(s.Steps), NewStep("converge"))
+	if e.result.Calls = e.play(); e.stopped() {
+		return e.result, e.err
+	}
+	n := e.result.Calls
+	if options.MaxCalls > 0 && n > options.MaxCalls {
+		e.result.Skipped = true
+		return e.result, nil
+	}
+	kinds := len(injections)
+	e.estimate = kinds*n + kinds*kinds*n*(n-1)/2
+
+	// The singles go first, so that a failure is shown with as few faults as
+	// it needs. Each tells how many calls there are for a second fault.
+	type single struct {
+		step  Step
+		calls int
+	}
+	var singles []single
+	e.each(1, n, func(first Step) { singles = append(singles, single{first, e.play(first)}) })
+	e.estimate = e.result.Variants
+	for _, first := range singles {
+		e.estimate += kinds * max(first.calls-first.step.Call, 0)
+	}
+	for _, first := range singles {
+		e.each(first.step.Call+1, first.calls, func(second Step) { e.play(first.step, second) })
+	}
+	return e.result, e.err
+}
+
+type explorer struct {
+	ctx      context.Context
+	base     Scenario
+	options  ExploreOptions
+	estimate int
+	result   Exploration
+	err      error
+}
+
+func (e *explorer) stopped() bool { return e.err != nil || e.result.Failure != nil }
+
+// each visits every fault at every call in a range.
+func (e *explorer) each(from, to int, visit func(Step)) {
+	for call := from; call <= to; call++ {
+		for _, fault := range injections {
+			if e.stopped() {
+				return
+			}
+			step := NewStep("inject")
+			step.Call, step.What = call, fault
+			visit(step)
+		}
+	}
+}
+
+// play runs one variant, and returns the number of calls before its last step.
+func (e *explorer) play(faults ...Step) int {
+	variant := e.base
+	variant.Steps = slices.Concat(faults, e.base.Steps)
+	p, err := play(e.ctx, &variant, e.options.Options)
+	if e.err = err; err != nil {
+		return 0
+	}
+	if len(faults) > 0 {
+		if e.result.Variants++; e.options.Progress != nil {
+			e.options.Progress(e.result.Variants, max(e.estimate, e.result.Variants))
+		}
+	}
+	if p.result.Failure != nil {
+		variant.Name = fmt.Sprintf("a variant of %s that breaks %s", e.base.File, p.result.Failure.Guarantee)
+		e.result.Failure, e.result.Failing = p.result.Failure, &variant
+	}
+	return p.callsBeforeConverge
+}
+
+func withoutExpectations(steps []Step) []Step {
+	var kept []Step
+	for _, s := range steps {
+		s.Steps = withoutExpectations(s.Steps)
+		if s.Verb != "expect" && (s.Verb != "repeat" || len(s.Steps) > 0) {
+			kept = append(kept, s)
+		}
+	}
+	return kept
+}

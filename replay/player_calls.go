@@ -1,0 +1,257 @@
+package replay
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/fsm"
+	"github.com/podenroll/podenroll/internal/fault"
+	"github.com/podenroll/podenroll/retry"
+)
+
+// calls is the daemon's I/O, and what scenarios do to it.
+type calls struct {
+	ready    []*flight // begun, and about to take effect
+	hanging  map[uint64]*flight
+	inFlight int
+
+	faults     []*activeFault
+	holds      []*Step
+	traps      []*Step // crashes that wait for a call
+	injections map[int]string
+
+	marks int
+	total counts
+}
+
+// flight is a call that has begun.
+type flight struct {
+	fsm.Call
+	pod       *pod // nil for a list
+	number    int
+	stubborn  bool
+	expired   bool
+	cancelled bool // it ends without effect
+	watch     callWatch
+}
+
+func (f *flight) lane() int {
+	if f.Op == fsm.OpAnnotate || f.Op == fsm.OpUnannotate {
+		return 1
+	}
+	return 0
+}
+
+// matches reports whether a fail, hold, release or crash step is about the call.
+func (f *flight) matches(s *Step) bool {
+	return (s.Op == "" || s.Op == f.Op) && (s.Pod == "" || f.pod != nil && matches(s.Pod, f.pod.name))
+}
+
+type activeFault struct {
+	step   *Step
+	effect fault.Effect
+	left   int
+}
+
+// counts are calls by op, since some mark.
+type counts struct {
+	mark int
+	byOp [16]int
+}
+
+func (c *counts) of(op backend.Op, mark int) *int {
+	if c.mark != mark {
+		*c = counts{mark: mark}
+	}
+	return &c.byOp[slices.Index(ops, op)]
+}
+
+func (p *player) mark(*Step) { p.marks++ }
+
+func (p *player) addFault(s *Step) {
+	err := namedErrors[s.Error]
+	if s.Duration > 0 {
+		class, _ := retry.Classify(err)
+		err = retry.Mark(err, class, s.Duration)
+	}
+	p.faults = append(p.faults, &activeFault{step: s, left: s.Times, effect: fault.Effect{Err: err, Applied: s.Applied, Interfaces: s.On}})
+}
+
+func (p *player) heal(*Step) { p.faults = nil }
+
+func (p *player) addHold(s *Step) { p.holds = append(p.holds, s) }
+
+func (p *player) release(s *Step) {
+	if s.Op == "" && s.Pod == "" {
+		p.holds = nil
+	}
+	for id, f := range p.hanging {
+		if f.matches(s) {
+			delete(p.hanging, id)
+			p.ready = append(p.ready, f)
+		}
+	}
+	slices.SortFunc(p.ready, func(a, b *flight) int { return a.number - b.number })
+}
+
+func (p *player) inject(s *Step) {
+	if p.injections == nil {
+		p.injections = map[int]string{}
+	}
+	p.injections[s.Call] = s.What
+}
+
+// proceed lets one call take effect or begin, and reports whether there was one.
+func (p *player) proceed() bool {
+	if p.collect(); len(p.ready) > 0 {
+		f := p.ready[0]
+		if len(p.ready) == 1 {
+			p.ready = p.ready[:0]
+		} else {
+			p.ready = p.ready[1:]
+		}
+		p.perform(f)
+		return true
+	}
+	call, ok := p.daemon.next()
+	p.absorb()
+	if ok {
+		p.begin(call)
+	}
+	return ok || len(p.ready) > 0
+}
+
+// collect takes note of the calls that a concurrent daemon has begun by itself.
+func (p *player) collect() {
+	for _, call := range p.daemon.begun() {
+		p.begin(call)
+	}
+}
+
+func (p *player) begin(call fsm.Call) {
+	p.result.Calls++
+	f := &flight{Call: call, number: p.result.Calls}
+	*p.total.of(f.Op, p.marks)++
+	if f.Op != backend.OpList {
+		if f.pod = p.known(call.Pod.UID); f.pod == nil {
+			return
+		}
+		*f.pod.counts.of(f.Op, p.marks)++
+	}
+	p.checker.begun(f)
+	if p.inFlight++; f.pod != nil {
+		f.pod.flights[f.lane()] = f
+	}
+	i := slices.IndexFunc(p.holds, f.matches)
+	if i < 0 {
+		p.ready = append(p.ready, f)
+		return
+	}
+	if p.hanging == nil {
+		p.hanging = map[uint64]*flight{}
+	}
+	f.stubborn, p.hanging[f.ID] = p.holds[i].Stubborn, f
+}
+
+// expire times a hanging call out.
+func (p *player) expire(id uint64) {
+	f := p.hanging[id]
+	if f == nil {
+		p.checker.violated(nil, "isolation", "a call has timed out that took no time")
+		return
+	}
+	p.emit(f.pod, Event{Kind: EventCall, Op: f.Op, Err: context.DeadlineExceeded})
+	p.checker.ended(f, &fsm.Result{Err: context.DeadlineExceeded}, nil)
+	if f.expired = true; !f.stubborn {
+		delete(p.hanging, id)
+		f.cancelled, p.ready = true, append(p.ready, f)
+	}
+}
+
+var errInjected = errors.New("injected failure")
+
+// perform lets a call take effect, and hands the daemon the result.
+func (p *player) perform(f *flight) {
+	injection := p.injections[f.number]
+	if injection == crashBefore {
+		p.relaunch()
+		return
+	}
+	result, effective := fsm.Result{ID: f.ID, Err: context.DeadlineExceeded}, false
+	var cause *activeFault
+	if !f.cancelled {
+		if cause = p.takeFault(f); injection == failCall || injection == failApplied {
+			cause = &activeFault{effect: fault.Effect{Err: errInjected, Applied: injection == failApplied}}
+		}
+		result, effective = p.execute(f, cause)
+		p.emit(f.pod, Event{Kind: EventCall, Op: f.Op, Err: result.Err})
+		if f.pod != nil {
+			before := f.pod.truth
+			p.look(f.pod)
+			p.checker.tookEffect(f, &before, &result)
+		}
+	}
+	if i := slices.IndexFunc(p.traps, f.matches); i >= 0 && effective {
+		p.traps = slices.Delete(p.traps, i, i+1)
+		p.crash()
+		return
+	}
+	if injection == crashAfter {
+		p.relaunch()
+		return
+	}
+	if p.inFlight--; f.pod != nil {
+		f.pod.flights[f.lane()] = nil
+	}
+	p.checker.ended(f, &result, cause)
+	p.daemon.done(result)
+	p.absorb()
+	p.collect()
+	p.deliver() // the echo of a write
+}
+
+func (p *player) execute(f *flight, cause *activeFault) (result fsm.Result, effective bool) {
+	if cause == nil {
+		result = f.Do(p.ctx, p.backend, apiServer{p})
+		return result, result.Err == nil
+	}
+	return p.executeFaulty(f, cause.effect)
+}
+
+func (p *player) executeFaulty(f *flight, effect fault.Effect) (result fsm.Result, effective bool) {
+	err := effect.Run(p.ctx, func(ctx context.Context) error {
+		result, effective = f.Do(ctx, p.backend, apiServer{p}), true
+		return result.Err
+	})
+	if err != nil {
+		result = fsm.Result{ID: f.ID, Err: err}
+	}
+	return result, effective
+}
+
+func (p *player) takeFault(f *flight) *activeFault {
+	for _, active := range p.faults {
+		if active.left != 0 && f.matches(active.step) {
+			active.left--
+			return active
+		}
+	}
+	return nil
+}
+
+// relaunch crashes the daemon and starts the next at once, so that the rest of
+// a scenario still has one.
+func (p *player) relaunch() {
+	synced := p.synced
+	p.crash()
+	p.start(synced)
+}
+
+func (p *player) dropCalls() {
+	p.ready, p.hanging, p.inFlight = nil, nil, 0
+	for _, pod := range p.pods {
+		pod.flights = [2]*flight{}
+	}
+}

@@ -1,0 +1,230 @@
+package replay
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Find returns the scenario files that the paths name: a file as it is, and for
+// a folder every .yaml, .yml and .json file in or below it that is not hidden,
+// sorted. A folder without one is an error.
+func Find(paths ...string) ([]string, error) {
+	var files []string
+	for _, path := range paths {
+		info, err := os.Stat(path)
+		if err != nil {
+			return nil, fileError(path, err)
+		}
+		if !info.IsDir() {
+			files = append(files, path)
+			continue
+		}
+		before := len(files)
+		err = fs.WalkDir(os.DirFS(path), ".", func(name string, entry fs.DirEntry, err error) error {
+			hidden := err == nil && name != "." && strings.HasPrefix(entry.Name(), ".")
+			switch {
+			case err != nil:
+				return fileError(filepath.Join(path, name), err)
+			case hidden && entry.IsDir():
+				return fs.SkipDir
+			case !hidden && !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))):
+				files = append(files, filepath.Join(path, name))
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+		if len(files) == before {
+			return nil, &InputError{File: path, Cause: "the folder has no .yaml, .yml or .json file"}
+		}
+	}
+	return files, nil
+}
+
+func fileError(path string, err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return &InputError{File: path, Cause: err.Error()}
+}
+
+// Load reads a scenario file. Its error is an [*InputError].
+func Load(path string) (*Scenario, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, fileError(path, err)
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
+	if err != nil {
+		return nil, fileError(path, err)
+	}
+	return Parse(path, data)
+}
+
+// Parse reads a scenario from YAML or JSON, in UTF-8 or UTF-16. The file name is
+// for messages. Its error is an [*InputError].
+func Parse(file string, data []byte) (*Scenario, error) {
+	s := &Scenario{File: file, Settings: DefaultSettings(), Seed: 1}
+	root, problem := decode(data)
+	if problem == nil {
+		r := &reader{lists: map[*yaml.Node][]Step{}}
+		r.scenario(root, s)
+		problem = r.problem
+	}
+	if problem == nil {
+		problem = s.validate()
+	}
+	if problem != nil {
+		problem.File = file
+		return nil, problem
+	}
+	return s, nil
+}
+
+// reader turns YAML nodes into a Scenario. It keeps the first problem, and reads
+// zeros from then on.
+type reader struct {
+	problem *InputError
+	// lists has the lists of steps that were read, so that aliases cannot make a
+	// small file take for ever.
+	lists map[*yaml.Node][]Step
+	depth int
+}
+
+func (r *reader) fail(n *yaml.Node, cause string) {
+	if r.problem == nil {
+		r.problem = invalid(n.Line, cause)
+	}
+}
+
+func (r *reader) scenario(root *yaml.Node, s *Scenario) {
+	if root.Kind != yaml.MappingNode {
+		r.fail(root, `expected a scenario: keys such as "name" and "steps"`)
+		return
+	}
+	// A later version's keys are not this one's mistakes.
+	for i := 0; i < len(root.Content); i += 2 {
+		if value := resolve(root.Content[i+1]); root.Content[i].Value == "version" && r.count(value) != formatVersion {
+			r.fail(value, fmt.Sprintf("this program reads version %d of the format, not %s", formatVersion, value.Value))
+		}
+	}
+	set := &s.Settings
+	r.keys(root, "key", []key{
+		{"version", func(*yaml.Node) {}},
+		{"name", func(n *yaml.Node) {
+			if !isNull(n) {
+				s.Name = r.scalar(n, "a name")
+			}
+		}},
+		{"retry", func(n *yaml.Node) { r.policy(n, s) }},
+		{"verify", func(n *yaml.Node) { set.Verify = r.interval(n) }},
+		{"timeout", func(n *yaml.Node) { set.Timeout = r.interval(n) }},
+		{"workers", func(n *yaml.Node) { set.Workers = r.positive(n) }},
+		{"writers", func(n *yaml.Node) { set.Writers = r.positive(n) }},
+		{"seed", func(n *yaml.Node) { s.Seed = r.seed(n) }},
+		{"steps", func(n *yaml.Node) { s.Steps = r.steps(n) }},
+		{"recording", func(n *yaml.Node) { r.recording(n, s) }},
+	})
+	switch {
+	case s.Steps == nil && s.recording.Len() == 0:
+		r.fail(root, "the file has no steps")
+	case s.Steps != nil && s.recording.Len() > 0:
+		r.fail(root, "a file has steps or a recording, not both")
+	}
+}
+
+func (r *reader) policy(n *yaml.Node, s *Scenario) {
+	p := &s.Settings.Retry
+	checked := func(name string, read func(*yaml.Node)) key {
+		return key{name, func(n *yaml.Node) {
+			read(n)
+			if err := p.Validate(); err != nil {
+				r.fail(n, "retry: "+strings.ToLower(strings.TrimPrefix(err.Error(), "field ")))
+			}
+		}}
+	}
+	r.keys(n, "retry setting", []key{
+		checked("initial", func(n *yaml.Node) { p.Initial = r.interval(n) }),
+		checked("factor", func(n *yaml.Node) { p.Factor = r.number(n) }),
+		checked("fast", func(n *yaml.Node) { p.Fast = r.count(n) }),
+		checked("period", func(n *yaml.Node) { p.Period = r.interval(n) }),
+		checked("jitter", func(n *yaml.Node) { p.Jitter = r.number(n) }),
+	})
+}
+
+func (r *reader) steps(n *yaml.Node) []Step {
+	if steps, ok := r.lists[n]; ok {
+		return steps
+	}
+	switch {
+	case isNull(n) || n.Kind == yaml.SequenceNode && len(n.Content) == 0:
+		r.fail(n, "there are no steps")
+	case n.Kind != yaml.SequenceNode:
+		r.fail(n, `expected a list of steps, each behind "- "`)
+	case r.depth > maxRepeatDepth:
+		r.fail(n, tooDeep)
+	}
+	r.depth++
+	steps := make([]Step, 0, len(n.Content))
+	for _, item := range n.Content {
+		if r.problem != nil {
+			break
+		}
+		steps = append(steps, r.step(resolve(item)))
+	}
+	r.depth--
+	r.lists[n] = steps
+	return steps
+}
+
+func (r *reader) step(n *yaml.Node) Step {
+	name, value := n, &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null", Line: n.Line}
+	switch {
+	case n.Kind == yaml.MappingNode && len(n.Content) == 2:
+		name, value = n.Content[0], resolve(n.Content[1])
+	case n.Kind == yaml.MappingNode && len(n.Content) > 2:
+		r.fail(n.Content[2], fmt.Sprintf(`a step has one name, but %q follows %q: indent it to make it an argument, or put "- " before it`, n.Content[2].Value, n.Content[0].Value))
+		return Step{}
+	}
+	s := NewStep(r.scalar(name, "a step"))
+	s.Line = n.Line
+	v := verbs[s.Verb]
+	if v == nil {
+		r.fail(name, unknown("step", s.Verb, verbNames()))
+		return s
+	}
+	var given []string
+	switch {
+	case isNull(value):
+	case len(v.args) == 0 && (value.Kind != yaml.MappingNode || len(value.Content) > 0):
+		r.fail(value, s.Verb+" takes no argument")
+	case v.bare && value.Kind == yaml.ScalarNode:
+		v.args[0].read(r, value, &s)
+		given = append(given, v.args[0].name)
+	default:
+		keys := make([]key, len(v.args))
+		for i, a := range v.args {
+			keys[i] = key{a.name, func(n *yaml.Node) {
+				a.read(r, n, &s)
+				given = append(given, a.name)
+			}}
+		}
+		r.keys(value, "key of "+s.Verb, keys)
+	}
+	for _, a := range v.args {
+		if a.required && !slices.Contains(given, a.name) {
+			r.fail(n, fmt.Sprintf("%s needs %q", s.Verb, a.name))
+		}
+	}
+	return s
+}

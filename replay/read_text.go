@@ -1,0 +1,126 @@
+package replay
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+)
+
+// decode returns the one YAML document in a file, however it was saved.
+func decode(data []byte) (*yaml.Node, *InputError) {
+	if len(data) > maxFileSize {
+		return nil, invalid(lineAt(data, maxFileSize), "the file is larger than the limit of 16 MiB")
+	}
+	data, problem := toUTF8(data)
+	if problem != nil {
+		return nil, problem
+	}
+	if json.Valid(data) {
+		data = jsonAsYAML(data)
+	}
+	var root *yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var document yaml.Node
+		switch err := decoder.Decode(&document); {
+		case errors.Is(err, io.EOF) && root == nil:
+			return nil, invalid(1, "the file has no steps")
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, syntaxError(data, err)
+		case len(document.Content) == 0 || isNull(document.Content[0]):
+		case root != nil:
+			return nil, invalid(document.Line, "a second document begins here: put each scenario in a file of its own")
+		default:
+			root = document.Content[0]
+		}
+	}
+}
+
+// toUTF8 also drops a byte order mark, and makes every line end in a line feed.
+func toUTF8(data []byte) ([]byte, *InputError) {
+	if len(data) >= 2 && (data[0] == 0 || data[1] == 0 || data[0] >= 0xfe && data[1] >= 0xfe) {
+		order := unicode.LittleEndian
+		if data[0] == 0 {
+			order = unicode.BigEndian
+		}
+		decoded, err := unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(data)
+		if err != nil {
+			return nil, invalid(1, "the file is not valid UTF-16")
+		}
+		data = decoded
+	}
+	data = bytes.TrimLeft(data, "\ufeff")
+	data = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
+	for i := 0; i < len(data); {
+		r, size := utf8.DecodeRune(data[i:])
+		switch {
+		case r == utf8.RuneError && size == 1:
+			return nil, invalid(lineAt(data, i), fmt.Sprintf("byte 0x%02x is not UTF-8: save the file as UTF-8", data[i]))
+		case r < ' ' && r != '\n' && r != '\t' || r >= 0x7f && r < 0xa0 && r != 0x85 || r == 0xfffe || r == 0xffff:
+			return nil, invalid(lineAt(data, i), fmt.Sprintf("the control character %U does not belong in a scenario", r))
+		}
+		i += size
+	}
+	return data, nil
+}
+
+func lineAt(data []byte, offset int) int { return 1 + bytes.Count(data[:offset], []byte("\n")) }
+
+var jsonEscape = regexp.MustCompile(`\\u[dD][89abAB][[:xdigit:]]{2}\\u[[:xdigit:]]{4}|\\.`)
+
+// jsonAsYAML rewrites the little JSON that the YAML parser refuses, line for
+// line: tabs between tokens, escaped slashes and surrogate pairs.
+func jsonAsYAML(data []byte) []byte {
+	return jsonEscape.ReplaceAllFunc(bytes.ReplaceAll(data, []byte("\t"), []byte(" ")), func(escape []byte) []byte {
+		var text string
+		if len(escape) == 2 && escape[1] != '/' || json.Unmarshal([]byte(`"`+string(escape)+`"`), &text) != nil {
+			return escape
+		}
+		quoted := strconv.Quote(text)
+		return []byte(quoted[1 : len(quoted)-1])
+	})
+}
+
+var yamlPrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+
+// syntaxError finds the line of a YAML error. The parser names the start of the
+// enclosing block, the line before, or none, so the line is taken to be the
+// first from there at which the file, cut short, fails in the same way.
+func syntaxError(data []byte, err error) *InputError {
+	split := func(err error) (line int, cause string) {
+		match := yamlPrefix.FindStringSubmatch(err.Error())
+		if match == nil {
+			return 1, err.Error()
+		}
+		line, _ = strconv.Atoi(match[1])
+		return max(line, 1), err.Error()[len(match[0]):]
+	}
+	low, cause := split(err)
+	lines := bytes.SplitAfter(bytes.TrimRight(data, "\n"), []byte("\n"))
+	high := len(lines)
+	for low = min(low, high); low < high; {
+		middle := (low + high) / 2
+		if cut := yaml.Unmarshal(bytes.Join(lines[:middle], nil), new(yaml.Node)); cut != nil && strings.HasSuffix(cut.Error(), cause) {
+			high = middle
+		} else {
+			low = middle + 1
+		}
+	}
+	switch line := lines[low-1]; {
+	case bytes.Contains(line[:len(line)-len(bytes.TrimLeft(line, " \t"))], []byte("\t")):
+		cause = "indent with spaces, not tabs"
+	case bytes.Contains(line, []byte(": *")):
+		cause += "; put quotes around a pattern that begins with *"
+	}
+	return invalid(low, "not valid YAML: "+cause)
+}

@@ -1,0 +1,185 @@
+package replay
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/fsm"
+	"github.com/podenroll/podenroll/internal/plain"
+)
+
+// Report tells how a play went.
+type Report struct {
+	// Failure is the expectation or guarantee that ended it, or nil if all held.
+	Failure *Failure
+	// Steps counts the steps that ran, or the entries of a recording.
+	Steps int
+	// Calls counts the calls that the machine began.
+	Calls int
+	// Elapsed is the virtual time at the end.
+	Elapsed time.Duration
+	// Recording is set if [Options.Record] is.
+	Recording fsm.Recording
+}
+
+// Failure is an expectation or a guarantee that did not hold.
+type Failure struct {
+	// File and Line name the step that was running.
+	File string
+	Line int
+	// At is the virtual time.
+	At time.Duration
+	// Guarantee is its name, such as "no-gap". It is empty for an expectation.
+	Guarantee string
+	// Pod is the pod's name, if it is about one.
+	Pod string
+	// Message says what went wrong.
+	Message string
+	// Diff compares wanted (-) with found (+), if there is such a pair.
+	Diff string
+	// History has the pod's last events, oldest first.
+	History []Event
+}
+
+// Error returns all of the failure, on several lines.
+func (f *Failure) Error() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "%sat %v: ", place(f.File, f.Line), f.At)
+	if f.Guarantee != "" {
+		fmt.Fprintf(&b, "guarantee %s: ", f.Guarantee)
+	}
+	if f.Pod != "" {
+		b.WriteString(plain.Text(f.Pod) + ": ")
+	}
+	b.WriteString(plain.Text(f.Message))
+	if f.Diff != "" {
+		b.WriteString(" (-wanted +found):\n" + strings.TrimRight(f.Diff, "\n"))
+	}
+	if len(f.History) > 0 {
+		b.WriteString("\nrecent history of " + plain.Text(f.Pod) + ":")
+		for _, e := range f.History {
+			fmt.Fprintf(&b, "\n  %10v  %s", e.At, e)
+		}
+	}
+	return b.String()
+}
+
+// EventKind tells what an [Event] is. More kinds may be added.
+type EventKind string
+
+const (
+	// EventStep is the start of a step.
+	EventStep EventKind = "step"
+	// EventCall is the end of a call: it has returned or timed out.
+	EventCall EventKind = "call"
+	// EventTransition is a pod's change of state.
+	EventTransition EventKind = "transition"
+	// EventFacts tells that a pod's Enforced or Annotated has changed; both are
+	// false before its first. They are the world's truth or, in a recording,
+	// what the machine knew.
+	EventFacts EventKind = "facts"
+	// EventStart is the start of a daemon, in which every pod is Unmanaged.
+	EventStart EventKind = "start"
+	// EventCrash is the end of a daemon.
+	EventCrash EventKind = "crash"
+	// EventReboot is a reboot of the node.
+	EventReboot EventKind = "reboot"
+)
+
+// Event is one thing that happened in a play.
+type Event struct {
+	// At is the virtual time.
+	At   time.Duration
+	Kind EventKind
+	// Pod and UID name the pod, if it is about one. Several UIDs may share a name.
+	Pod, UID string
+
+	// Step is set for a step. Again tells that a repeat has run it before.
+	Step  *Step
+	Again bool
+
+	// From, To and Reason are set for a transition, and NextRetry, a virtual
+	// time, for one that begins a wait. For a start, Reason is the program.
+	From, To  fsm.State
+	Reason    string
+	NextRetry time.Duration
+
+	// Op and Err are set for a call, and for a transition to Failed.
+	Op  backend.Op
+	Err error
+
+	// Enforced and Annotated are set for facts.
+	Enforced, Annotated bool
+}
+
+// Routine reports whether the event is a lookup, inspection or list that
+// succeeded. Most events of a long run are, and a reader seldom wants them.
+func (e Event) Routine() bool { return e.Kind == EventCall && e.Err == nil && readsOnly(e.Op) }
+
+func readsOnly(op backend.Op) bool {
+	return op == backend.OpResolve || op == backend.OpInspect || op == backend.OpList
+}
+
+// String describes the event on one line, without its time and pod.
+func (e Event) String() string {
+	var text string
+	switch e.Kind {
+	case EventStep:
+		if text = e.Step.String(); e.Step.Verb == "repeat" {
+			text = fmt.Sprintf("repeat %d times:", e.Step.Times)
+		}
+	case EventCall:
+		if text = string(e.Op); e.Err != nil {
+			text += " failed: " + e.Err.Error()
+		}
+	case EventTransition:
+		if text = fmt.Sprintf("%v → %v (%s)", e.From, e.To, e.Reason); e.NextRetry > e.At {
+			text += fmt.Sprintf(", next attempt in %v", e.NextRetry-e.At)
+		}
+	case EventFacts:
+		text = fmt.Sprintf("now enforced: %t, annotated: %t", e.Enforced, e.Annotated)
+	case EventStart:
+		if text = "a daemon starts"; e.Reason != "" {
+			text += " with program " + e.Reason
+		}
+	case EventCrash:
+		text = "the daemon dies"
+	case EventReboot:
+		text = "the node reboots"
+	}
+	return plain.Text(text)
+}
+
+func transitionEvent(t *fsm.Transition, epoch time.Time) Event {
+	e := Event{At: t.Time.Sub(epoch), Kind: EventTransition, From: t.From, To: t.To, Reason: t.Reason, Op: t.Op, Err: t.Err}
+	if !t.NextRetry.IsZero() {
+		e.NextRetry = t.NextRetry.Sub(epoch)
+	}
+	return e
+}
+
+// recent keeps a pod's last events.
+type recent struct {
+	events []Event
+	next   int
+}
+
+const recentLength = 14
+
+func (r *recent) add(e *Event) {
+	if len(r.events) < recentLength {
+		if r.events == nil {
+			r.events = make([]Event, 0, recentLength)
+		}
+		r.events = append(r.events, *e)
+		return
+	}
+	r.events[r.next] = *e
+	r.next = (r.next + 1) % recentLength
+}
+
+func (r *recent) list() []Event {
+	return append(append([]Event(nil), r.events[r.next:]...), r.events[:r.next]...)
+}

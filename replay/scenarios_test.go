@@ -1,0 +1,53 @@
+package replay_test
+
+import (
+	"testing"
+	"testing/synctest"
+
+	"github.com/podenroll/podenroll/replay"
+)
+
+const folder = "../scenarios"
+
+func TestScenarios(t *testing.T) { replay.Run(t, folder, replay.Options{}) }
+
+func TestScenariosOnTheShell(t *testing.T) {
+	for _, s := range loadAll(t) {
+		t.Run(s.File, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) { mustPass(t, s, replay.Options{Quiesce: synctest.Wait}) })
+		})
+	}
+}
+
+func loadAll(t testing.TB) []*replay.Scenario {
+	t.Helper()
+	files, err := replay.Find(folder)
+	if err != nil {
+		t.Fatal(err)
+	}
+	scenarios := make([]*replay.Scenario, len(files))
+	for i, file := range files {
+		if scenarios[i], err = replay.Load(file); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return scenarios
+}
+
+func play(t testing.TB, s *replay.Scenario, options replay.Options) replay.Report {
+	t.Helper()
+	report, err := replay.Play(t.Context(), s, options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return report
+}
+
+func mustPass(t testing.TB, s *replay.Scenario, options replay.Options) replay.Report {
+	t.Helper()
+	report := play(t, s, options)
+	if report.Failure != nil {
+		t.Fatal(report.Failure)
+	}
+	return report
+}

@@ -1,0 +1,133 @@
+package replay
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/fsm"
+)
+
+// verb is one kind of step: how it is written, and what it does.
+type verb struct {
+	// args are its arguments. The first may be given bare if bare is set.
+	args []argument
+	bare bool
+	// Exactly one of these is set. each is called for every pod that matches.
+	do   func(*player, *Step)
+	each func(*player, *Step, *pod)
+}
+
+// The faults of an inject step.
+const (
+	crashBefore = "crash-before"
+	crashAfter  = "crash-after"
+	failCall    = "fail"
+	failApplied = "fail-applied"
+)
+
+var injections = []string{crashBefore, crashAfter, failCall, failApplied}
+
+// verbs is filled in init, because repeat refers back to it.
+var verbs map[string]*verb
+
+func init() {
+	optionalPod := selector("pod")
+	somePod := required(optionalPod)
+	onPods := func(each func(*player, *Step, *pod), more ...argument) *verb {
+		return &verb{args: append([]argument{somePod}, more...), each: each, bare: !slices.ContainsFunc(more, func(a argument) bool { return a.required })}
+	}
+	op := choice("op", opNames(), func(s *Step) *backend.Op { return &s.Op })
+	what := func(name string, words ...string) argument {
+		return required(choice(name, words, func(s *Step) *string { return &s.What }))
+	}
+	times := count("times", func(s *Step) *int { return &s.Times })
+	wait := func(s *Step) *time.Duration { return &s.Duration }
+	startArgs := []argument{
+		text("program", func(s *Step) *string { return &s.Program }),
+		flag("synced", func(s *Step) *bool { return &s.Synced }),
+	}
+	after := op
+	after.name = "after"
+
+	verbs = map[string]*verb{
+		"create": {do: (*player).create, bare: true, args: []argument{
+			somePod,
+			flag("enroll", func(s *Step) *bool { return &s.Enroll }),
+			flag("sandbox", func(s *Step) *bool { return &s.Sandbox }),
+			flag("annotated", func(s *Step) *bool { return &s.Annotated }),
+			count("interfaces", func(s *Step) *int { return &s.Interfaces }),
+			count("count", func(s *Step) *int { return &s.Count }),
+		}},
+		"enroll":   onPods(func(p *player, _ *Step, pod *pod) { p.intend(pod, fsm.Wanted) }),
+		"unenroll": onPods(func(p *player, _ *Step, pod *pod) { p.intend(pod, fsm.Unwanted) }),
+		"unknown":  onPods(func(p *player, _ *Step, pod *pod) { p.intend(pod, fsm.Unknown) }),
+		"touch": onPods((*player).touch,
+			flag("ips", func(s *Step) *bool { return &s.IPs }),
+			flag("stale", func(s *Step) *bool { return &s.Stale })),
+		"finish":    onPods((*player).finish),
+		"delete":    onPods((*player).delete, flag("force", func(s *Step) *bool { return &s.Force })),
+		"sandbox":   onPods((*player).newSandbox, flag("silent", func(s *Step) *bool { return &s.Silent })),
+		"kill":      onPods((*player).kill),
+		"cni-add":   onPods((*player).cniAdd),
+		"report":    onPods((*player).report),
+		"interface": onPods((*player).addInterface),
+		"claim":     onPods((*player).claim),
+		"retry":     onPods((*player).retry),
+		"tamper":    onPods((*player).tamper, what("remove", "control", "xdp", "tc", "annotation")),
+		"foreign":   onPods((*player).foreign, what("hook", "xdp", "tc"), flag("remove", func(s *Step) *bool { return &s.Remove })),
+		"watch":     {do: (*player).watch, bare: true, args: []argument{what("state", "paused", "live")}},
+
+		"fail": {do: (*player).addFault, args: []argument{
+			required(op),
+			required(choice("error", errorNames(), func(s *Step) *string { return &s.Error })),
+			optionalPod, times,
+			flag("applied", func(s *Step) *bool { return &s.Applied }),
+			indexes("interfaces"),
+			duration("retryAfter", wait),
+		}},
+		"heal":    {do: (*player).heal},
+		"hold":    {do: (*player).addHold, args: []argument{required(op), optionalPod, flag("stubborn", func(s *Step) *bool { return &s.Stubborn })}},
+		"release": {do: (*player).release, bare: true, args: []argument{optionalPod, op}},
+		"inject": {do: (*player).inject, args: []argument{
+			required(count("call", func(s *Step) *int { return &s.Call })), what("fault", injections...),
+		}},
+
+		"crash":     {do: (*player).crashStep, args: []argument{after, optionalPod}},
+		"reboot":    {do: (*player).reboot},
+		"start":     {do: (*player).startStep, args: startArgs},
+		"restart":   {do: (*player).startStep, args: startArgs},
+		"sync":      {do: (*player).sync},
+		"uninstall": {do: (*player).uninstall},
+
+		"advance":  {do: (*player).advanceStep, bare: true, args: []argument{required(duration("by", wait))}},
+		"repeat":   {do: (*player).repeat, args: []argument{required(times), required(nestedSteps("steps"))}},
+		"mark":     {do: (*player).mark},
+		"expect":   {do: (*player).expect, args: append([]argument{optionalPod}, expectArguments()...)},
+		"converge": {do: (*player).converge},
+	}
+}
+
+func verbNames() []string { return slices.Sorted(maps.Keys(verbs)) }
+
+// ops is fsm.Ops, fetched once.
+var ops = fsm.Ops()
+
+func opNames() []string {
+	names := make([]string, len(ops))
+	for i, op := range ops {
+		names[i] = string(op)
+	}
+	return names
+}
+
+func partNamed(name string) backend.Part {
+	switch name {
+	case "xdp":
+		return backend.XDP
+	case "tc":
+		return backend.TC
+	}
+	return backend.Control
+}

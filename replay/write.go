@@ -1,0 +1,83 @@
+package replay
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+)
+
+// String returns the step as one line of a file, without the arguments that have
+// their default.
+func (s *Step) String() string {
+	v := verbs[s.Verb]
+	if v == nil {
+		return quote(s.Verb)
+	}
+	defaults := NewStep(s.Verb)
+	var pairs []string
+	bare := ""
+	for i, a := range v.args {
+		if value := a.write(s); a.required || value != a.write(&defaults) {
+			pairs = append(pairs, a.name+": "+value)
+			if i == 0 && v.bare {
+				bare = value
+			}
+		}
+	}
+	switch {
+	case len(pairs) == 0:
+		return s.Verb
+	case len(pairs) == 1 && bare != "":
+		return s.Verb + ": " + bare
+	}
+	return s.Verb + ": {" + strings.Join(pairs, ", ") + "}"
+}
+
+// Marshal returns the scenario as a file that [Parse] reads back. It fails for a
+// scenario that is invalid, or whose file would be past the size limit.
+func (s *Scenario) Marshal() ([]byte, error) {
+	if problem := s.validate(); problem != nil {
+		return nil, problem
+	}
+	var b bytes.Buffer
+	fmt.Fprintf(&b, "version: %d\n", formatVersion)
+	if s.Name != "" {
+		fmt.Fprintf(&b, "name: %s\n", quote(s.Name))
+	}
+	if s.recording.Len() == 0 {
+		s.writeSteps(&b)
+	} else if err := s.writeRecording(&b); err != nil {
+		return nil, err
+	}
+	if b.Len() > maxFileSize {
+		return nil, fmt.Errorf("the scenario takes %d bytes, more than the limit of 16 MiB", b.Len())
+	}
+	return b.Bytes(), nil
+}
+
+func (s *Scenario) writeSteps(b *bytes.Buffer) {
+	set, defaults := s.Settings, DefaultSettings()
+	if p := set.Retry; p != defaults.Retry {
+		fmt.Fprintf(b, "retry: {initial: %s, factor: %v, fast: %d, period: %s, jitter: %v}\n",
+			durationText(p.Initial), p.Factor, p.Fast, durationText(p.Period), p.Jitter)
+	}
+	if set.Verify != defaults.Verify {
+		fmt.Fprintf(b, "verify: %s\n", durationText(set.Verify))
+	}
+	if set.Timeout != defaults.Timeout {
+		fmt.Fprintf(b, "timeout: %s\n", durationText(set.Timeout))
+	}
+	if set.Workers != defaults.Workers {
+		fmt.Fprintf(b, "workers: %d\n", set.Workers)
+	}
+	if set.Writers != defaults.Writers {
+		fmt.Fprintf(b, "writers: %d\n", set.Writers)
+	}
+	if s.Seed != 1 {
+		fmt.Fprintf(b, "seed: %d\n", s.Seed)
+	}
+	b.WriteString("steps:\n")
+	for i := range s.Steps {
+		fmt.Fprintf(b, "  - %s\n", &s.Steps[i])
+	}
+}
