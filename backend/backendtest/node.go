@@ -156,7 +156,7 @@ func (n *node) inspect(p pod) backend.Report {
 		backend.TC:      truth.TC.Unused || truth.TC.Current == truth.Interfaces,
 	}
 	for _, part := range setUp {
-		if report.Parts[part].Condition == backend.Current && !(report.Running && confirmed[part]) {
+		if report.Parts[part].Condition == backend.Current && (!report.Running || !confirmed[part]) {
 			n.Fatalf("Inspect calls %s current\nreport %+v\n truth %+v", part, report, truth)
 		}
 	}

@@ -82,6 +82,9 @@ func (d *daemon) Inspect(ctx context.Context, uid string, sandbox backend.Sandbo
 		if ns != nil {
 			d.inspectSandbox(&report, ns, k.marker(uid, ns))
 		}
+		if k.unmarkedControl(sandbox) {
+			report.Parts[backend.Control].Owned = true
+		}
 		for _, m := range k.markers[uid] {
 			own := func(part backend.Part) {
 				finding := &report.Parts[part]
@@ -119,6 +122,12 @@ func (k *Kernel) running(uid string, sandbox backend.Sandbox) *namespace {
 	return nil
 }
 
+// unmarkedControl reports whether the sandbox has control state and no marker.
+func (k *Kernel) unmarkedControl(sandbox backend.Sandbox) bool {
+	_, marked := k.owners[sandbox.Cookie]
+	return !marked && k.control[sandbox.Cookie]
+}
+
 func (k *Kernel) marker(uid string, ns *namespace) *marker {
 	for _, m := range k.markers[uid] {
 		if m.cookie == ns.cookie {
@@ -134,17 +143,24 @@ func (d *daemon) inspectSandbox(report *backend.Report, ns *namespace, m *marker
 	if d.kernel.opaque {
 		set = d.controlSet[ns.cookie]
 	}
-	if m != nil && set {
+	if set && m != nil {
 		report.Parts[backend.Control].Condition = backend.Current
+	} else if set {
+		report.Parts[backend.Control].Condition = backend.Outdated
 	}
-	if len(ns.interfaces) == 0 {
-		return
+	for part := backend.XDP; part <= backend.TC; part++ {
+		if len(ns.interfaces) > 0 || d.kernel.unused == part {
+			report.Parts[part].Condition = backend.Current
+		}
 	}
-	report.Parts[backend.XDP].Condition, report.Parts[backend.TC].Condition = backend.Current, backend.Current
 	report.Hooks = make([]backend.Hook, 0, 2*len(ns.interfaces))
 	for _, iface := range ns.interfaces {
 		for part := backend.XDP; part <= backend.TC; part++ {
+			if d.kernel.unused == part {
+				continue
+			}
 			detail, condition := d.inspectHook(iface, part, m.pinned(part, iface.name))
+			report.Parts[part].Owned = report.Parts[part].Owned || condition != backend.Missing
 			report.Hooks = append(report.Hooks, detail)
 			report.Parts[part].Condition = min(report.Parts[part].Condition, condition)
 		}
@@ -157,18 +173,18 @@ func (d *daemon) inspectHook(iface *netInterface, part backend.Part, pinned *lin
 		detail.Point, mode = "peer-tc-ingress", "tcx"
 	}
 	links := iface.hook(part).links
-	position := slices.Index(links, pinned)
+	position := slices.IndexFunc(links, (*link).ours)
 	if position < 0 {
 		if part == backend.XDP && len(links) > 0 {
 			detail.Found, detail.Mode = links[0].program.Program, mode
 		}
 		return detail, backend.Missing
 	}
-	detail.Found, detail.Mode = pinned.program.Program, mode
+	detail.Found, detail.Mode = links[position].program.Program, mode
 	for _, l := range links[:position] {
 		detail.Ahead = append(detail.Ahead, l.program.Program)
 	}
-	if detail.Found != detail.Want {
+	if detail.Found != detail.Want || links[position] != pinned {
 		return detail, backend.Outdated
 	}
 	return detail, backend.Current
@@ -192,6 +208,9 @@ func (d *daemon) Attach(ctx context.Context, uid string, sandbox backend.Sandbox
 		}
 		if part == backend.Control {
 			return d.setControl(ns)
+		}
+		if k.unused == part {
+			return nil
 		}
 		if len(ns.interfaces) == 0 {
 			return backend.ErrNoInterface
@@ -221,6 +240,11 @@ func (d *daemon) attachHook(m *marker, iface *netInterface, part backend.Part) e
 		return nil
 	}
 	m.unpin(func(p pin) bool { return p.part == part && p.iface == iface.name })
+	if i := slices.IndexFunc(h.links, (*link).ours); i >= 0 {
+		h.links[i].program = d.programs.of(part)
+		m.pins = append(m.pins, pin{part: part, iface: iface.name, link: h.links[i]})
+		return nil
+	}
 	if part == backend.XDP && len(h.links) > 0 {
 		return fmt.Errorf("%w: %q", backend.ErrOccupied, h.links[0].program.Name)
 	}
@@ -237,11 +261,15 @@ func (d *daemon) Detach(ctx context.Context, uid string, sandbox backend.Sandbox
 				if m != nil {
 					m.unpin(func(p pin) bool { return p.part == part && p.iface == iface.name })
 				}
+				iface.hook(part).detachAll((*link).ours)
 				return nil
 			})
 			if err != nil {
 				return err
 			}
+		}
+		if part == backend.Control && k.unmarkedControl(sandbox) {
+			delete(k.control, sandbox.Cookie)
 		}
 		k.sweep(uid, part, nil)
 		return nil

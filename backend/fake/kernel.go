@@ -41,6 +41,7 @@ type Kernel struct {
 
 	opaque   bool
 	capacity int
+	unused   backend.Part // Control stands for none
 
 	daemon *daemon
 	faults []*Fault
@@ -92,22 +93,6 @@ func (k *Kernel) Start(program string) (backend.Backend, error) {
 	k.latest = k.loaded[program]
 	k.daemon = &daemon{kernel: k, programs: k.latest}
 	return k.daemon, nil
-}
-
-// UseOpaqueControl makes control state something that daemons cannot read back,
-// as with a daemon's own set and clear functions. Call it before [Kernel.Start].
-func (k *Kernel) UseOpaqueControl() {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.opaque = true
-}
-
-// LimitControlMap gives the control map room for so many entries, after which a
-// new one fails with [backend.ErrMapFull]. Zero means no limit.
-func (k *Kernel) LimitControlMap(entries int) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.capacity = entries
 }
 
 // Crash ends the daemon. What it has pinned stays.

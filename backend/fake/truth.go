@@ -18,7 +18,7 @@ func (k *Kernel) Truth(uid string) (backend.Truth, error) {
 			TC:         k.hookTruth(ns, backend.TC),
 		}
 	}
-	truth.ControlOpaque = k.opaque
+	truth.ControlOpaque, truth.XDP.Unused, truth.TC.Unused = k.opaque, k.unused == backend.XDP, k.unused == backend.TC
 	for _, m := range markers {
 		truth.Stale = truth.Stale || ns == nil || m.cookie != ns.cookie
 	}
@@ -63,5 +63,5 @@ func (k *Kernel) hookTruth(ns *namespace, part backend.Part) backend.HookTruth {
 func (k *Kernel) Probe(uid string) (bool, error) {
 	truth, err := k.Truth(uid)
 	n := truth.Interfaces
-	return n > 0 && truth.XDP.Current == n && truth.TC.Current == n, err
+	return n > 0 && (truth.XDP.Unused || truth.XDP.Current == n) && (truth.TC.Unused || truth.TC.Current == n), err
 }

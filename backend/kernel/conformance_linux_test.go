@@ -12,6 +12,7 @@ func TestConformance(t *testing.T) {
 	testnet.Require(t)
 	for name, opts := range map[string]testnet.Options{
 		"default":                      {},
+		"cls_bpf alone":                {ClsBPF: true, NoXDP: true},
 		"cls_bpf":                      {ClsBPF: true},
 		"control functions and search": {OpaqueControl: true, NoPaths: true},
 	} {

@@ -62,27 +62,44 @@ func parseDevice(reply []byte) (device, bool) {
 	return d, true
 }
 
-// findHostPeers sets HostPeer. An index alone means nothing outside its own
-// namespace, and a macvlan's link is its parent, which other pods share.
-func (ns *netns) findHostPeers(devices []device, host *netns) error {
-	hostID := int32(unix.NETNSA_NSID_NOT_ASSIGNED)
+// idOf returns the number by which ns knows another namespace, or -1. It is
+// given out with the first list of interfaces that needs it, and never changes.
+func (ns *netns) idOf(other *netns) (int32, error) {
+	id := int32(unix.NETNSA_NSID_NOT_ASSIGNED)
 	err := ns.exchange(request(unix.RTM_GETNSID, unix.NLM_F_ACK,
-		nl.NewRtGenMsg(), nl.NewRtAttr(unix.NETNSA_FD, nl.Uint32Attr(uint32(host.fd)))),
+		nl.NewRtGenMsg(), nl.NewRtAttr(unix.NETNSA_FD, nl.Uint32Attr(uint32(other.fd)))),
 		func(reply []byte) {
-			if id := attribute(reply[align(unix.SizeofRtGenmsg):], unix.NETNSA_NSID); id != nil {
-				hostID = int32(u32(id))
+			if value := attribute(reply[align(unix.SizeofRtGenmsg):], unix.NETNSA_NSID); value != nil {
+				id = int32(u32(value))
 			}
 		})
-	for i := range devices {
-		d := &devices[i]
-		d.HostPeer = (d.Kind == "veth" || d.Kind == "netkit") && d.linksOut && hostID >= 0 && d.linkNetns == hostID
-	}
-	return during("identify the host's namespace", err)
+	return id, err
 }
 
-// addresses lists the namespace's IP addresses.
-func (ns *netns) addresses() ([]netip.Addr, error) {
-	ips, err := dump(&ns.route, request(unix.RTM_GETADDR, unix.NLM_F_DUMP, nl.NewIfAddrmsg(unix.AF_UNSPEC)),
+// pairedInto reports whether the device's other end is in the namespace with the
+// given number. An index alone means nothing outside its own namespace, and a
+// macvlan's link is its parent, which other pods share.
+func (d *device) pairedInto(id int32) bool {
+	return (d.Kind == "veth" || d.Kind == "netkit") && d.linksOut && id >= 0 && d.linkNetns == id
+}
+
+// holdsAny reports whether the namespace has one of the addresses.
+func (ns *netns) holdsAny(ips []netip.Addr) (bool, error) {
+	for _, ip := range ips {
+		family := unix.AF_INET6
+		if ip = plainIP(ip); ip.Is4() {
+			family = unix.AF_INET
+		}
+		if held, err := ns.addresses(family); err != nil || slices.Contains(held, ip) {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
+// addresses lists the namespace's IP addresses of one family, or all.
+func (ns *netns) addresses(family int) ([]netip.Addr, error) {
+	ips, err := dump(&ns.route, request(unix.RTM_GETADDR, unix.NLM_F_DUMP, nl.NewIfAddrmsg(family)),
 		func(reply []byte) (netip.Addr, bool) {
 			// Where both are given, IFA_ADDRESS is the far end of the link.
 			if local := attribute(reply[unix.SizeofIfAddrmsg:], unix.IFA_LOCAL); local != nil {

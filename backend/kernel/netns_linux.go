@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -80,44 +81,26 @@ func (ns *netns) close() {
 
 func (ns *netns) sandbox() backend.Sandbox { return backend.Sandbox{Cookie: ns.cookie, Path: ns.path} }
 
-// run calls fn on a thread inside the namespace, and passes a panic on to the
-// caller. Only BPF calls that take an interface index need that.
+// run calls fn with the thread inside the namespace. Only new sockets and BPF
+// calls that take an interface index need that. It stays on the caller's
+// goroutine, since waking another costs more than most of fn.
 func (ns *netns) run(fn func() error) error {
 	if ns == ns.home {
 		return fn()
 	}
-	// A goroutine of its own, so that a thread which cannot return dies with it.
-	var err error
-	var rethrow func()
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		runtime.LockOSThread()
-		if err = unix.Setns(ns.fd, unix.CLONE_NEWNET); err != nil {
-			runtime.UnlockOSThread()
-			if errors.Is(err, unix.EINVAL) { // such as the empty file that an unmount leaves
-				err = backend.ErrNoSandbox
-			} else {
-				err = fmt.Errorf("enter a network namespace: %w", err)
-			}
-			return
-		}
-		defer func() {
-			if value := recover(); value != nil {
-				rethrow = func() { panic(value) }
-			}
-			if unix.Setns(ns.home.fd, unix.CLONE_NEWNET) == nil {
-				runtime.UnlockOSThread()
-			}
-		}()
-		err = errExited
-		err = fn()
-	}()
-	<-done
-	if rethrow != nil {
-		rethrow()
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if err := unix.Setns(ns.fd, unix.CLONE_NEWNET); errors.Is(err, unix.EINVAL) {
+		return backend.ErrNoSandbox // such as the empty file that an unmount leaves
+	} else if err != nil {
+		return fmt.Errorf("enter a network namespace: %w", err)
 	}
-	return err
+	defer func() {
+		// The way back fails only for want of memory. Nothing else may run on this
+		// thread before it is home, so the call waits, and times out for its caller.
+		for unix.Setns(ns.home.fd, unix.CLONE_NEWNET) != nil {
+			time.Sleep(100 * time.Millisecond)
+		}
+	}()
+	return fn()
 }
-
-var errExited = errors.New("the function ended its goroutine")

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/podenroll/podenroll/backend"
 )
 
@@ -76,7 +78,7 @@ func (index dirIndex) add(path string, home *netns) error {
 	}
 	defer ns.close()
 	index.byCookie[ns.cookie] = append(index.byCookie[ns.cookie], path)
-	ips, err := ns.addresses()
+	ips, err := ns.addresses(unix.AF_UNSPEC)
 	for _, ip := range ips {
 		index.byIP[ip] = append(index.byIP[ip], path)
 	}

@@ -96,10 +96,10 @@ func TestCapabilities(t *testing.T) {
 				r.process(p, p)
 				pod = pathless(p)
 			}
-			// With TCX alone, SYS_ADMIN stands in for NET_ADMIN until netlink is used.
-			mayWork := !slices.Contains(c.caps, network) && r.cfg.TCMode == kernel.TCX
 			output, err := withCapabilities(c.caps, r.child("once", orders{Wanted: []backend.Pod{pod}}).CombinedOutput)
-			if !mayWork && (err == nil) != (c.want == nil) ||
+			// For links SYS_ADMIN stands in for NET_ADMIN. For netlink it does not.
+			works := c.want == nil || !slices.Contains(c.caps, network) && r.cfg.TCMode == kernel.TCX
+			if (err == nil) != works ||
 				slices.ContainsFunc(c.want, func(text string) bool { return !strings.Contains(string(output), text) }) {
 				r.Errorf("with the capabilities %v, want %q, got %v:\n%s", c.caps, c.want, err, output)
 			}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
 
 	"github.com/podenroll/podenroll/backend"
@@ -57,8 +56,7 @@ func (b *Backend) isSandboxOf(pod backend.Pod, ns *netns, from Resolver) (bool, 
 	if from == nil && (owner == nil || owner.uid != pod.UID) {
 		return false, nil // the path has been reused
 	}
-	held, err := ns.addresses()
-	if !slices.ContainsFunc(pod.IPs, func(ip netip.Addr) bool { return slices.Contains(held, plainIP(ip)) }) {
+	if held, err := ns.holdsAny(pod.IPs); !held {
 		return false, err
 	}
 	if owner != nil {
@@ -104,7 +102,7 @@ func (b *Backend) locate(ctx context.Context, m *marker, hint string, marked boo
 	ns, err := s.finish(ctx)
 	if errors.Is(err, backend.ErrNoSandbox) {
 		m.lost = true
-		return nil, nil //nolint:nilnil // a sandbox that is gone is an answer
+		return nil, nil
 	}
 	if err == nil && marked {
 		m.foundAt(ns.path)

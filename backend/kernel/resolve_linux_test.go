@@ -33,13 +33,12 @@ func (r *rig) process(p, network *testnet.Pod) *testnet.Process {
 	return process
 }
 
-func (r *rig) wantResolved(pod backend.Pod, want *testnet.Pod) backend.Sandbox {
+func (r *rig) wantResolved(pod backend.Pod, want *testnet.Pod) {
 	r.Helper()
 	sandbox, err := r.daemon.Resolve(r.Context(), pod)
 	if err != nil || sandbox.Cookie != want.Cookie {
 		r.Fatalf("resolved to %+v and %v, want the cookie %d", sandbox, err, want.Cookie)
 	}
-	return sandbox
 }
 
 func (r *rig) wantUnresolved(pod backend.Pod, want error, texts ...string) {

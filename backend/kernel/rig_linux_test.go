@@ -67,9 +67,16 @@ func eachTCMode(t *testing.T, test func(*rig)) {
 }
 
 func (r *rig) needTCX() {
-	if !testnet.HaveTCX() {
-		r.Skip("the kernel has no TCX")
+	if testnet.HaveTCX() {
+		return
 	}
+	release, err := os.ReadFile("/proc/sys/kernel/osrelease")
+	r.must(err)
+	var major, minor int
+	if _, err := fmt.Sscanf(string(release), "%d.%d", &major, &minor); err != nil || major > 6 || major == 6 && minor >= 6 {
+		r.Fatalf("Linux %s should have TCX", release)
+	}
+	r.Skip("the kernel has no TCX")
 }
 
 func (r *rig) must(err error) {

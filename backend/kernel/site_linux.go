@@ -56,11 +56,15 @@ func (s *site) listDevices() (err error) {
 	if s.devices, err = s.ns.devices(); err != nil {
 		return err
 	}
-	if err := s.ns.findHostPeers(s.devices, s.b.host); err != nil {
-		return err
+	if s.marker.hostID < 0 {
+		if s.marker.hostID, err = s.ns.idOf(s.b.host); err != nil {
+			return during("identify the host's namespace", err)
+		}
 	}
 	for i := range s.devices {
-		s.devices[i].eligible = s.b.cfg.Interfaces(s.devices[i].Interface)
+		d := &s.devices[i]
+		d.HostPeer = d.pairedInto(s.marker.hostID)
+		d.eligible = s.b.cfg.Interfaces(d.Interface)
 	}
 	return nil
 }

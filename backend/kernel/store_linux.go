@@ -42,6 +42,8 @@ type marker struct {
 	lost bool
 	// controlSet tells that this process has called SetControl for it.
 	controlSet bool
+	// hostID is the sandbox's number for the host's namespace, or -1 if unknown.
+	hostID int32
 }
 
 // contents is what a marker's folder holds.
@@ -182,7 +184,7 @@ func (s *store) learn(id ebpf.ProgramID) {
 
 // newMarker returns a marker that is neither indexed nor written.
 func (s *store) newMarker(uid string, cookie uint64) *marker {
-	return &marker{uid: uid, cookie: cookie, dir: s.root + "/" + podsName + "/" + markerName(uid, cookie)}
+	return &marker{uid: uid, cookie: cookie, hostID: -1, dir: s.root + "/" + podsName + "/" + markerName(uid, cookie)}
 }
 
 func (s *store) index(m *marker) {

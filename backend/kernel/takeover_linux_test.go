@@ -53,6 +53,17 @@ func TestTakeOver(t *testing.T) {
 	})
 }
 
+func TestNetlinkXDPThatIsLostComesBackAsALink(t *testing.T) {
+	r := newRig(t)
+	p := r.legacyPod(link.XDPDriverMode, 1, unix.ETH_P_ALL)
+	r.start()
+	r.enroll(p)
+	r.must(p.SetXDP(p.Veths[0], nil, link.XDPDriverMode))
+	r.wantConditions(p, backend.Current, backend.Missing, backend.Current)
+	r.wantCurrent(r.enroll(p))
+	r.wantError(p.SetXDP(p.Veths[0], nil, link.XDPDriverMode), unix.EBUSY)
+}
+
 func TestOptOutRemovesWhatEarlierCodeAttached(t *testing.T) {
 	eachTCMode(t, func(r *rig) {
 		p := r.legacyPod(link.XDPGenericMode, 1, unix.ETH_P_ALL)

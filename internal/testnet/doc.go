@@ -26,6 +26,8 @@ type Options struct {
 	OpaqueControl bool
 	// NoPaths makes the backend find sandboxes in a netns folder.
 	NoPaths bool
+	// NoXDP leaves the daemon with TC alone.
+	NoXDP bool
 }
 
 // Main is a TestMain. It runs the tests in namespaces of their own, unless the

@@ -74,7 +74,8 @@ func (n *Node) empty() error {
 		errs = append(errs, p.Close())
 	}
 	errs = append(errs, n.Settle())
-	for unix.Unmount(n.BPFFS, unix.MNT_DETACH) == nil { //nolint:revive // until no mount is left
+	for mounted := true; mounted; {
+		mounted = unix.Unmount(n.BPFFS, unix.MNT_DETACH) == nil
 	}
 	return errors.Join(errs...)
 }

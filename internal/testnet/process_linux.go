@@ -51,7 +51,7 @@ func (p *Pod) StartProcessIn(network *Pod) (*Process, error) {
 	}
 	defer func() { _ = cgroup.Close() }()
 
-	cmd := exec.Command("cat") //nolint:noctx // it ends when its input does
+	cmd := exec.Command("cat") // it ends when its input does
 	cmd.SysProcAttr = &syscall.SysProcAttr{UseCgroupFD: true, CgroupFD: int(cgroup.Fd())}
 	if _, err := cmd.StdinPipe(); err != nil {
 		return nil, err

@@ -34,7 +34,7 @@ func (w *world) inMap(cookie uint64) (bool, error) {
 }
 
 func (w *world) Truth(uid string) (backend.Truth, error) {
-	truth := backend.Truth{ControlOpaque: w.opts.OpaqueControl, Clean: true}
+	truth := backend.Truth{ControlOpaque: w.opts.OpaqueControl, Clean: true, XDP: backend.HookTruth{Unused: w.opts.NoXDP}}
 	p := w.pods[uid]
 	var watched []uint64
 	for _, cookie := range w.cookies[uid] {
@@ -132,5 +132,6 @@ func (w *world) probe(p *Pod, v Veth) (bool, error) {
 	leakedIn, err2 := wire.Exchange(ToPod)
 	leakedOut, err3 := wire.Exchange(FromPod)
 	xdp, tc, err4 := w.current.Seen()
-	return xdp > xdpBefore && tc > tcBefore && !leakedIn && !leakedOut, errors.Join(err1, err2, err3, err4, wire.Close())
+	seenIn, seenOut := w.opts.NoXDP || xdp > xdpBefore && !leakedIn, tc > tcBefore && !leakedOut
+	return seenIn && seenOut, errors.Join(err1, err2, err3, err4, wire.Close())
 }

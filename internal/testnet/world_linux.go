@@ -105,6 +105,9 @@ func (w *world) Start(program string) (backend.Backend, error) {
 	if w.opts.ClsBPF {
 		cfg.TCMode = kernel.TCClsBPF
 	}
+	if w.opts.NoXDP {
+		cfg.XDP = nil
+	}
 	if w.opts.NoPaths {
 		cfg.Resolvers = []kernel.Resolver{kernel.FromNetnsDirs(w.node.NetnsDir)}
 	}
