@@ -34,3 +34,16 @@ cross: ## Build for macOS and for arm64, without cgo
 
 explore: ## Crash and fail every call of the small scenarios, singly and in pairs
 	$(GO) run ./cmd/podenroll replay --explore --max-calls 90 scenarios
+
+mutants: ## Check that generated histories catch each deliberate fault in the code
+	$(GO) run ./internal/mutants
+
+HISTORIES ?= 1000000
+soak: ## Run a million random histories, from a new seed
+	$(GO) test -count=1 -timeout 0 -v -run '^TestCore$$' ./proptest -rapid.checks=$(HISTORIES) -rapid.seed=0
+
+FUZZTIME ?= 30s
+fuzz: ## Fuzz the machine, the scenario reader and the cgroup parser, for FUZZTIME each
+	$(GO) test -run '^$$' -fuzz FuzzMachine -fuzztime $(FUZZTIME) ./proptest
+	$(GO) test -run '^$$' -fuzz FuzzParse -fuzztime $(FUZZTIME) ./replay
+	$(GO) test -short -run '^$$' -fuzz Fuzz -fuzztime $(FUZZTIME) ./backend/kernel

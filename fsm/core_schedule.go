@@ -123,7 +123,9 @@ func (c *Core) writeAt(p *tracked) time.Time {
 	}
 	at := p.since
 	if !p.writeStep() {
-		if at = p.withdrawAt; at.IsZero() || !p.claimed() {
+		// A withdrawal waits for an expired write to return, however long that
+		// takes: that write may yet set the annotation.
+		if at = p.withdrawAt; at.IsZero() || !p.claimed() || p.calls[laneAPI] != nil {
 			return time.Time{}
 		}
 	}

@@ -12,11 +12,7 @@ const folder = "../scenarios"
 func TestScenarios(t *testing.T) { replay.Run(t, folder, replay.Options{}) }
 
 func TestScenariosOnTheShell(t *testing.T) {
-	for _, s := range loadAll(t) {
-		t.Run(s.File, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) { mustPass(t, s, replay.Options{Quiesce: synctest.Wait}) })
-		})
-	}
+	replay.Run(t, folder, replay.Options{Quiesce: synctest.Wait})
 }
 
 func loadAll(t testing.TB) []*replay.Scenario {

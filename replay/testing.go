@@ -3,9 +3,11 @@ package replay
 import (
 	"path/filepath"
 	"testing"
+	"testing/synctest"
 )
 
-// Run plays every scenario in a folder, or one file, each as a subtest.
+// Run plays every scenario in a folder, or one file, each as a subtest. With
+// [Options.Quiesce], each gets a synctest bubble.
 func Run(t *testing.T, path string, options Options) {
 	t.Helper()
 	files, err := Find(path)
@@ -22,12 +24,17 @@ func Run(t *testing.T, path string, options Options) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			report, err := Play(t.Context(), scenario, options)
-			if err != nil {
-				t.Fatal(err)
+			play := func(t *testing.T) {
+				if report, err := Play(t.Context(), scenario, options); err != nil {
+					t.Error(err)
+				} else if report.Failure != nil {
+					t.Error(report.Failure)
+				}
 			}
-			if report.Failure != nil {
-				t.Error(report.Failure)
+			if options.Quiesce == nil {
+				play(t)
+			} else {
+				synctest.Test(t, play)
 			}
 		})
 	}
