@@ -132,22 +132,23 @@ func metricsRoutes(machine *fsm.Machine) http.Handler {
 func statusRoutes(machine *fsm.Machine) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /status", metrics.StatusHandler(machine))
-	mux.Handle("GET /recording", &recordingHandler{machine: machine})
+	recordings := &recordingServer{machine: machine}
+	mux.HandleFunc("GET /recording", func(w http.ResponseWriter, r *http.Request) { recordings.serve(w, r, false) })
+	mux.HandleFunc("GET /recording/anonymized", func(w http.ResponseWriter, r *http.Request) { recordings.serve(w, r, true) })
 	return mux
 }
 
-// recordingHandler serves the flight recorder's contents as a scenario file.
-type recordingHandler struct {
+// recordingServer serves the flight recorder's contents as a scenario file.
+type recordingServer struct {
 	machine *fsm.Machine
 	// busy lets one file be in memory at a time: the agent has a memory limit.
 	busy sync.Mutex
 }
 
-func (h *recordingHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	// A misspelt query must not be answered with the real names.
-	query := r.URL.RawQuery
-	if query != "" && query != "anonymize=true" && query != "anonymize=false" {
-		http.Error(w, "the only query is anonymize=true or anonymize=false", http.StatusBadRequest)
+func (h *recordingServer) serve(w http.ResponseWriter, r *http.Request, anonymize bool) {
+	// A guess such as ?anonymize=true must not be answered with the real names.
+	if r.URL.RawQuery != "" {
+		http.Error(w, "there is no query: get /recording or /recording/anonymized", http.StatusBadRequest)
 		return
 	}
 	if !h.busy.TryLock() {
@@ -160,7 +161,7 @@ func (h *recordingHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case recording.Len() == 0:
 		http.Error(w, "the flight recorder is off: start the agent with --record above 0", http.StatusConflict)
 		return
-	case query == "anonymize=true":
+	case anonymize:
 		recording, name = recording.Anonymized(), "an anonymized recording"
 	}
 	file, err := replay.FromRecording(name+" by podenroll "+buildVersion(), recording).Marshal()

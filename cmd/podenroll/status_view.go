@@ -1,0 +1,303 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/podenroll/podenroll/fsm"
+	"github.com/podenroll/podenroll/internal/plain"
+	"github.com/podenroll/podenroll/metrics"
+)
+
+// statusView words a status for people. All of its text goes through table,
+// which makes it plain.
+type statusView struct {
+	out    io.Writer // only decides the colours
+	status *metrics.Status
+	text   strings.Builder
+}
+
+// cell is text in a table. The zero colour is none.
+type cell struct {
+	text   string
+	colour colour
+}
+
+func cells(texts ...string) []cell {
+	row := make([]cell, len(texts))
+	for i, text := range texts {
+		row[i].text = text
+	}
+	return row
+}
+
+// table aligns rows of equal length. text/tabwriter would count the colours'
+// escapes as width.
+func (v *statusView) table(indent string, rows ...[]cell) {
+	widths := make([]int, len(rows[0]))
+	for _, row := range rows {
+		for i := range row {
+			row[i].text = plain.Text(row[i].text)
+			widths[i] = max(widths[i], utf8.RuneCountInString(row[i].text))
+		}
+	}
+	for _, row := range rows {
+		line := indent
+		for i, c := range row {
+			padding := strings.Repeat(" ", widths[i]-utf8.RuneCountInString(c.text)+3)
+			if c.colour != 0 {
+				c.text = paint(v.out, c.colour, c.text)
+			}
+			line += c.text + padding
+		}
+		v.text.WriteString(strings.TrimRight(line, " ") + "\n")
+	}
+}
+
+func (v *statusView) line(text string, c colour) { v.table("", []cell{{text, c}}) }
+
+// node is a row for each pod, and the verdict.
+func (v *statusView) node() {
+	s := v.status
+	rows := [][]cell{cells("NAMESPACE", "NAME", "INTENT", "STATE", "ENFORCED", "ANNOTATED", "ATTEMPTS", "SINCE", "REASON")}
+	for i := range s.Pods {
+		p := &s.Pods[i]
+		since := p.Since
+		if !p.FailingSince.IsZero() {
+			since = p.FailingSince // the state itself changes with every retry
+		}
+		rows = append(rows, []cell{
+			{text: cmp.Or(p.Namespace, "-")}, {text: cmp.Or(p.Name, p.UID)}, {text: intentText(p)},
+			stateCell(p.State), enforcedCell(p), annotatedCell(p),
+			{text: strconv.Itoa(p.Attempts)}, {text: v.age(since)}, {text: reasonText(p)},
+		})
+	}
+	if len(s.Pods) > 0 {
+		v.table("", rows...)
+		v.line("", 0)
+	}
+	waiting := 0
+	for i := range s.Pods {
+		if p := &s.Pods[i]; p.Intent == fsm.Wanted && !p.Finished && !p.Enforced {
+			waiting++
+		}
+	}
+	switch waiting -= s.Unenforced; {
+	case s.Unenforced > 0:
+		v.line(fmt.Sprintf("Not enforced: %d of %d wanted pods.", s.Unenforced, s.Wanted), red)
+	case s.Wanted == 0:
+		v.line("No pod is wanted.", 0)
+	case waiting > 0:
+		v.line(fmt.Sprintf("Enforced: %d of %d wanted pods. The others have no sandbox yet.", s.Wanted-waiting, s.Wanted), green)
+	default:
+		v.line(fmt.Sprintf("Enforced: %d of %[1]d wanted pods.", s.Wanted), green)
+	}
+	if s.AnnotatedUnenforced > 0 {
+		v.line(fmt.Sprintf("Annotated but not enforced: %d.", s.AnnotatedUnenforced), red)
+	}
+	if !s.Synced {
+		v.line("Not ready: the list of pods is not complete yet.", yellow)
+	} else if !s.Ready {
+		v.line("Not ready: some pods have not had their first attempt yet.", yellow)
+	}
+	if s.PruneError != "" {
+		v.line("Leftovers are not pruned: "+s.PruneError, yellow)
+	}
+}
+
+// pods is all that is known about each pod.
+func (v *statusView) pods() {
+	for i := range v.status.Pods {
+		if i > 0 {
+			v.line("", 0)
+		}
+		p := &v.status.Pods[i]
+		v.fields(p)
+		v.hooks(p.Hooks)
+		v.history(p.History)
+	}
+}
+
+func (v *statusView) fields(p *metrics.Pod) {
+	var rows [][]cell
+	add := func(name string, value cell) {
+		if value.text != "" {
+			rows = append(rows, []cell{{text: name + ":"}, value})
+		}
+	}
+	add("Name", cell{text: p.Name})
+	add("Namespace", cell{text: p.Namespace})
+	add("UID", cell{text: p.UID})
+	add("IPs", cell{text: joinTexts(p.IPs)})
+	if p.NetnsCookie != 0 {
+		add("Sandbox", cell{text: fmt.Sprintf("%s (cookie %d)", p.NetnsPath, p.NetnsCookie)})
+	}
+	add("Intent", cell{text: intentText(p)})
+	state := stateCell(p.State)
+	if !p.Since.IsZero() {
+		state.text += " for " + v.age(p.Since)
+	}
+	add("State", state)
+	add("Enforced", enforcedCell(p))
+	add("Annotated", annotatedCell(p))
+	if p.Parts != nil {
+		add("Parts", cell{text: fmt.Sprintf("control %s, xdp %s, tc %s", p.Parts["control"], p.Parts["xdp"], p.Parts["tc"])})
+	}
+	if p.Error == "" {
+		add("Reason", cell{text: reasonText(p)})
+	}
+	add("Failing op", cell{text: string(p.Op)})
+	add("Error", cell{p.Error, red})
+	add("Withdrawal", cell{p.WithdrawError, red})
+	if !p.FailingSince.IsZero() {
+		add("Attempts", cell{text: fmt.Sprintf("%d, failing for %s", p.Attempts, v.age(p.FailingSince))})
+	} else if p.Attempts > 0 {
+		add("Attempts", cell{text: strconv.Itoa(p.Attempts)})
+	}
+	if wait := p.NextRetry.Sub(v.status.Time); wait > 0 {
+		add("Next retry", cell{text: "in " + wait.Round(time.Millisecond).String()})
+	} else if !p.NextRetry.IsZero() {
+		add("Next retry", cell{text: "now"})
+	}
+	if len(rows) > 0 {
+		v.table("", rows...)
+	}
+}
+
+func (v *statusView) hooks(hooks []metrics.Hook) {
+	if len(hooks) == 0 {
+		return
+	}
+	rows := [][]cell{cells("INTERFACE", "HOOK", "WANTED", "FOUND", "MODE", "AHEAD OF OURS")}
+	for _, h := range hooks {
+		row := cells(h.Interface, h.Point, program(h.Wanted).String(), program(h.Found).String(), cmp.Or(h.Mode, "-"), "-")
+		if h.Found.ID != h.Wanted.ID {
+			row[3].colour = red
+		}
+		var ahead []program
+		for _, other := range h.Ahead {
+			ahead = append(ahead, program(other))
+			row[5] = cell{joinTexts(ahead), yellow}
+		}
+		rows = append(rows, row)
+	}
+	v.text.WriteString("\nHooks:\n")
+	v.table("  ", rows...)
+}
+
+func (v *statusView) history(history []metrics.Transition) {
+	if len(history) == 0 {
+		return
+	}
+	rows := [][]cell{cells("TIME (UTC)", "AGE", "FROM", "TO", "REASON")}
+	for _, t := range history {
+		row := cells(t.Time.UTC().Format("15:04:05.000"), v.age(t.Time), t.From.String(), "", t.Reason)
+		if row[3] = stateCell(t.To); t.Error != "" {
+			row[4].text += ": " + t.Error
+		}
+		rows = append(rows, row)
+	}
+	v.text.WriteString("\nHistory:\n")
+	v.table("  ", rows...)
+}
+
+// age goes by the daemon's clock, which need not agree with this machine's.
+func (v *statusView) age(t time.Time) string {
+	if t.IsZero() {
+		return "-"
+	}
+	return duration.HumanDuration(max(v.status.Time.Sub(t), 0))
+}
+
+type program metrics.Program
+
+func (p program) String() string {
+	if p.ID == 0 {
+		return "none"
+	}
+	return strings.TrimSpace(fmt.Sprintf("%s (id %d)", p.Name, p.ID))
+}
+
+func joinTexts[T fmt.Stringer](values []T) string {
+	texts := make([]string, len(values))
+	for i, value := range values {
+		texts[i] = value.String()
+	}
+	return strings.Join(texts, ", ")
+}
+
+func intentText(p *metrics.Pod) string {
+	switch {
+	case p.Deleted:
+		return "deleted"
+	case p.Finished:
+		return "finished"
+	}
+	return p.Intent.String()
+}
+
+func stateCell(state fsm.State) cell {
+	switch state {
+	case fsm.Annotated:
+		return cell{state.String(), green}
+	case fsm.Failed:
+		return cell{state.String(), red}
+	case fsm.Unmanaged:
+		return cell{text: state.String()}
+	default:
+		return cell{state.String(), yellow}
+	}
+}
+
+func enforcedCell(p *metrics.Pod) cell {
+	wanted := intentText(p) == fsm.Wanted.String()
+	switch {
+	case p.Enforced:
+		return cell{text: "yes"}
+	case p.Protected && wanted:
+		return cell{"outdated", yellow}
+	case !p.Inspected && (p.State != fsm.Unmanaged || p.Intent == fsm.Unknown):
+		return cell{"unknown", yellow}
+	case wanted:
+		return cell{"no", red}
+	}
+	return cell{text: "no"}
+}
+
+func annotatedCell(p *metrics.Pod) cell {
+	switch {
+	case !p.Annotated:
+		return cell{text: "no"}
+	case !p.Enforced && p.Intent != fsm.Unknown:
+		return cell{"yes", red}
+	}
+	return cell{text: "yes"}
+}
+
+// reasonText tells why a pod is not where its intent would have it.
+func reasonText(p *metrics.Pod) string {
+	var reasons []string
+	switch {
+	case p.Error != "":
+		reasons = append(reasons, string(p.Op)+": "+p.Error)
+	case p.Intent == fsm.Unknown && !p.Finished:
+		reasons = append(reasons, "left as it is until its intent is known")
+	case p.State == fsm.Pending && len(p.IPs) == 0 && p.NetnsCookie == 0:
+		reasons = append(reasons, "waiting for a sandbox")
+	case p.State == fsm.Detaching && p.Deleted:
+		reasons = append(reasons, "keeps its programs until its sandbox is gone")
+	case p.State == fsm.Attached:
+		reasons = append(reasons, "waiting for the annotation to be written")
+	}
+	if p.WithdrawError != "" {
+		reasons = append(reasons, string(fsm.OpUnannotate)+": "+p.WithdrawError)
+	}
+	return strings.Join(reasons, "; ")
+}
