@@ -35,6 +35,7 @@ type flight struct {
 	op      backend.Op
 	pod     *tracked // nil for a list
 	mirror  string   // the MirrorUID that a write was for
+	version uint64   // the API object's, when the call began
 	started time.Time
 	expired bool
 
@@ -160,7 +161,7 @@ func (c *Core) launch(p *tracked, call Call) Call {
 	} else {
 		f = &flight{}
 	}
-	*f = flight{id: call.ID, op: call.Op, pod: p, mirror: call.Pod.MirrorUID, started: c.now}
+	*f = flight{id: call.ID, op: call.Op, pod: p, mirror: call.Pod.MirrorUID, version: call.Pod.Version, started: c.now}
 	c.board(f)
 	return call
 }
@@ -244,7 +245,7 @@ func (c *Core) conclude(f *flight, r Result, problem *failure) {
 		return
 	}
 	if laneOf(f.op) == laneAPI && f.mirror == p.MirrorUID {
-		c.learnWrite(p, f.op, r.Version, problem, r.Aborted)
+		c.learnWrite(f, r, problem)
 	}
 	switch {
 	case late || p.step == stepIdle:

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/retry"
 )
 
@@ -35,6 +34,7 @@ func (c *Core) callWrite(p *tracked) Call {
 	case p.calls[laneAPI] != nil:
 		c.written(p, c.failureOf(op, c.timeoutError()))
 	default:
+		c.recordVersion(p)
 		return c.launch(p, Call{Op: op, Pod: p.Pod})
 	}
 	return Call{}
@@ -42,11 +42,15 @@ func (c *Core) callWrite(p *tracked) Call {
 
 // learnWrite takes what a write's result says about the API object, whether or
 // not the attempt that it belonged to still stands.
-func (c *Core) learnWrite(p *tracked, op backend.Op, version uint64, problem *failure, aborted bool) {
+func (c *Core) learnWrite(f *flight, r Result, problem *failure) {
+	p := f.pod
 	switch {
-	case problem == nil && !aborted:
+	case problem == nil && !r.Aborted:
+		if r.Version != 0 && r.Version < f.version {
+			p.Version = 0 // versions have gone back, as after a restore of etcd
+		}
 		p.maybeSet, p.maybeCleared = false, false
-		p.observe(op == OpAnnotate, version)
+		p.observe(f.op == OpAnnotate, r.Version)
 		return
 	case problem != nil && errors.Is(problem.err, ErrPodGone):
 		absent := p.absent()
@@ -57,7 +61,7 @@ func (c *Core) learnWrite(p *tracked, op backend.Op, version uint64, problem *fa
 	case problem != nil && problem.after > 0:
 		p.writeAfter = c.now.Add(problem.after)
 	}
-	if op == OpAnnotate {
+	if f.op == OpAnnotate {
 		p.maybeSet = true
 	} else {
 		p.maybeCleared = true

@@ -171,8 +171,8 @@ func (r *recordingPlayer) play(e *entry) (m Moment, err error) {
 			m.UID = f.pod.UID
 		}
 	}
-	if p := c.pods[m.UID]; p != nil {
-		p.Version = max(p.Version, e.Seen)
+	if p := c.pods[m.UID]; p != nil && e.Seen != 0 {
+		p.Version = e.Seen
 	}
 	err = e.apply(c, m.Time)
 	m.Transitions = c.Drain().Transitions

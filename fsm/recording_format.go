@@ -143,6 +143,7 @@ type storedCall struct {
 	ID      uint64     `json:"call"`
 	Op      backend.Op `json:"op"`
 	Started offset     `json:"started"`
+	Version uint64     `json:"version,omitempty"`
 	Expired bool       `json:"expired,omitempty"`
 	// OldMirror tells that a write is for an API object that has been replaced.
 	OldMirror bool `json:"oldMirror,omitempty"`

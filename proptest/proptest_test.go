@@ -4,42 +4,47 @@ import (
 	"flag"
 	"os"
 	"strconv"
+	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
 )
 
-// runs sets how many histories a test runs, and seeds them, unless rapid's
-// flags or variables say otherwise.
-func runs(t *testing.T, n int) {
-	t.Helper()
+// given has rapid's flags that the user has set, by flag or by variable.
+var given = map[string]bool{}
+
+// TestMain seeds every property, unless the user chooses a seed.
+func TestMain(m *testing.M) {
+	flag.Parse()
+	flag.Visit(func(f *flag.Flag) { given[f.Name] = true })
+	setDefault("seed", "1")
+	setDefault("nofailfile", "true")
+	setDefault("shrinktime", "200ms")
+	setChecks(usualChecks)
+	os.Exit(m.Run())
+}
+
+const usualChecks = 300
+
+func setDefault(name, value string) {
+	if !given["rapid."+name] && os.Getenv("RAPID_"+strings.ToUpper(name)) == "" {
+		if err := flag.Set("rapid."+name, value); err != nil {
+			panic(err)
+		}
+	}
+}
+
+func setChecks(n int) {
 	if testing.Short() {
 		n *= 5 // rapid runs a fifth
 	}
-	setUnlessGiven(t, "rapid.checks", "RAPID_CHECKS", strconv.Itoa(n))
-	setUnlessGiven(t, "rapid.seed", "RAPID_SEED", "1")
-	setUnlessGiven(t, "rapid.nofailfile", "RAPID_NOFAILFILE", "true")
-	setUnlessGiven(t, "rapid.shrinktime", "RAPID_SHRINKTIME", "200ms")
+	setDefault("checks", strconv.Itoa(n))
 }
 
-func setUnlessGiven(t *testing.T, name, variable, value string) {
-	t.Helper()
-	given := os.Getenv(variable) != ""
-	flag.Visit(func(f *flag.Flag) { given = given || f.Name == name })
-	if given {
-		return
-	}
-	// Going through the Value leaves the flag marked as not given.
-	f := flag.Lookup(name).Value
-	before := f.String()
-	if err := f.Set(value); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		if err := f.Set(before); err != nil {
-			t.Error(err)
-		}
-	})
+// runs sets how many histories a test runs.
+func runs(t *testing.T, n int) {
+	setChecks(n)
+	t.Cleanup(func() { setChecks(usualChecks) })
 }
 
 func TestCore(t *testing.T) {

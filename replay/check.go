@@ -53,6 +53,7 @@ type podWatch struct {
 	version                    uint64
 	annotated                  bool
 	doubt                      bool   // a write has failed since the last that succeeded
+	maybeSet                   bool   // one of those was an annotate
 	lost                       bool   // its sandbox was found to be gone
 	cookie                     uint64 // of the sandbox that it last found
 

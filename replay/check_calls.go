@@ -205,13 +205,13 @@ func (c *checker) writeEnded(f *flight, r *fsm.Result) {
 	w := &f.pod.watch
 	switch {
 	case r.Err == nil:
-		w.doubt = false
+		w.doubt, w.maybeSet = false, false
 		w.learn(f.Op == fsm.OpAnnotate, r.Version)
 	case errors.Is(r.Err, fsm.ErrPodGone):
 		c.aimAt(f.pod, aimDeleted)
 		f.watch.stale = true
 	default:
-		w.doubt = true
+		w.doubt, w.maybeSet = true, w.maybeSet || f.Op == fsm.OpAnnotate
 		if _, after := retry.Classify(r.Err); after > 0 {
 			w.writeAfter = c.p.now + after
 		}

@@ -28,7 +28,9 @@ func (c *checker) transition(pod *pod, t *fsm.Transition) {
 			c.violated(pod, "honest-annotation", "it is called Attached, but "+missing(&pod.truth))
 		}
 	case fsm.Annotated, fsm.Unmanaged:
-		w.convergedAt = now
+		if w.convergedAt = now; t.To == fsm.Unmanaged && w.maybeSet && w.aim != aimDeleted {
+			c.violated(pod, "no-leftovers", "it is let go, though an annotate that failed may have been applied")
+		}
 	case fsm.Failed:
 		c.failed(pod, t)
 	case fsm.Pending:
@@ -135,7 +137,7 @@ func (c *checker) obligations(pod *pod) (call, withdraw time.Duration) {
 	if w.halted() || pod.flights != [2]*flight{} {
 		return never, never
 	}
-	if w.aim != aimWanted || !w.annotated || w.withdrawBy == never {
+	if w.aim != aimWanted || !w.annotated && !w.maybeSet || w.withdrawBy == never {
 		return w.callBy, never
 	}
 	return w.callBy, max(w.withdrawBy, w.writeAfter)

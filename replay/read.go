@@ -200,7 +200,7 @@ func (r *reader) step(n *yaml.Node) Step {
 	s.Line = n.Line
 	v := verbs[s.Verb]
 	if v == nil {
-		r.fail(name, unknown("step", s.Verb, verbNames()))
+		r.fail(name, unknown("step", s.Verb, Verbs()))
 		return s
 	}
 	var given []string

@@ -87,7 +87,7 @@ func measure(steps []Step, depth int) (total size, problem *InputError) {
 func (s *Step) check() string {
 	v := verbs[s.Verb]
 	if v == nil {
-		return unknown("step", s.Verb, verbNames())
+		return unknown("step", s.Verb, Verbs())
 	}
 	for i := range v.args {
 		if a := &v.args[i]; a.required && a.valid != nil && !a.valid(s) {

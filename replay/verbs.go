@@ -109,7 +109,8 @@ func init() {
 	}
 }
 
-func verbNames() []string { return slices.Sorted(maps.Keys(verbs)) }
+// Verbs returns the name of every step, sorted.
+func Verbs() []string { return slices.Sorted(maps.Keys(verbs)) }
 
 // ops is fsm.Ops, fetched once.
 var ops = fsm.Ops()

@@ -1,0 +1,120 @@
+package fsm_test
+
+import (
+	"context"
+	"errors"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/backend/fake"
+	"github.com/podenroll/podenroll/fsm"
+)
+
+func (n *node) enrollAsync(ctx context.Context, pod fsm.Pod) <-chan error {
+	done := make(chan error, 1)
+	go func() { done <- n.Enroll(ctx, pod) }()
+	synctest.Wait()
+	return done
+}
+
+func TestEnrollReturnsOnceEnforcedAndDoesNotWaitForTheAPI(t *testing.T) {
+	onNode(t, nil, func(n *node) {
+		n.intercept(func(ctx context.Context, op backend.Op, _ string) error {
+			if op == fsm.OpAnnotate {
+				<-ctx.Done()
+			}
+			return ctx.Err()
+		})
+		n.kernel.Fail(fake.Fault{Op: backend.OpTCAttach, Err: syscall.EBUSY, Times: 1})
+		done := n.enrollAsync(n.t.Context(), n.sandbox("web"))
+		if len(done) != 0 {
+			t.Fatal("Enroll returned while TC was missing")
+		}
+		n.advance(100 * time.Millisecond)
+		n.must(<-done)
+		if n.truth("web").TC.Current != 2 || n.isAnnotated("web") {
+			t.Error("want it enforced, and not annotated yet")
+		}
+	})
+}
+
+func TestEnrollOutlivesLaggingUpdates(t *testing.T) {
+	onNode(t, nil, func(n *node) {
+		old := n.sandbox("web")
+		pod := n.sandbox("web")
+		n.must(n.Enroll(n.t.Context(), pod))
+		n.expect("web", fsm.Annotated)
+		bare := fsm.Pod{UID: "web", Namespace: "shop", Name: "web", Version: 1}
+		wanted := bare
+		wanted.Intent, old.Version, pod.Version = fsm.Wanted, 2, 3
+		for name, lagging := range []fsm.Pod{bare, wanted, old, pod} {
+			n.update(lagging)
+			n.must(n.kernel.Tamper("web", backend.XDP))
+			n.advance(30 * time.Second)
+			if status := n.expect("web", fsm.Annotated); n.truth("web").XDP.Current != 2 || status.Pod.IPs[0] != pod.IPs[0] {
+				t.Errorf("after update %d it is not looked after: %+v", name, status)
+			}
+		}
+		// A sandbox that only the informer tells of.
+		next := n.sandbox("web")
+		next.Version = 4
+		n.update(next)
+		if status := n.expect("web", fsm.Annotated); n.truth("web").XDP.Current != 2 || status.Pod.IPs[0] != next.IPs[0] {
+			t.Errorf("it did not move on: %+v", status)
+		}
+		if writes := n.count("annotate") + n.count("unannotate"); writes != 1 {
+			t.Errorf("%d writes, want 1", writes)
+		}
+	})
+}
+
+func TestEnrollOfANewSandboxDoesNotTrustTheOld(t *testing.T) {
+	onNode(t, nil, func(n *node) {
+		pod := n.create("web")
+		_, err := n.kernel.CreateSandbox("web", pod.IPs, 2)
+		n.must(err)
+		n.must(n.Enroll(n.t.Context(), pod))
+		if truth := n.truth("web"); truth.TC.Current != 2 || truth.Stale {
+			t.Errorf("%+v", truth)
+		}
+	})
+}
+
+func TestEnrollSaysWhyItFailed(t *testing.T) {
+	onNode(t, nil, func(n *node) {
+		n.kernel.Fail(fake.Fault{Op: backend.OpXDPAttach, Err: syscall.ENOMEM})
+		ctx, cancel := context.WithCancel(n.t.Context())
+		impatient := n.enrollAsync(ctx, n.sandbox("a"))
+		deleted := n.enrollAsync(n.t.Context(), n.sandbox("b"))
+		stopped := n.enrollAsync(n.t.Context(), n.sandbox("c"))
+		cancel()
+		if err := <-impatient; !errors.Is(err, context.Canceled) || !errors.Is(err, syscall.ENOMEM) {
+			t.Errorf("with an ended context: %v", err)
+		}
+		n.Delete("b")
+		if err := <-deleted; !errors.Is(err, fsm.ErrNotWanted) {
+			t.Errorf("after a deletion: %v", err)
+		}
+		n.stop()
+		for _, err := range []error{<-stopped, n.Enroll(n.t.Context(), n.sandbox("d"))} {
+			if !errors.Is(err, fsm.ErrStopped) {
+				t.Errorf("after a stop: %v", err)
+			}
+		}
+	})
+}
+
+func TestAPodThatOnlyEnrollNamedIsDroppedWithItsSandbox(t *testing.T) {
+	onNode(t, nil, func(n *node) {
+		n.must(n.Enroll(n.t.Context(), n.sandbox("web")))
+		n.expect("web", fsm.Annotated)
+		n.must(n.kernel.DestroySandbox("web"))
+		n.advance(time.Minute)
+		if _, held := n.Status("web"); held || !n.truth("web").Clean || n.isAnnotated("web") {
+			t.Errorf("held %t, truth %+v", held, n.truth("web"))
+		}
+	})
+}

@@ -1,0 +1,159 @@
+package proptest
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/fsm"
+	"github.com/podenroll/podenroll/replay"
+)
+
+var (
+	names     = oneOf("shop/a", "shop/b", "shop/c")
+	selectors = oneOf("shop/a", "shop/*", "shop/b", "shop/a", "shop/c")
+	scopes    = oneOf("", "shop/a", "", "shop/b")
+	calls     = oneOf(
+		backend.OpXDPAttach, fsm.OpAnnotate, backend.OpTCAttach, backend.OpInspect, fsm.OpUnannotate, backend.OpResolve,
+		backend.OpControlSet, backend.OpXDPDetach, backend.OpTCDetach, backend.OpControlClear, backend.OpList)
+	errorsByName = oneOf("EBUSY", "Unavailable", "EPERM", "Forbidden", "ENOENT", "TooManyRequests", "Conflict", "Timeout")
+	times        = oneOf(-1, 1, -1, 2, 5, 8)
+	interfaces   = oneOf(1, 2, 1, 3, 1, 2, 2, 0)
+	subsets      = rapid.SampledFrom([][]int{nil, {0, 1}, {0}, nil, {1}, {0, 2}})
+	retryAfters  = oneOf(0, 0, 0, 0, 500*ms, 15*sec)
+	parts        = oneOf("xdp", "annotation", "tc", "control")
+	hooks        = oneOf("xdp", "tc")
+	programs     = oneOf("", "v2", "v1", "v3")
+	injections   = oneOf("fail", "crash-after", "crash-before", "fail-applied")
+	callNumbers  = rapid.IntRange(1, 120)
+	repeats      = rapid.IntRange(2, 5)
+	sometimes    = oneOf(false, false, false, true)
+	coin         = rapid.Bool()
+
+	// spans give the time of an advance. They land on, between and well past the
+	// machine's deadlines, whatever its settings.
+	spans = rapid.SampledFrom([]func(fsm.Settings) time.Duration{
+		func(s fsm.Settings) time.Duration { return s.Retry.Initial },
+		func(s fsm.Settings) time.Duration { return s.Verify },
+		func(s fsm.Settings) time.Duration { return s.Retry.Period },
+		func(s fsm.Settings) time.Duration { return s.Retry.Initial / 2 },
+		func(s fsm.Settings) time.Duration { return s.Timeout },
+		func(s fsm.Settings) time.Duration { return min(s.Retry.FastTime(), 10*s.Retry.Period) },
+		func(s fsm.Settings) time.Duration { return s.Retry.Period / 3 },
+		func(s fsm.Settings) time.Duration { return 2*s.Timeout + s.Retry.Period },
+	})
+)
+
+// drawn is a step before it is fitted to its history.
+type drawn struct {
+	replay.Step
+	span func(fsm.Settings) time.Duration
+}
+
+// vocabulary is every step but expect and mark, which do nothing to the world.
+var vocabulary = oneOf(strings.Fields(`
+	create advance fail restart advance tamper unenroll hold enroll fail release sandbox delete touch advance heal
+	crash start watch reboot create sync foreign cni-add advance finish unknown interface claim retry kill report
+	repeat inject watch release fail restart advance enroll delete unenroll uninstall converge`)...)
+
+// An episode is one step or, now and then, a race: a call hangs, and something
+// happens to its pod meanwhile. Single steps would seldom line up so.
+var episodes = rapid.Custom(func(t *rapid.T) []drawn {
+	if !rarely.Draw(t, "race") {
+		return []drawn{drawStep(t, vocabulary.Draw(t, "verb"))}
+	}
+	hold := drawStep(t, "hold")
+	cause := "sandbox"
+	if hold.Op == fsm.OpUnannotate || hold.Op == backend.OpControlClear || strings.HasSuffix(string(hold.Op), "detach") {
+		cause = "unenroll"
+	} else if hold.Op == fsm.OpAnnotate {
+		cause = "create"
+	}
+	race := []drawn{hold, drawStep(t, cause), drawStep(t, interruptions.Draw(t, "interruption"))}
+	for i := range race[1:] {
+		if s := &race[i+1]; s.Pod != "" {
+			s.Pod = cmp.Or(hold.Pod, "shop/a")
+		}
+	}
+	return race
+})
+
+var (
+	rarely        = oneOf(false, false, false, false, false, false, false, true)
+	interruptions = oneOf("enroll", "unenroll", "advance", "sandbox", "tamper", "delete", "unknown", "cni-add", "claim", "create")
+)
+
+func drawStep(t *rapid.T, verb string) drawn {
+	d := drawn{Step: replay.NewStep(verb)}
+	switch s := &d.Step; s.Verb {
+	case "create":
+		s.Pod, s.Interfaces = names.Draw(t, "pod"), interfaces.Draw(t, "interfaces")
+		s.Enroll, s.Sandbox, s.Annotated = !sometimes.Draw(t, "unwanted"), !sometimes.Draw(t, "no sandbox"), sometimes.Draw(t, "annotated")
+		if sometimes.Draw(t, "several") && sometimes.Draw(t, "really") {
+			s.Count = 3
+		}
+	case "advance":
+		d.span = spans.Draw(t, "span")
+	case "repeat":
+		s.Times, s.Pod, d.span = repeats.Draw(t, "times"), selectors.Draw(t, "pod"), spans.Draw(t, "span")
+		s.What = parts.Draw(t, "part")
+	case "fail", "hold", "release", "crash", "inject":
+		drawFault(t, s)
+	case "start", "restart":
+		s.Program, s.Synced = programs.Draw(t, "program"), !sometimes.Draw(t, "not synced")
+	case "watch":
+		if s.What = "paused"; coin.Draw(t, "live") {
+			s.What = "live"
+		}
+	case "heal", "reboot", "sync", "uninstall", "converge":
+	default:
+		drawForPod(t, s)
+	}
+	return d
+}
+
+func drawFault(t *rapid.T, s *replay.Step) {
+	switch s.Verb {
+	case "inject":
+		s.Call, s.What = callNumbers.Draw(t, "call"), injections.Draw(t, "fault")
+		return
+	case "release":
+		s.Pod = scopes.Draw(t, "pod")
+		return
+	case "crash":
+		if !coin.Draw(t, "after a call") {
+			return
+		}
+	}
+	if s.Op = calls.Draw(t, "op"); s.Op != backend.OpList {
+		s.Pod = scopes.Draw(t, "pod")
+	}
+	switch s.Verb {
+	case "hold":
+		s.Stubborn = sometimes.Draw(t, "stubborn")
+	case "fail":
+		s.Error, s.Times = errorsByName.Draw(t, "error"), times.Draw(t, "times")
+		s.Applied, s.Duration = sometimes.Draw(t, "applied"), retryAfters.Draw(t, "retry after")
+		if strings.HasSuffix(string(s.Op), "tach") {
+			s.On = subsets.Draw(t, "interfaces")
+		}
+	}
+}
+
+func drawForPod(t *rapid.T, s *replay.Step) {
+	switch s.Pod = selectors.Draw(t, "pod"); s.Verb {
+	case "touch":
+		s.IPs, s.Stale = !sometimes.Draw(t, "no IPs"), coin.Draw(t, "stale")
+	case "delete":
+		s.Force = coin.Draw(t, "force")
+	case "sandbox":
+		s.Silent = coin.Draw(t, "silent")
+	case "tamper":
+		s.What = parts.Draw(t, "part")
+	case "foreign":
+		s.What, s.Remove = hooks.Draw(t, "hook"), sometimes.Draw(t, "remove")
+	}
+}
