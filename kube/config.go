@@ -56,8 +56,8 @@ type Config struct {
 	// package too. Annotator must be nil. What its Classify leaves unclassified
 	// goes to [Classify].
 	Machine fsm.Config
-	// Startup paces the first requests to the API server. Without a Policy and
-	// Attempts it has those of [retry.Startup].
+	// Startup paces the first requests to the API server. Without a Policy it has
+	// that of [retry.Startup], and its Attempts too unless they are set.
 	Startup retry.Retrier
 }
 
@@ -73,9 +73,8 @@ func (c Config) withDefaults() Config {
 	m.Classify = orClassify(m.Classify)
 
 	s := &c.Startup
-	if s.Policy == (retry.Policy{}) && s.Attempts == 0 {
-		preset := retry.Startup()
-		s.Policy, s.Attempts = preset.Policy, preset.Attempts
+	if preset := retry.Startup(); s.Policy == (retry.Policy{}) {
+		s.Policy, s.Attempts = preset.Policy, cmp.Or(s.Attempts, preset.Attempts)
 	}
 	s.Clock = cmp.Or(s.Clock, m.Clock)
 	s.Classify = orClassify(s.Classify)
@@ -106,6 +105,11 @@ func (c Config) validate() error {
 		return errors.New("kube: Config.Policy is nil")
 	case c.Machine.Annotator != nil:
 		return errors.New("kube: Config.Machine.Annotator is set, but the Enroller brings its own")
+	case c.Startup.Attempts < 0:
+		return fmt.Errorf("kube: Config.Startup.Attempts must not be negative, not %d", c.Startup.Attempts)
+	}
+	if err := c.Startup.Policy.Validate(); err != nil {
+		return fmt.Errorf("kube: Config.Startup: %w", err)
 	}
 	if problems := validation.IsDNS1123Subdomain(c.Node); len(problems) > 0 {
 		return fmt.Errorf("kube: Config.Node %q is not a node's name: %s", c.Node, problems[0])

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"maps"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -10,6 +11,10 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
+// resync is how often our informers hand their caches over again, which costs no
+// request. It catches up with a Policy that reads more than its arguments.
+const resync = time.Hour
+
 // onNode selects the pods of one node.
 func onNode(node string) string { return fields.OneTermEqualSelector("spec.nodeName", node).String() }
 
@@ -17,13 +22,13 @@ func onNode(node string) string { return fields.OneTermEqualSelector("spec.nodeN
 // ours to run.
 func (c Config) informers() (pods, namespaces cache.SharedInformer, own []cache.SharedInformer, err error) {
 	if pods = c.Pods; pods == nil {
-		pods = coreinformers.NewFilteredPodInformer(c.Client, metav1.NamespaceAll, 0, nil, func(o *metav1.ListOptions) {
+		pods = coreinformers.NewFilteredPodInformer(c.Client, metav1.NamespaceAll, resync, nil, func(o *metav1.ListOptions) {
 			o.FieldSelector = onNode(c.Node)
 		})
 		own = append(own, pods)
 	}
 	if namespaces = c.Namespaces; namespaces == nil {
-		namespaces = coreinformers.NewNamespaceInformer(c.Client, 0, nil)
+		namespaces = coreinformers.NewNamespaceInformer(c.Client, resync, nil)
 		own = append(own, namespaces)
 	}
 	for _, informer := range own {

@@ -51,11 +51,39 @@ func run() int {
 
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "podenroll",
-		Short:         "Enroll Kubernetes pods in an eBPF dataplane",
+		Use:   "podenroll",
+		Short: "Enroll Kubernetes pods in an eBPF dataplane",
+		Long: `Podenroll attaches BPF programs to the pods of a Kubernetes node, keeps them
+there, and marks a pod as managed only while they are.
+
+Output is coloured only on a terminal, and never if NO_COLOR is set.`,
+		Example: `  # On a node: can it run here? Then run it.
+  podenroll doctor
+  podenroll agent --object authz.o --xdp authz_in --tc authz_out
+
+  # Is every pod enforced, and if not, why?
+  podenroll status
+  podenroll status shop/web
+
+  # Take what happened to a laptop, and look at it there.
+  podenroll record --anonymize node.yaml
+  podenroll replay --html node.html node.yaml`,
+		Version:       buildVersion(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(newGraphCommand(), newDoctorCommand())
+	root.SetVersionTemplate(versionLine())
+	addGroup(root, "On a node", newAgentCommand(), newDoctorCommand(), newUninstallCommand())
+	addGroup(root, "With a running daemon", newStatusCommand(), newRecordCommand())
+	addGroup(root, "Anywhere, without root or a cluster", newReplayCommand(), newGraphCommand())
+	root.AddCommand(newVersionCommand())
 	return root
+}
+
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+	}
+	root.AddCommand(commands...)
 }

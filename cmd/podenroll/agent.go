@@ -1,0 +1,143 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/podenroll/podenroll/backend/kernel"
+	"github.com/podenroll/podenroll/fsm"
+	"github.com/podenroll/podenroll/kube"
+)
+
+type agentOptions struct {
+	nodeOptions
+	object   kernel.Object
+	optIn    string
+	optOut   []string
+	settings fsm.Settings
+	servers  serveOptions
+}
+
+func newAgentCommand() *cobra.Command {
+	o := &agentOptions{settings: fsm.DefaultSettings()}
+	cmd := &cobra.Command{
+		Use:   "agent --object FILE [--xdp NAME] [--tc NAME]",
+		Short: "Enforce a BPF object's programs on the wanted pods of this node",
+		Long: `Attach a BPF object's programs to each wanted pod of this node, keep them there,
+and annotate a pod only while they are.
+
+The programs stay when the agent stops, and the next agent swaps in its own
+without a gap. "podenroll uninstall" removes them.
+
+The exit status is 0 after SIGTERM, 1 if the API server cannot be used at the
+start, and 2 for bad flags or a node on which it cannot run.`,
+		Example: `  podenroll agent --object authz.o --xdp authz_in --tc authz_out
+  podenroll agent --object mesh.o --xdp authz --control-map managed --preset kmesh
+  podenroll agent --object authz.o --tc authz_out --opt-in 'tier in (web, db)' --opt-out legacy`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			config, err := o.config(cmd)
+			if err != nil {
+				return err
+			}
+			return o.run(cmd.Context(), config)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&o.object.Path, "object", "", "the compiled BPF object file")
+	flags.StringVar(&o.object.XDP, "xdp", "", "its program for each pod interface, which sees what the pod receives")
+	flags.StringVar(&o.object.TC, "tc", "", "its program for each host-side peer, which sees what the pod sends")
+	flags.StringVar(&o.object.ControlMap, "control-map", "", "its hash map that gets each enrolled pod's netns cookie")
+	flags.StringVar(&o.optIn, "opt-in", "podenroll/mode=enforce", "the label selector that enrolls a pod or a namespace's pods")
+	flags.StringArrayVar(&o.optOut, "opt-out", []string{"podenroll/mode=none"}, "a label selector that keeps a pod out; may be repeated")
+	flags.DurationVar(&o.settings.Retry.Initial, "retry-initial", o.settings.Retry.Initial, "the wait after a pod's first failure; it doubles with each fast retry")
+	flags.IntVar(&o.settings.Retry.Fast, "retry-fast", o.settings.Retry.Fast, "the number of fast retries")
+	flags.DurationVar(&o.settings.Retry.Period, "retry-period", o.settings.Retry.Period, "the longest wait, and every wait after the fast retries")
+	flags.DurationVar(&o.settings.Verify, "verify", o.settings.Verify, "the longest time between two drift checks of a pod")
+	flags.DurationVar(&o.settings.Timeout, "call-timeout", o.settings.Timeout, "the limit for one call to the kernel or the API server")
+	o.addFlags(cmd)
+	o.servers.addFlags(cmd)
+	cmd.MarkFlagsMutuallyExclusive("preset", "opt-in")
+	cmd.MarkFlagsMutuallyExclusive("preset", "opt-out")
+	cobra.CheckErr(cmd.MarkFlagFilename("object", "o"))
+	return cmd
+}
+
+// config checks the flags, and returns a Config that lacks only its backend.
+func (o *agentOptions) config(cmd *cobra.Command) (kube.Config, error) {
+	if err := o.check(); err != nil {
+		return kube.Config{}, err
+	}
+	config, err := o.kubeConfig(cmd)
+	if err == nil && config.Policy == nil {
+		config.Policy, err = kube.LabelPolicy(o.optIn, o.optOut...)
+	}
+	if err != nil {
+		return kube.Config{}, err
+	}
+	config.Machine.Settings, config.Machine.Record = o.settings, o.servers.record
+	return config, checkConfig(config)
+}
+
+func (o *agentOptions) check() error {
+	switch {
+	case o.object.Path == "":
+		return errors.New("--object is required")
+	case o.object == kernel.Object{Path: o.object.Path}:
+		return errors.New("nothing to attach: give --xdp, --tc or --control-map")
+	case o.settings.Retry.Fast < 0:
+		return fmt.Errorf("--retry-fast must not be negative, not %d", o.settings.Retry.Fast)
+	case o.servers.record < 0:
+		return fmt.Errorf("--record must not be negative, not %d", o.servers.record)
+	}
+	// In Settings, zero would silently mean the default.
+	for _, flag := range [...]struct {
+		name  string
+		value time.Duration
+	}{
+		{"retry-initial", o.settings.Retry.Initial}, {"retry-period", o.settings.Retry.Period},
+		{"verify", o.settings.Verify}, {"call-timeout", o.settings.Timeout},
+	} {
+		if flag.value <= 0 {
+			return fmt.Errorf("--%s must be positive, not %v", flag.name, flag.value)
+		}
+	}
+	return nil
+}
+
+func (o *agentOptions) run(ctx context.Context, config kube.Config) error {
+	var dataplane *kernel.Backend
+	err := whenUnlocked(ctx, config.Machine.Logger, func() (err error) {
+		dataplane, err = kernel.Load(o.object, o.kernelConfig())
+		return err
+	})
+	if err != nil {
+		if ctx.Err() != nil {
+			err = nil
+		}
+		return err
+	}
+	// The backend is not closed: that would wait for a call that is stuck, and the
+	// process's exit releases just as much.
+	config.Machine.Backend = dataplane
+	enroller, err := kube.New(config)
+	if err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	served := make(chan error, 1)
+	go func() {
+		defer stop()
+		served <- o.servers.serve(ctx, enroller.Machine())
+	}()
+	if err = enroller.Run(ctx); err != nil {
+		err = exitError{exitFailed, err}
+	}
+	stop()
+	return cmp.Or(<-served, err)
+}

@@ -1,0 +1,94 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/backend/fake"
+	"github.com/podenroll/podenroll/fsm"
+)
+
+type addResult struct {
+	enforced bool
+	err      error
+}
+
+// cniAdd makes a sandbox for the pod "web", and starts an ADD with a minute's time.
+func (c *cluster) cniAdd() <-chan addResult {
+	ips := []netip.Addr{netip.MustParseAddr("10.1.1.1")}
+	path, err := c.kernel.CreateSandbox("web-uid", ips, 1)
+	c.must(err)
+	result := make(chan addResult, 1)
+	go func() {
+		ctx, cancel := context.WithTimeout(c.Context(), time.Minute)
+		defer cancel()
+		enforced, err := c.enroller.Enroll(ctx, "web-uid", path, ips)
+		result <- addResult{enforced, err}
+	}()
+	c.advance(0)
+	return result
+}
+
+func TestEnrollWaitsForThePolicyAndThePrograms(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		c.start("v1")
+		result := c.cniAdd()
+		pod := newPod("new", "web") // without IPs: the kubelet waits for the ADD
+		c.put(podsResource, pod)
+		_, release := c.kernel.Hold(backend.OpTCAttach, "")
+		c.setNamespace("new", optIn)
+		if len(result) != 0 {
+			c.Fatalf("it returned %+v before the last part", <-result)
+		}
+		release()
+		if got := <-result; got != (addResult{enforced: true}) || !c.enforced(pod) {
+			c.Fatalf("got %+v", got)
+		}
+		c.advance(time.Minute)
+		c.wantEnrolled(pod)
+	})
+}
+
+func TestEnrollLetsAnUnwantedPodThrough(t *testing.T) {
+	for _, namespace := range []string{"plain", "on"} {
+		inCluster(t, func(c *cluster) {
+			c.start("v1")
+			pod := newPod(namespace, "web")
+			c.put(podsResource, pod)
+			c.kernel.Fail(fake.Fault{Op: backend.OpTCAttach, Err: syscall.EBUSY})
+			result := c.cniAdd()
+			c.setNamespace(namespace, nil) // during the ADD, if it was wanted
+			if got := <-result; got != (addResult{}) {
+				c.Errorf("%s: got %+v", namespace, got)
+			}
+			c.advance(time.Minute)
+			c.wantClean(pod)
+		})
+	}
+}
+
+func TestEnrollFails(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		c.start("v1")
+		_, err := c.enroller.Enroll(c.Context(), "", "/netns", nil)
+		wantError(c.T, err, "UID is empty")
+		wantError(c.T, (<-c.cniAdd()).err, "has not told of the pod", "deadline exceeded")
+
+		c.put(podsResource, newPod("on", "web"))
+		c.kernel.Fail(fake.Fault{Op: backend.OpTCAttach, Err: syscall.EBUSY})
+		if got := <-c.cniAdd(); got.enforced || !errors.Is(got.err, syscall.EBUSY) {
+			c.Errorf("with a failing attach: %+v", got)
+		}
+
+		c.setNamespace("on", nil)
+		c.must(c.stop())
+		if got := <-c.cniAdd(); !errors.Is(got.err, fsm.ErrStopped) {
+			c.Errorf("after Run: %+v", got)
+		}
+	})
+}

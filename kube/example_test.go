@@ -1,0 +1,41 @@
+package kube_test
+
+import (
+	"context"
+	"log"
+	"os"
+
+	"github.com/cilium/ebpf"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/podenroll/podenroll/backend/kernel"
+	"github.com/podenroll/podenroll/fsm"
+	"github.com/podenroll/podenroll/kube"
+)
+
+// What the daemon has already.
+var (
+	ctx    context.Context
+	client kubernetes.Interface
+	objs   struct{ Authz, Mark *ebpf.Program }
+)
+
+func Example() {
+	dataplane, err := kernel.New(kernel.Config{PinPath: "/sys/fs/bpf/mydaemon", XDP: objs.Authz, TC: objs.Mark})
+	if err != nil {
+		log.Fatal(err)
+	}
+	enroller, err := kube.New(kube.Config{
+		Client:     client,
+		Node:       os.Getenv("NODE_NAME"),
+		Policy:     kube.KmeshPolicy,
+		Annotation: kube.KmeshAnnotation,
+		Machine:    fsm.Config{Backend: dataplane},
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	if err := enroller.Run(ctx); err != nil {
+		log.Fatal(err)
+	}
+}

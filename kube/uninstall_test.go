@@ -1,0 +1,62 @@
+package kube
+
+import (
+	"context"
+	"syscall"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/backend/fake"
+)
+
+func TestUninstallRemovesEverything(t *testing.T) {
+	for _, sameProcess := range []bool{true, false} {
+		inCluster(t, func(c *cluster) {
+			c.config.Condition = gateType
+			pod, deleted, out := c.addPod("on", "web"), c.addPod("on", "deleted"), c.addPod("plain", "out")
+			c.start("v1")
+			c.must(c.stop())
+			c.deletePod(deleted)
+			unseen := c.addPod("on", "unseen", annotated(markKey, "old"))
+			if !sameProcess {
+				c.build("v2")
+			}
+			c.must(c.enroller.Uninstall(c.Context()))
+			c.wantClean(pod, unseen, out)
+			c.wantCondition(pod, "")
+			if !c.truth(deleted).Clean || c.get(out).ResourceVersion != out.ResourceVersion {
+				c.Errorf("the deleted pod has %+v, and the untouched one version %s", c.truth(deleted), c.get(out).ResourceVersion)
+			}
+		})
+	}
+}
+
+func TestUninstallSaysWhatIsLeftAndGoesOn(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		c.config.Condition = gateType
+		pod := c.addPod("on", "web")
+		c.start("v1")
+		c.must(c.stop())
+		uninstall := func() error {
+			ctx, cancel := context.WithTimeout(c.Context(), time.Minute)
+			defer cancel()
+			return c.enroller.Uninstall(ctx)
+		}
+
+		c.refusePatches(forbidden("patch", "pods/status"))
+		wantError(c.T, uninstall(), `remove the condition of "on/web"`, "403 Forbidden")
+		c.wantCondition(pod, corev1.ConditionTrue)
+		c.wantEnrolled(pod)
+
+		c.refusePatches(nil)
+		c.kernel.Fail(fake.Fault{Op: backend.OpXDPDetach, Err: syscall.EIO})
+		wantError(c.T, uninstall(), `"on/web"`, "xdp.detach")
+
+		c.kernel.Heal()
+		c.must(uninstall())
+		c.wantClean(pod)
+	})
+}
