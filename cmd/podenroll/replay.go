@@ -6,19 +6,18 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/internal/picture"
 	"github.com/podenroll/podenroll/internal/plain"
 	"github.com/podenroll/podenroll/internal/testnet"
 	"github.com/podenroll/podenroll/internal/timeline"
 	"github.com/podenroll/podenroll/replay"
 )
-
-// replayRecordSize keeps a recorded run within the size limit of a file.
-const replayRecordSize = 50_000
 
 type replayOptions struct {
 	backend  string
@@ -27,6 +26,7 @@ type replayOptions struct {
 	explore  bool
 	maxCalls int
 	record   string
+	html     string
 
 	out, errOut io.Writer
 	play        replay.Options
@@ -45,6 +45,7 @@ Exit status: 0 if all held, 1 if an expectation or a guarantee failed, 2 if the
 input is invalid or the backend cannot run here.`,
 		Example: `  podenroll replay scenarios
   podenroll replay scenarios/reboot-attach-fails.yaml
+  podenroll replay --html timeline.html scenarios/reboot-attach-fails.yaml
   sudo podenroll replay --backend kernel scenarios
   podenroll replay --explore scenarios/crash-mid-attach.yaml`,
 		Args: func(_ *cobra.Command, args []string) error {
@@ -65,6 +66,7 @@ input is invalid or the backend cannot run here.`,
 	flags.BoolVar(&o.explore, "explore", false, "also play each scenario with a crash or a failure at every call, singly and in pairs")
 	flags.IntVar(&o.maxCalls, "max-calls", 0, "with --explore, skip the scenarios that make more than `N` calls (0: none)")
 	flags.StringVar(&o.record, "record", "", "write the machine's inputs to `FILE`, as a flight recorder would")
+	flags.StringVar(&o.html, "html", "", "draw the play as one self-contained web page in `FILE`, also if it fails")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("backend", cobra.FixedCompletions([]string{"fake", "kernel"}, cobra.ShellCompDirectiveNoFileComp)))
 	return cmd
 }
@@ -132,6 +134,12 @@ func (o *replayOptions) load(paths []string) ([]*replay.Scenario, error) {
 	if err := checkOutput("--record", o.record, files); err != nil {
 		return nil, err
 	}
+	if err := checkOutput("--html", o.html, files); err != nil {
+		return nil, err
+	}
+	if o.html != "" && o.record != "" && sameFile(o.html, o.record) {
+		return nil, fmt.Errorf("--html and --record both name %q", o.html)
+	}
 	var scenarios []*replay.Scenario
 	for _, file := range files {
 		if s, err := replay.Load(file); err != nil {
@@ -154,11 +162,20 @@ func checkOutput(flag, path string, inputs []string) error {
 	if len(inputs) != 1 {
 		return fmt.Errorf("%s takes one scenario, not %d", flag, len(inputs))
 	}
-	output, err := os.Stat(path)
-	if input, inputErr := os.Stat(inputs[0]); err == nil && inputErr == nil && os.SameFile(input, output) {
+	if sameFile(path, inputs[0]) {
 		return fmt.Errorf("%s would overwrite the scenario %q", flag, inputs[0])
 	}
 	return nil
+}
+
+// sameFile reports whether two paths lead to one file, which need not exist yet.
+func sameFile(a, b string) bool {
+	same := func(a, b string) bool {
+		infoA, errA := os.Stat(a)
+		infoB, errB := os.Stat(b)
+		return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+	}
+	return same(a, b) || filepath.Base(a) == filepath.Base(b) && same(filepath.Dir(a), filepath.Dir(b))
 }
 
 func (o *replayOptions) playOne(ctx context.Context, s *replay.Scenario, alone bool) (*result, error) {
@@ -175,6 +192,10 @@ func (o *replayOptions) playOne(ctx context.Context, s *replay.Scenario, alone b
 		}
 		watchers = append(watchers, printer.Add)
 	}
+	page := picture.New(s)
+	if o.html != "" {
+		watchers = append(watchers, page.Add)
+	}
 	if len(watchers) > 0 {
 		options.OnEvent = func(e replay.Event) {
 			for _, watch := range watchers {
@@ -183,7 +204,7 @@ func (o *replayOptions) playOne(ctx context.Context, s *replay.Scenario, alone b
 		}
 	}
 	if o.record != "" {
-		options.Record = replayRecordSize
+		options.Record = defaultRecordSize
 	}
 	report, err := replay.Play(ctx, s, options)
 	if err := errors.Join(err, printer.Close()); err != nil {
@@ -193,6 +214,11 @@ func (o *replayOptions) playOne(ctx context.Context, s *replay.Scenario, alone b
 		fmt.Fprintln(o.out)
 	}
 	r.setReport(report)
+	if o.html != "" {
+		if err := writePicture(o.html, page, report); err != nil {
+			return nil, err
+		}
+	}
 	if o.record != "" {
 		if err := writeScenario(o.record, replay.FromRecording(s.Name, report.Recording)); err != nil {
 			return nil, err
@@ -202,6 +228,14 @@ func (o *replayOptions) playOne(ctx context.Context, s *replay.Scenario, alone b
 		err = o.exploreOne(ctx, s, r)
 	}
 	return r, err
+}
+
+func writePicture(path string, page *picture.Picture, report replay.Report) error {
+	data, err := page.HTML(report)
+	if err != nil {
+		return err
+	}
+	return writeFile(path, data)
 }
 
 func writeScenario(path string, s *replay.Scenario) error {
