@@ -78,6 +78,9 @@ func (c *Core) inspected(p *tracked, report backend.Report) {
 		c.failed(p, c.failureOf(backend.OpInspect, backend.ErrNoSandbox))
 		return
 	}
+	if !p.blindSince.IsZero() {
+		p.withdrawAt = time.Time{} // it can be inspected again
+	}
 	p.report, p.inspected, p.lost, p.blindSince = report, true, false, time.Time{}
 	p.owned, p.enforced = report.Owned(), report.Enforced()
 	switch {

@@ -161,6 +161,11 @@ func (c *checker) forget() {
 
 // told takes note of an event that is about to reach the daemon.
 func (c *checker) told(m *message) {
+	if m.pod != nil && m.pod.watch.aim == aimDeleted && !m.pod.deleted && c.p.status(m.pod).Pod.UID == "" {
+		// Only a CNI add had named it, and the daemon has since let it go.
+		m.pod.watch.deadline.Remove()
+		m.pod.watch = podWatch{}
+	}
 	switch m.kind {
 	case messageUpdate:
 		c.toldUpdate(m.pod, &m.object)

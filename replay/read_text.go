@@ -119,6 +119,10 @@ func syntaxError(data []byte, err error) *InputError {
 	switch line := lines[low-1]; {
 	case bytes.Contains(line[:len(line)-len(bytes.TrimLeft(line, " \t"))], []byte("\t")):
 		cause = "indent with spaces, not tabs"
+	case bytes.HasPrefix(line, []byte("```")):
+		cause = "remove the Markdown fence (```) around the scenario"
+	case bytes.Contains(line, []byte("\u00a0")) || low > 1 && bytes.Contains(lines[low-2], []byte("\u00a0")):
+		cause += "; this line or the one before has a no-break space (U+00A0), which is no space to YAML"
 	case bytes.Contains(line, []byte(": *")):
 		cause += "; put quotes around a pattern that begins with *"
 	}

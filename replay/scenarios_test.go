@@ -15,21 +15,6 @@ func TestScenariosOnTheShell(t *testing.T) {
 	replay.Run(t, folder, replay.Options{Quiesce: synctest.Wait})
 }
 
-func loadAll(t testing.TB) []*replay.Scenario {
-	t.Helper()
-	files, err := replay.Find(folder)
-	if err != nil {
-		t.Fatal(err)
-	}
-	scenarios := make([]*replay.Scenario, len(files))
-	for i, file := range files {
-		if scenarios[i], err = replay.Load(file); err != nil {
-			t.Fatal(err)
-		}
-	}
-	return scenarios
-}
-
 func play(t testing.TB, s *replay.Scenario, options replay.Options) replay.Report {
 	t.Helper()
 	report, err := replay.Play(t.Context(), s, options)

@@ -99,8 +99,15 @@ func (r *result) setFailure(f *replay.Failure) {
 	}
 }
 
+func counted(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
 func (r *result) print(w io.Writer) {
-	detail := fmt.Sprintf("%d steps, %d calls, %v", r.Steps, r.Calls, r.elapsed.Round(time.Millisecond))
+	detail := fmt.Sprintf("%s, %s, %v", counted(r.Steps, "step"), counted(r.Calls, "call"), r.elapsed.Round(time.Millisecond))
 	switch {
 	case r.Explored == nil:
 	case r.Explored.Skipped:
@@ -146,7 +153,7 @@ func (o *replayOptions) summarize(results []*result) error {
 		err = encoder.Encode(summary)
 	} else {
 		if o.explore {
-			fmt.Fprintf(o.out, "%d variants ran; %d scenarios were not explored\n", summary.Variants, skipped)
+			fmt.Fprintf(o.out, "%s ran; %s not explored\n", counted(summary.Variants, "variant"), counted(skipped, "scenario"))
 		}
 		_, err = fmt.Fprintf(o.out, "%d passed, %d failed\n", summary.Passed, summary.Failed)
 	}
