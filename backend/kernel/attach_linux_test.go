@@ -242,6 +242,36 @@ func TestChangeOfMechanismOrPriority(t *testing.T) {
 	}
 }
 
+// A gap of microseconds can slip between two packets. This shows the order: the
+// old attachment is still there when the new one fails.
+func TestFailedChangeKeepsTheOldAttachment(t *testing.T) {
+	eachTCMode(t, func(r *rig) {
+		r.start()
+		p, old := r.enroll(r.pod(1)), r.programs.TCID
+		cni, _ := r.passProgram(ebpf.SchedCLS, "cni")
+		switch {
+		case r.cfg.TCMode == kernel.TCX:
+			r.must(r.peer(p).AddFilter(cni, 1, unix.ETH_P_IP))
+			r.cfg.TCMode = kernel.TCClsBPF
+		case testnet.HaveTCX():
+			for full := false; !full; {
+				filler, _ := r.passProgram(ebpf.SchedCLS, "filler")
+				full = r.peer(p).AddTCX(filler) != nil
+			}
+			r.cfg.TCMode = kernel.TCX
+		default:
+			r.must(r.peer(p).AddFilter(cni, 2, unix.ETH_P_IP))
+			r.cfg.TCPriority = 2
+		}
+		r.upgrade()
+		r.wantError(r.attach(p, backend.TC), nil, "eth0: peer-tc-ingress")
+		report := r.inspect(p)
+		if _, leaked := r.leaks(p, p.Veths[0]); leaked || !report.Protected() || report.Hooks[1].Found.ID != uint32(old) {
+			r.Fatalf("want the old program %d at work; leaked: %t, %+v", old, leaked, report)
+		}
+	})
+}
+
 func TestPlainIngressQdisc(t *testing.T) {
 	r := newRig(t)
 	p := r.pod(1)
