@@ -24,7 +24,7 @@ type agentOptions struct {
 }
 
 func newAgentCommand() *cobra.Command {
-	o := &agentOptions{settings: fsm.DefaultSettings()}
+	o := &agentOptions{}
 	cmd := &cobra.Command{
 		Use:   "agent --object FILE [--xdp NAME] [--tc NAME]",
 		Short: "Enforce a BPF object's programs on the wanted pods of this node",
@@ -48,6 +48,12 @@ start, and 2 for bad flags or a node on which it cannot run.`,
 			return o.run(cmd.Context(), config)
 		},
 	}
+	o.addFlags(cmd)
+	return cmd
+}
+
+func (o *agentOptions) addFlags(cmd *cobra.Command) {
+	o.settings = fsm.DefaultSettings()
 	flags := cmd.Flags()
 	flags.StringVar(&o.object.Path, "object", "", "the compiled BPF object file")
 	flags.StringVar(&o.object.XDP, "xdp", "", "its program for each pod interface, which sees what the pod receives")
@@ -60,12 +66,11 @@ start, and 2 for bad flags or a node on which it cannot run.`,
 	flags.DurationVar(&o.settings.Retry.Period, "retry-period", o.settings.Retry.Period, "the longest wait, and every wait after the fast retries")
 	flags.DurationVar(&o.settings.Verify, "verify", o.settings.Verify, "the longest time between two drift checks of a pod")
 	flags.DurationVar(&o.settings.Timeout, "call-timeout", o.settings.Timeout, "the limit for one call to the kernel or the API server")
-	o.addFlags(cmd)
+	o.nodeOptions.addFlags(cmd)
 	o.servers.addFlags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("preset", "opt-in")
 	cmd.MarkFlagsMutuallyExclusive("preset", "opt-out")
 	cobra.CheckErr(cmd.MarkFlagFilename("object", "o"))
-	return cmd
 }
 
 // config checks the flags, and returns a Config that lacks only its backend.

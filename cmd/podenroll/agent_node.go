@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -128,9 +129,15 @@ func (o *nodeOptions) restConfig() (*rest.Config, error) {
 // checkConfig finds what is wrong with a Config before the kernel is touched.
 func checkConfig(config kube.Config) error {
 	config.Machine.Backend = struct{ backend.Backend }{}
-	_, err := kube.New(config)
-	return err
+	if _, err := kube.New(config); err != nil {
+		return errors.New(fieldsAsFlags.Replace(err.Error()))
+	}
+	return nil
 }
+
+var fieldsAsFlags = strings.NewReplacer(
+	"kube: Config.Node", "--node", "kube: Config.Annotation", "--annotation", "kube: Config.Condition", "--condition",
+)
 
 // whenUnlocked calls open until no other daemon has the pin folder, as the
 // agent's predecessor does for a moment in a rolling update.
