@@ -1,0 +1,116 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+	"github.com/cilium/ebpf/features"
+	"golang.org/x/sys/unix"
+	corev1 "k8s.io/api/core/v1"
+)
+
+const nextObject = "--object=testdata/next.o"
+
+// restart kills an agent and starts the next. It requires that each pod then has
+// as many programs as before, all of them new.
+func (n *node) restart(agent *process, pods []*pod, flags ...string) *process {
+	n.Helper()
+	before := pods[0].programs()
+	agent.stop(unix.SIGKILL)
+	agent = n.startAgent(flags...)
+	for _, p := range pods {
+		if now := p.programs(); len(now) != len(before) || slices.ContainsFunc(now, func(id ebpf.ProgramID) bool { return slices.Contains(before, id) }) {
+			n.Fatalf("%s went from the programs %v to %v", p.name, before, now)
+		}
+	}
+	return agent
+}
+
+func testKillAndUpgrade(n *node) {
+	pods := []*pod{n.runPod("a"), n.runPod("b"), n.runPod("c")}
+	agent := n.startAgent(withCondition)
+	n.awaitEnrolled(pods...)
+	n.awaitCondition(corev1.ConditionTrue, pods...)
+	eventually(n.T, "the audit log has every patch", func() bool { return len(n.patches()) == 2*len(pods) })
+	if got := pods[0].passing(nextIn, nextOut); got != 2 {
+		n.Fatalf("the first programs pass %d of the flows that only the next deny", got)
+	}
+
+	stop := n.flood(pods...)
+	agent = n.restart(agent, pods, withCondition)
+	n.restart(agent, pods, withCondition, nextObject, "--xdp=next_in", "--tc=next_out")
+	stop()
+	for _, p := range pods {
+		if got := p.passing(nextIn, nextOut); got != 0 {
+			n.Errorf("%s: %d flows pass that the new programs deny", p.name, got)
+		}
+	}
+	// Any needless patch would come before this pod's two.
+	n.awaitCondition(corev1.ConditionTrue, n.runPod("last"))
+	for _, patch := range n.patches()[2*len(pods):] {
+		if patch.ObjectRef.Name != "last" {
+			n.Errorf("after the restarts: %+v", patch)
+		}
+	}
+}
+
+func testUpgradeWithAControlMap(n *node) {
+	if err := features.HaveProgramHelper(ebpf.SchedCLS, asm.FnGetNetnsCookie); err != nil {
+		cannotRun(n.T, "a TC program cannot read a namespace's cookie on this kernel: "+err.Error())
+	}
+	pods := []*pod{n.runPod("a"), n.runPod("b"), n.runPod("c")}
+	agent := n.startAgent(nextObject, "--tc=gated_out")
+	if pods[0].passing(smtpOut) != 1 {
+		n.Fatal("the program denies without an entry in its control map, so nothing would be tested")
+	}
+	gated := []string{nextObject, "--tc=gated_out", "--control-map=enrolled"}
+	agent = n.restart(agent, pods, gated...)
+	n.awaitEnrolled(pods...)
+
+	stop := n.flood(pods...)
+	for range 3 {
+		agent = n.restart(agent, pods, gated...)
+	}
+	stop()
+}
+
+func testFailedUpgradeKeepsPodsReady(n *node) {
+	web, db := n.runPod("web"), n.runPod("db")
+	agent := n.startAgent(withCondition)
+	n.awaitEnrolled(web, db)
+	n.awaitCondition(corev1.ConditionTrue, web, db)
+	agent.stop(unix.SIGKILL)
+
+	broken := filepath.Join(n.TempDir(), "broken.o")
+	must(n.T, os.WriteFile(broken, []byte("not an object"), 0o600))
+	n.launchAgent("--object="+broken).wantExit(2, "read the object")
+
+	// This version loads, and has room for only one of the pods.
+	n.startAgent(withCondition, nextObject, "--xdp=next_in", "--tc=next_out", "--control-map=room_for_one")
+	eventually(n.T, "one pod loses its annotation", func() bool { return web.annotated() != db.annotated() })
+	stuck := web
+	if web.annotated() {
+		stuck = db
+	}
+	stuck.awaitEvent("the control map is full")
+	// A true condition that has to change would be written before this one.
+	n.awaitCondition(corev1.ConditionFalse, n.runPod("new"))
+	if !stuck.enforced() || stuck.passing(nextIn, nextOut) != 2 || stuck.condition(gateType) != corev1.ConditionTrue {
+		n.Errorf("want the old programs and a true condition, and have %v and %q", stuck.programs(), stuck.condition(gateType))
+	}
+}
+
+func testSecondAgentWaits(n *node) {
+	web := n.runPod("web")
+	first := n.startAgent()
+	n.awaitEnrolled(web)
+	second := n.launchAgent(nextObject, "--xdp=next_in", "--tc=next_out")
+	second.awaitOutput("waiting for the pin folder")
+	first.stop(unix.SIGTERM)
+	if n.awaitReady(second); web.passing(nextIn, nextOut) != 0 {
+		n.Error("the second agent's programs do not run")
+	}
+}
