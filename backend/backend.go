@@ -14,6 +14,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"time"
 )
 
 // Backend is a dataplane. Every call is idempotent, and should return soon
@@ -33,7 +34,7 @@ type Backend interface {
 	Resolve(ctx context.Context, pod Pod) (Sandbox, error)
 
 	// Inspect reports what is in place, and changes no attachment. A sandbox
-	// that is gone is no error: it is not Running. With the zero Sandbox,
+	// that is gone, or another pod's, is no error: it is not Running. With the zero Sandbox,
 	// Inspect looks at the sandboxes that the pod's markers name.
 	Inspect(ctx context.Context, uid string, sandbox Sandbox) (Report, error)
 
@@ -61,6 +62,9 @@ type Pod struct {
 	IPs []netip.Addr
 	// NetnsPath is a file that refers to the pod's network namespace, if known.
 	NetnsPath string
+	// Queued is how long the call has waited for its turn. A search that began
+	// within that time is as good as a new one, so a burst of pods needs only one.
+	Queued time.Duration
 }
 
 // Sandbox is a pod's network namespace. It holds no descriptor, so it keeps

@@ -51,7 +51,8 @@ const (
 	// state is not set.
 	Missing Condition = iota
 	// Outdated means that every hook runs a program of ours, but some hook runs
-	// an older load, runs two, or is not attached as configured.
+	// an older load, runs two, or is not attached as configured; or that the part
+	// has left something in an earlier sandbox.
 	Outdated
 	// Current means that every hook runs the very program that the daemon
 	// holds, by ID, once. Control state that cannot be read back is Current

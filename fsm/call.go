@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime/debug"
+	"time"
 
 	"github.com/podenroll/podenroll/backend"
 )
@@ -18,6 +19,8 @@ type Call struct {
 	Pod Pod
 	// Sandbox is where to do it.
 	Sandbox backend.Sandbox
+
+	queued time.Duration
 }
 
 // Result is the answer to a [Call]. Of the values, only the one that the call's
@@ -47,7 +50,7 @@ func (c Call) Do(ctx context.Context, b backend.Backend, a Annotator) (r Result)
 	}()
 	switch uid := c.Pod.UID; c.Op {
 	case backend.OpResolve:
-		r.Sandbox, r.Err = b.Resolve(ctx, backend.Pod{UID: uid, IPs: c.Pod.IPs, NetnsPath: c.Pod.NetnsPath})
+		r.Sandbox, r.Err = b.Resolve(ctx, backend.Pod{UID: uid, IPs: c.Pod.IPs, NetnsPath: c.Pod.NetnsPath, Queued: c.queued})
 	case backend.OpInspect:
 		r.Report, r.Err = b.Inspect(ctx, uid, c.Sandbox)
 	case backend.OpControlSet, backend.OpXDPAttach, backend.OpTCAttach:

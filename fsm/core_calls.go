@@ -140,7 +140,7 @@ func (c *Core) callBackend(p *tracked) Call {
 	}
 	switch p.step {
 	case stepResolve, stepResolveReported:
-		call.Op, call.Sandbox = backend.OpResolve, backend.Sandbox{}
+		call.Op, call.Sandbox, call.queued = backend.OpResolve, backend.Sandbox{}, c.now.Sub(p.began)
 		if p.step == stepResolve && p.added != nil {
 			call.Pod.IPs, call.Pod.NetnsPath = p.added.ips, p.added.path
 		}

@@ -108,7 +108,7 @@ func (p *tracked) intend(in Pod) bool {
 // whether that announces a new sandbox: it does not if Enroll told of it first.
 func (p *tracked) locate(in Pod) (changed, moved bool) {
 	if p.Finished {
-		changed = p.located()
+		changed = p.located() || p.NetnsPath != ""
 		p.IPs, p.NetnsPath, p.added = nil, "", nil
 		return changed, false
 	}
@@ -116,8 +116,10 @@ func (p *tracked) locate(in Pod) (changed, moved bool) {
 	if p.location().covers(told) && (len(told.ips) == 0 || containsAll(told.ips, p.IPs)) {
 		return false, false
 	}
-	p.IPs, p.NetnsPath = slices.Clone(told.ips), cmp.Or(told.path, p.NetnsPath)
-	if p.added != nil && p.added.covers(told) {
+	if p.NetnsPath = cmp.Or(told.path, p.NetnsPath); !told.empty() {
+		p.IPs = slices.Clone(told.ips)
+	}
+	if !p.located() || p.added != nil && p.added.covers(told) {
 		return true, false
 	}
 	p.forgetInspection()
@@ -146,7 +148,7 @@ func (c *Core) Enroll(now time.Time, pod Pod) error {
 	added := location{slices.Clone(pod.IPs), pod.NetnsPath}
 	switch {
 	case added.empty():
-		return fmt.Errorf("fsm: enroll %q: Pod.NetnsPath and Pod.IPs are both empty", pod)
+		return fmt.Errorf("fsm: enroll %q: Pod.IPs is empty, and a sandbox is recognised by an IP", pod)
 	case pod.Intent == Unwanted || pod.Finished:
 		return fmt.Errorf("fsm: enroll %q: by Pod.Intent or Pod.Finished, %w", pod, ErrNotWanted)
 	case c.uninstalling:

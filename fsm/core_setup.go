@@ -46,7 +46,7 @@ func (c *Core) continueSetup(p *tracked, op backend.Op, r Result, problem *failu
 // and they say something else. They are only second best, because the API shows
 // a dead sandbox's IPs for seconds.
 func (p *tracked) tryReported(problem *failure) bool {
-	if problem == nil || p.step != stepResolve || p.added == nil || p.added.covers(p.location()) {
+	if problem == nil || p.step != stepResolve || p.added == nil || p.location().empty() || p.added.covers(p.location()) {
 		return false
 	}
 	if !errors.Is(problem.err, backend.ErrNoSandbox) && !errors.Is(problem.err, backend.ErrConflict) {

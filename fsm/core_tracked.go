@@ -126,13 +126,13 @@ func (p *tracked) located() bool { return p.added != nil || !p.location().empty(
 
 func (p *tracked) location() location { return location{p.IPs, p.NetnsPath} }
 
-// location is what leads to a sandbox. Its slice is never changed in place.
+// location is what leads to a sandbox: IPs, and perhaps a path. Its slice is never changed in place.
 type location struct {
 	ips  []netip.Addr
 	path string
 }
 
-func (l location) empty() bool { return len(l.ips) == 0 && l.path == "" }
+func (l location) empty() bool { return len(l.ips) == 0 }
 
 // covers reports whether other says nothing that l does not.
 func (l location) covers(other location) bool {

@@ -158,3 +158,15 @@ func TestVersionsThatGoBackCauseNoEndlessWrites(t *testing.T) {
 		}
 	})
 }
+
+func TestAPathWithoutAnIPIsNoSandboxYet(t *testing.T) {
+	onNode(t, nil, func(n *node) {
+		pod := n.sandbox("web")
+		n.update(fsm.Pod{UID: "web", Intent: fsm.Wanted, NetnsPath: "/run/netns/web"})
+		n.expect("web", fsm.Pending)
+		n.update(pod)
+		if status := n.expect("web", fsm.Annotated); status.Pod.NetnsPath != "/run/netns/web" {
+			t.Errorf("the path was lost: %+v", status.Pod)
+		}
+	})
+}

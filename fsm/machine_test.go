@@ -40,12 +40,12 @@ func TestInvalidInputNamesTheField(t *testing.T) {
 	}
 	onNode(t, nil, func(n *node) {
 		for field, err := range map[string]error{
-			"Pod.UID":       n.Update(fsm.Pod{Name: "web"}),
-			"Pod.UID is":    n.Enroll(t.Context(), fsm.Pod{NetnsPath: "/run/netns/x"}),
-			"Pod.Intent":    n.Update(fsm.Pod{UID: "a", Intent: 9}),
-			"Pod.IPs[0]":    n.Update(fsm.Pod{UID: "a", IPs: []netip.Addr{{}}}),
-			"Pod.NetnsPath": n.Enroll(t.Context(), fsm.Pod{UID: "a"}),
-			"Pod.Finished":  n.Enroll(t.Context(), fsm.Pod{UID: "a", NetnsPath: "x", Finished: true}),
+			"Pod.UID":      n.Update(fsm.Pod{Name: "web"}),
+			"Pod.UID is":   n.Enroll(t.Context(), fsm.Pod{NetnsPath: "/run/netns/x"}),
+			"Pod.Intent":   n.Update(fsm.Pod{UID: "a", Intent: 9}),
+			"Pod.IPs[0]":   n.Update(fsm.Pod{UID: "a", IPs: []netip.Addr{{}}}),
+			"Pod.IPs is":   n.Enroll(t.Context(), fsm.Pod{UID: "a", NetnsPath: "/run/netns/x"}),
+			"Pod.Finished": n.Enroll(t.Context(), fsm.Pod{UID: "a", IPs: []netip.Addr{netip.IPv6Loopback()}, Finished: true}),
 		} {
 			if err == nil || !strings.Contains(err.Error(), field) {
 				t.Errorf("%v, want an error about %s", err, field)
@@ -159,7 +159,9 @@ func TestStuckPodsGiveUpTheirWorkers(t *testing.T) {
 			t.Errorf("%d calls at once, want the 8 workers", calls)
 		}
 		n.advance(200 * time.Millisecond)
-		n.expect("healthy", fsm.Annotated)
+		if n.expect("healthy", fsm.Annotated); n.queued != 200*time.Millisecond {
+			t.Errorf("its lookup was told of a wait of %v", n.queued)
+		}
 	})
 }
 

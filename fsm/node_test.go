@@ -36,6 +36,7 @@ type node struct {
 	mu        sync.Mutex
 	before    func(ctx context.Context, op backend.Op, uid string) error // runs unlocked
 	calls     []string
+	queued    time.Duration   // of the last lookup
 	annotated map[string]bool // by the API object's UID
 	version   uint64
 	log       bytes.Buffer
@@ -193,6 +194,9 @@ func (n *node) Resolve(ctx context.Context, pod backend.Pod) (backend.Sandbox, e
 	if err := n.enter(ctx, backend.OpResolve, pod.UID); err != nil {
 		return backend.Sandbox{}, err
 	}
+	n.mu.Lock()
+	n.queued = pod.Queued
+	n.mu.Unlock()
 	return n.Backend.Resolve(ctx, pod)
 }
 

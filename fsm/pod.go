@@ -21,9 +21,10 @@ type Pod struct {
 	// name counts as that one's deletion.
 	Namespace, Name string
 
-	// IPs and NetnsPath lead to the pod's sandbox. A pod that has had neither
-	// has no sandbox yet, and waits. An update that leaves them empty keeps the
-	// earlier ones; one that changes them announces a new sandbox.
+	// IPs identify the pod's sandbox, and NetnsPath, if known, saves the search
+	// for it. A pod that has had no IP has no sandbox yet, and waits. An update
+	// that leaves either empty keeps the earlier one; an update that changes
+	// either announces a new sandbox.
 	IPs       []netip.Addr
 	NetnsPath string
 

@@ -31,7 +31,7 @@ func newDirResolver(dirs []string) Resolver {
 }
 
 func (r *dirResolver) Candidates(ctx context.Context, pod backend.Pod, fresh bool) ([]string, error) {
-	index, err := r.scan.get(ctx, fresh)
+	index, err := r.scan.get(ctx, fresh, pod.Queued)
 	var paths []string
 	for _, ip := range pod.IPs {
 		paths = append(paths, index.byIP[plainIP(ip)]...)
@@ -40,7 +40,7 @@ func (r *dirResolver) Candidates(ctx context.Context, pod backend.Pod, fresh boo
 }
 
 func (r *dirResolver) withCookie(ctx context.Context, cookie uint64, fresh bool) ([]string, error) {
-	index, err := r.scan.get(ctx, fresh)
+	index, err := r.scan.get(ctx, fresh, 0)
 	return index.byCookie[cookie], err
 }
 

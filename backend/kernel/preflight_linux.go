@@ -204,7 +204,7 @@ func showsHost(root string) bool {
 func (r *procResolver) check() Check {
 	const name = "proc"
 	const advice = "set hostPID: true, or mount the host's /proc and name it to FromProc"
-	index, err := r.scan.get(context.Background(), true)
+	index, err := r.scan.get(context.Background(), true, 0)
 	if err != nil {
 		return Check{name, CheckFailed, err.Error(), advice}
 	}
@@ -224,7 +224,7 @@ func (r *procResolver) check() Check {
 func (r *dirResolver) check() Check {
 	const name = "netns folders"
 	const advice = "mount the runtime's netns folder from the host, with mountPropagation: HostToContainer"
-	index, err := r.scan.get(context.Background(), true)
+	index, err := r.scan.get(context.Background(), true, 0)
 	if err != nil {
 		return Check{name, CheckFailed, err.Error(), "run as root with SYS_ADMIN, and name only folders to FromNetnsDirs"}
 	}

@@ -34,7 +34,7 @@ func newProcResolver(root string) Resolver {
 }
 
 func (r *procResolver) Candidates(ctx context.Context, pod backend.Pod, fresh bool) ([]string, error) {
-	index, err := r.scan.get(ctx, fresh)
+	index, err := r.scan.get(ctx, fresh, pod.Queued)
 	return index.paths[pod.UID], err
 }
 

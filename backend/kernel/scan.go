@@ -3,6 +3,7 @@ package kernel
 import (
 	"context"
 	"sync/atomic"
+	"time"
 )
 
 // sharedScan keeps the result of an expensive search, and lets concurrent
@@ -17,6 +18,7 @@ type sharedScan[T any] struct {
 
 type scanResult[T any] struct {
 	number uint64
+	began  time.Time
 	found  T
 	err    error
 }
@@ -28,13 +30,13 @@ func newSharedScan[T any](search func(previous T) (T, error)) *sharedScan[T] {
 }
 
 // get returns the last result or, if fresh, that of a search which began after
-// get was called. One that is already under way may have passed the place where
+// the caller began to wait, which was queued before get was called. One that is already under way may have passed the place where
 // the caller's pod has appeared since.
-func (s *sharedScan[T]) get(ctx context.Context, fresh bool) (T, error) {
+func (s *sharedScan[T]) get(ctx context.Context, fresh bool, queued time.Duration) (T, error) {
 	if !fresh {
 		return s.last.Load().found, nil
 	}
-	tooOld := s.begun.Load()
+	tooOld, since := s.begun.Load(), time.Now().Add(-queued)
 	select {
 	case s.turn <- struct{}{}:
 		defer func() { <-s.turn }()
@@ -43,8 +45,8 @@ func (s *sharedScan[T]) get(ctx context.Context, fresh bool) (T, error) {
 		return none, ctx.Err()
 	}
 	last := s.last.Load()
-	if last.number <= tooOld {
-		next := &scanResult[T]{number: s.begun.Add(1)}
+	if last.number <= tooOld && !last.began.After(since) {
+		next := &scanResult[T]{number: s.begun.Add(1), began: time.Now()}
 		next.found, next.err = s.search(last.found)
 		s.last.Store(next)
 		last = next

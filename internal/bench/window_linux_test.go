@@ -1,0 +1,188 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/cilium/ebpf"
+
+	"github.com/podenroll/podenroll/backend/kernel"
+	"github.com/podenroll/podenroll/fsm"
+	"github.com/podenroll/podenroll/internal/testnet"
+)
+
+// node has pods that nothing has been attached to, each with one veth and one
+// process in a pod cgroup, as after a reboot.
+type node struct {
+	*testnet.Node
+	sandboxes []*testnet.Pod
+	pods      []fsm.Pod // all that a contender is told: no paths
+	programs  *testnet.Programs
+	control   *ebpf.Map
+}
+
+func newNode(b *testing.B, pods int) *node {
+	var err error
+	n := &node{}
+	n.Node, err = testnet.NewNode()
+	check(b, err)
+	n.control, err = testnet.NewControlMap(uint32(pods))
+	check(b, err)
+	for i := range pods {
+		pod := podOf(i)
+		sandbox, err := n.NewPod(pod.UID, pod.IPs, 1)
+		check(b, err)
+		_, err = sandbox.StartProcess()
+		check(b, err)
+		n.pods, n.sandboxes = append(n.pods, pod), append(n.sandboxes, sandbox)
+	}
+	return n
+}
+
+func (n *node) pinPath() string { return filepath.Join(n.BPFFS, "daemon") }
+
+func (n *node) loadPrograms(b *testing.B) {
+	if n.programs != nil {
+		check(b, n.programs.Close())
+	}
+	var err error
+	n.programs, err = testnet.LoadPrograms()
+	check(b, err)
+}
+
+// close waits until the kernel has finished, which would slow the next round.
+func (n *node) close(b *testing.B) {
+	check(b, errors.Join(n.Reset(), n.Close(), n.programs.Close(), n.control.Close()))
+}
+
+// verify asks the kernel whether every pod runs the current programs, once.
+func (n *node) verify(b *testing.B) {
+	for _, pod := range n.sandboxes {
+		xdp, xdpErr := pod.XDP(pod.Veths[0])
+		tc, tcErr := n.HostHook(pod.Veths[0].Peer).Programs()
+		value, controlErr := n.control.LookupBytes(pod.Cookie)
+		check(b, errors.Join(xdpErr, tcErr, controlErr))
+		if xdp != n.programs.XDPID || len(tc) != 1 || tc[0].ID != n.programs.TCID || value == nil {
+			b.Fatalf("%s is not enforced: XDP %d, TC %v, control %v", pod.UID, xdp, tc, value)
+		}
+	}
+}
+
+// acceptAll is an API server that answers at once.
+type acceptAll struct{}
+
+func (acceptAll) Annotate(context.Context, fsm.Pod) (uint64, error)   { return 0, nil }
+func (acceptAll) Unannotate(context.Context, fsm.Pod) (uint64, error) { return 0, nil }
+
+// podenroll starts a daemon with default settings, and returns when it has seen
+// the last pod enforced.
+func podenroll(b *testing.B, n *node) (stop func()) {
+	dataplane, err := kernel.New(kernel.Config{PinPath: n.pinPath(), XDP: n.programs.XDP, TC: n.programs.TC, ControlMap: n.control})
+	check(b, err)
+	var enforced sync.WaitGroup
+	enforced.Add(len(n.pods))
+	machine, stopMachine := runMachine(b, fsm.Config{Backend: dataplane, Annotator: acceptAll{}, OnTransition: func(t fsm.Transition) {
+		if t.To == fsm.Attached {
+			enforced.Done()
+		}
+	}})
+	for _, pod := range n.pods {
+		check(b, machine.Update(pod))
+	}
+	machine.Synced()
+	enforced.Wait()
+	return func() {
+		stopMachine()
+		check(b, dataplane.Close())
+	}
+}
+
+var (
+	contenders = []struct {
+		name  string
+		start func(*testing.B, *node) (stop func())
+	}{{"podenroll", podenroll}, {"floor", floor}, {"baseline", baseline}}
+
+	// In this order, each on what the one before has left.
+	phases = []string{"reboot", "restart", "upgrade"}
+)
+
+// window returns, by phase and contender, the times from a daemon's start until
+// the last pod is enforced. Loading the programs is not counted.
+func window(b *testing.B, pods int) (times [3][3][]time.Duration) {
+	for b.Loop() {
+		for c, contender := range contenders {
+			n := newNode(b, pods)
+			for p, phase := range phases {
+				if phase != "restart" {
+					n.loadPrograms(b)
+				}
+				var stop func()
+				times[p][c] = append(times[p][c], timed(func() { stop = contender.start(b, n) }))
+				stop()
+				n.verify(b)
+			}
+			n.close(b)
+		}
+	}
+	return times
+}
+
+func BenchmarkWindow(b *testing.B) {
+	testnet.Require(b)
+	if !testnet.HaveTCX() {
+		b.Skip("the floor uses TCX, which this kernel lacks")
+	}
+	var perPodAt110 [3]float64
+	for _, pods := range []int{110, 250, 1000} {
+		b.Run(fmt.Sprint("pods=", pods), func(b *testing.B) {
+			for p, times := range window(b, pods) {
+				ours, phase := median(times[0]), phases[p]
+				for c, contender := range contenders {
+					b.ReportMetric(median(times[c])/1e6, phase+"-ms-"+contender.name)
+				}
+				b.ReportMetric(ours/median(times[1]), phase+"-x-floor")
+				b.ReportMetric(median(times[2])/ours, phase+"-x-faster-than-baseline")
+				if perPod := ours / float64(pods); pods == 110 {
+					perPodAt110[p] = perPod
+				} else if perPodAt110[p] > 0 {
+					b.ReportMetric(perPod/perPodAt110[p], phase+"-x-per-pod-at-110")
+				}
+			}
+			b.ReportMetric(0, "ns/op")
+		})
+	}
+}
+
+func cpuTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	check(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// Each round is one verify interval of 250 converged pods.
+func BenchmarkIdle(b *testing.B) {
+	testnet.Require(b)
+	n := newNode(b, 250)
+	defer n.close(b)
+	n.loadPrograms(b)
+	defer podenroll(b, n)()
+	interval := time.NewTicker(fsm.DefaultSettings().Verify)
+	defer interval.Stop()
+	// The first checks come in a burst, and jitter then spreads them.
+	<-interval.C
+	before := cpuTime(b)
+	for b.Loop() {
+		<-interval.C
+	}
+	used := cpuTime(b) - before
+	n.verify(b)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(100*float64(used)/float64(b.Elapsed()), "%-of-a-core")
+}
