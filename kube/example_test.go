@@ -3,7 +3,9 @@ package kube_test
 import (
 	"context"
 	"log"
+	"net/netip"
 	"os"
+	"time"
 
 	"github.com/cilium/ebpf"
 	"k8s.io/client-go/kubernetes"
@@ -37,5 +39,19 @@ func Example() {
 	}
 	if err := enroller.Run(ctx); err != nil {
 		log.Fatal(err)
+	}
+}
+
+// The daemon's side of a chained CNI plugin.
+func ExampleEnroller_Enroll() {
+	var (
+		enroller   *kube.Enroller // which is running
+		uid, netns string         // the plugin's K8S_POD_UID and CNI_NETNS
+		ips        []netip.Addr   // from its prevResult
+	)
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	if _, err := enroller.Enroll(ctx, uid, netns, ips); err != nil {
+		log.Print("fail the ADD: ", err)
 	}
 }

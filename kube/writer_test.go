@@ -50,7 +50,7 @@ func clientFor(t *testing.T, server http.HandlerFunc) kubernetes.Interface {
 
 // answer writes err as the API server would.
 func answer(w http.ResponseWriter, err error) {
-	status := err.(apierrors.APIStatus).Status() //nolint:errorlint // never wrapped
+	status := err.(apierrors.APIStatus).Status()
 	status.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}
 	if status.Details != nil && status.Details.RetryAfterSeconds > 0 {
 		w.Header().Set("Retry-After", fmt.Sprint(status.Details.RetryAfterSeconds))

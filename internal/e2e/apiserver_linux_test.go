@@ -18,7 +18,7 @@ import (
 func testAPIServerComesAndGoes(n *node) {
 	const waiting = "cannot use the API server yet"
 	first := n.runPod("first")
-	n.cluster.server.stop(unix.SIGKILL)
+	n.cluster.killServer()
 
 	impatient := n.launchAgent()
 	impatient.awaitOutput(waiting)
@@ -36,7 +36,7 @@ func testAPIServerComesAndGoes(n *node) {
 	n.awaitEnrolled(first)
 	n.Logf("the start:\n%s", agent.output())
 
-	n.cluster.server.stop(unix.SIGKILL)
+	n.cluster.killServer()
 	hook := n.kernel.HostHook(first.sandbox.Veths[0].Peer)
 	programs, err := hook.Programs()
 	must(n.T, err)
@@ -53,9 +53,20 @@ func testAPIServerComesAndGoes(n *node) {
 func testWithoutRBAC(n *node) {
 	_, err := n.cluster.admin.CoreV1().ServiceAccounts(n.name).Create(n.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "nobody"}}, metav1.CreateOptions{})
 	must(n.T, err)
-	n.launchAgent("--kubeconfig="+n.cluster.kubeconfig(n.T, n.cluster.token(n.T, n.name, "nobody"))).wantExit(1,
+	nobody := "--kubeconfig=" + n.cluster.kubeconfig(n.T, n.cluster.token(n.T, n.name, "nobody"))
+	n.launchAgent(nobody).wantExit(1,
 		"(attempt 1): no permission to list pods, watch pods, list namespaces, watch namespaces", "system:serviceaccount:"+n.name+":nobody")
 	n.launchAgent("--kubeconfig="+n.cluster.kubeconfig(n.T, "expired")).wantExit(1, "(attempt 1): list pods: 401 Unauthorized")
+
+	// Without etcd the server is not ready, and its refusal is not final.
+	etcd := n.cluster.etcd.cmd.Process
+	must(n.T, etcd.Signal(unix.SIGSTOP))
+	defer func() { _ = etcd.Signal(unix.SIGCONT) }()
+	eventually(n.T, "the API server is not ready", func() bool { return !n.cluster.ready(n.T) })
+	agent := n.launchAgent(nobody)
+	agent.awaitOutput(`attempt=1 error="the server does not report ready, and says: no permission to list pods`)
+	must(n.T, etcd.Signal(unix.SIGCONT))
+	agent.wantExit(1, "): no permission to list pods")
 }
 
 // testRoleIsTheLeast requires that the agent uses every permission, and lacks none.

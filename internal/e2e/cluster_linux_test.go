@@ -43,7 +43,7 @@ type cluster struct {
 	root            *testing.T
 	dir, bin        string
 	apiserver       string
-	server          *process
+	server, etcd    *process
 	admin           kubernetes.Interface
 	agent, cleaning corev1.Container // of the DaemonSet and of the Job
 }
@@ -67,7 +67,7 @@ func startCluster(t *testing.T, apiserver, etcd, bin string) *cluster {
 	must(t, err)
 
 	// The default ports are free, in this network namespace.
-	start(t, nil, nil, etcd, "--data-dir", c.file("etcd"), "--unsafe-no-fsync", "--log-level=error",
+	c.etcd = start(t, nil, nil, etcd, "--data-dir", c.file("etcd"), "--unsafe-no-fsync", "--log-level=error",
 		"--listen-client-urls=http://127.0.0.1:2379", "--advertise-client-urls=http://127.0.0.1:2379", "--listen-peer-urls=http://127.0.0.1:2380")
 	c.startServer(t)
 
@@ -101,9 +101,15 @@ func (c *cluster) startServer(t *testing.T) {
 		if !c.server.running() {
 			t.Fatalf("the API server has exited:\n%s", c.server.output())
 		}
-		return c.admin.CoreV1().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(t.Context()).Error() == nil
+		return c.ready(t)
 	})
 }
+
+func (c *cluster) ready(t *testing.T) bool {
+	return c.admin.CoreV1().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(t.Context()).Error() == nil
+}
+
+func (c *cluster) killServer() { c.server.stop(os.Kill) }
 
 // apply creates a file's objects. The server refuses a field that it does not know.
 func (c *cluster) apply(t *testing.T, file string) {

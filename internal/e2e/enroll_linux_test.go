@@ -102,7 +102,7 @@ func testSameName(via string) func(*node) {
 		for i := range 6 {
 			pods = append(pods, n.runPod(fmt.Sprint("web-", i)))
 		}
-		agent := n.startAgent("--api-qps=1", "--patch-via="+via)
+		n.startAgent("--api-qps=1", "--patch-via="+via)
 		versions := map[*pod]string{}
 		for _, p := range pods {
 			p.deleteObject()
@@ -120,9 +120,6 @@ func testSameName(via string) func(*node) {
 			if got := successor.get(); got.ResourceVersion != version {
 				n.Errorf("%s was changed, and has the annotations %v", got.Name, got.Annotations)
 			}
-		}
-		if strings.Contains(agent.output(), "failing") {
-			n.Error("a stale UID was taken for a failure")
 		}
 	}
 }

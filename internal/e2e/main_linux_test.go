@@ -41,6 +41,8 @@ func TestCluster(t *testing.T) {
 		{"StaticPod", testStaticPod},
 		{"SameNameViaStatus", testSameName("pods/status")},
 		{"SameNameViaPods", testSameName("pods")},
+		{"StaleCache", testStaleCache},
+		{"TakeOver", testTakeOver},
 		{"Uninstall", testUninstall},
 		{"SecondAgentWaits", testSecondAgentWaits},
 		{"EmbeddingExample", testEmbeddingExample},
@@ -49,6 +51,7 @@ func TestCluster(t *testing.T) {
 		{"PatchRevoked", testPatchRevoked},
 		{"FullNode", testFullNode},
 		{"APIServerComesAndGoes", testAPIServerComesAndGoes},
+		{"EagerStart", testEagerStart},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(newNode(t, c)) })
 	}

@@ -52,7 +52,8 @@ func start(t *testing.T, keep []corev1.Capability, env []string, path string, ar
 	}()
 	must(t, <-started)
 	t.Cleanup(func() {
-		if p.stop(unix.SIGKILL); t.Failed() {
+		// The servers belong to the top test, and would bury a subtest's failure.
+		if p.stop(unix.SIGKILL); t.Failed() && strings.Contains(t.Name(), "/") {
 			lines := strings.SplitAfter(p.output(), "\n")
 			t.Logf("%s said last:\n%s", filepath.Base(path), strings.Join(lines[max(0, len(lines)-20):], ""))
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/cilium/ebpf/features"
 	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 const nextObject = "--object=testdata/next.o"
@@ -112,5 +113,29 @@ func testSecondAgentWaits(n *node) {
 	first.stop(unix.SIGTERM)
 	if n.awaitReady(second); web.passing(nextIn, nextOut) != 0 {
 		n.Error("the second agent's programs do not run")
+	}
+}
+
+// testTakeOver follows docs/migrating.md, from a daemon that attached by netlink.
+func testTakeOver(n *node) {
+	const takeOver = "--take-over=foreign"
+	marked := func(name string) *pod {
+		p := n.createPod(metav1.ObjectMeta{Name: name, Annotations: map[string]string{markKey: "true"}}).run()
+		p.block()
+		return p
+	}
+	web := marked("web")
+	version := web.get().ResourceVersion
+	agent := n.startAgent(takeOver)
+	if agent.stop(unix.SIGTERM); !web.enforced() || web.get().ResourceVersion != version {
+		n.Errorf("enforced is %v, after the patches %+v", web.enforced(), n.patches())
+	}
+
+	unseen := marked("unseen")
+	n.runContainer(n.cluster.cleaning, takeOver).wantExit(0)
+	for _, p := range []*pod{web, unseen} {
+		if len(p.programs()) > 0 || p.annotated() {
+			n.Errorf("%s has the programs %v, and annotated is %v", p.name, p.programs(), p.annotated())
+		}
 	}
 }
