@@ -141,7 +141,7 @@ func statusRoutes(machine *fsm.Machine) http.Handler {
 // recordingServer serves the flight recorder's contents as a scenario file.
 type recordingServer struct {
 	machine *fsm.Machine
-	// busy lets one file be in memory at a time: the agent has a memory limit.
+	// busy lets one file be in memory at a time.
 	busy sync.Mutex
 }
 

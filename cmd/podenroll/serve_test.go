@@ -191,3 +191,26 @@ func TestTheDefaultRecorderFitsAScenarioFile(t *testing.T) {
 		})
 	}
 }
+
+// duringWrite is a response that calls a function while it is being written.
+type duringWrite struct {
+	http.ResponseWriter
+	call func()
+}
+
+func (w duringWrite) Write(p []byte) (int, error) {
+	w.call()
+	return w.ResponseWriter.Write(p)
+}
+
+func TestOneRecordingIsFetchedAtATime(t *testing.T) {
+	routes := statusRoutes(runMachine(t, fake.NewKernel(), fsm.Config{Record: 100}))
+	fetch := func(w http.ResponseWriter) {
+		routes.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/recording", nil))
+	}
+	first, during, after := httptest.NewRecorder(), httptest.NewRecorder(), httptest.NewRecorder()
+	fetch(duringWrite{first, func() { fetch(during) }})
+	if fetch(after); first.Code != http.StatusOK || during.Code != http.StatusTooManyRequests || after.Code != http.StatusOK {
+		t.Errorf("got %d, %d during it, and %d after it", first.Code, during.Code, after.Code)
+	}
+}

@@ -181,6 +181,8 @@ byId("summary").textContent = `${counted(data.lanes.length, "pod")}, ${data.lane
 byId("lanes").classList.toggle("compact", size === COMPACT);
 byId("overview").textContent = `All ${data.lanes.length} pods`;
 byId("overview").hidden = size !== COMPACT;
+const longestName = data.lanes.reduce((longest, lane) => Math.max(longest, lane.name.length), 0);
+document.body.style.setProperty("--names", (size === COMPACT ? 6.5 * longestName + 90 : 8 * longestName + 10) + "px");
 buildLegend();
 data.lanes.forEach(buildLane);
 byId("axis").onmousemove = event => showTip(event, axisTip(event));
