@@ -47,3 +47,14 @@ fuzz: ## Fuzz the machine, the scenario reader and the cgroup parser, for FUZZTI
 	$(GO) test -run '^$$' -fuzz FuzzMachine -fuzztime $(FUZZTIME) ./proptest
 	$(GO) test -run '^$$' -fuzz FuzzParse -fuzztime $(FUZZTIME) ./replay
 	$(GO) test -short -run '^$$' -fuzz Fuzz -fuzztime $(FUZZTIME) ./backend/kernel
+
+ROUNDS ?= 5
+bench: ## Measure speed and memory; the part on the real kernel needs root
+	$(GO) test -run '^$$' -bench . -benchtime $(ROUNDS)x -timeout 0 ./internal/bench
+	$(GO) test -run '^$$' -bench . -benchtime $(ROUNDS)x -cpu 1 ./proptest
+
+dist: ## Build an archive of the source, the scenarios and static Linux binaries
+	scripts/dist.sh
+
+test-dist: ## Import and install the last commit from outside, by git URL and from the archive
+	scripts/test-dist.sh

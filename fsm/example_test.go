@@ -35,7 +35,6 @@ func ExampleMachine() {
 	kernel.Fail(fake.Fault{Op: backend.OpTCAttach, Err: syscall.EINVAL, Times: 1})
 
 	ctx, stop := context.WithCancel(context.Background())
-	defer stop()
 	machine, err := fsm.New(fsm.Config{
 		Backend: dataplane, Annotator: acceptAll{}, Logger: slog.New(slog.DiscardHandler),
 		OnTransition: func(t fsm.Transition) {

@@ -239,7 +239,7 @@ func (e *recordedError) Error() string { return e.stored.Text }
 func (e *recordedError) Is(target error) bool {
 	for _, name := range e.stored.Is {
 		for _, sentinel := range sentinels {
-			if sentinel.name == name && sentinel.err == target { //nolint:errorlint // this is the Is method
+			if sentinel.name == name && sentinel.err == target {
 				return true
 			}
 		}

@@ -15,15 +15,13 @@ func shrink(s *replay.Scenario, fails func(*replay.Scenario) bool) *replay.Scena
 	best := *s
 	for progress := true; progress; {
 		progress = false
-		try := func(change func(*replay.Scenario)) bool {
+		try := func(change func(*replay.Scenario)) {
 			candidate := best
 			candidate.Steps = slices.Clone(best.Steps)
 			change(&candidate)
-			if len(candidate.Steps) == 0 || reflect.DeepEqual(candidate, best) || !fails(&candidate) {
-				return false
+			if len(candidate.Steps) > 0 && !reflect.DeepEqual(candidate, best) && fails(&candidate) {
+				best, progress = candidate, true
 			}
-			best, progress = candidate, true
-			return true
 		}
 		for size := len(best.Steps) / 2; size >= 1; size /= 2 {
 			for i := len(best.Steps) - size; i >= 0; i = min(i, len(best.Steps)) - size {

@@ -128,7 +128,7 @@ func TestBadInputNamesTheLineAndTheCause(t *testing.T) {
 		{step("create"), `3: create needs "pod"`},
 		{step("heal: shop/web"), "3: heal takes no argument"},
 		{step("fail: {op: xdp.atach, error: EBUSY}"), `3: unknown op "xdp.atach"; did you mean "xdp.attach"?`},
-		{step("fail: {op: annotate, error: Forbiden}"), `did you mean "Forbidden"?`},
+		{step("fail: {op: annotate, error: Forbidn}"), `did you mean "Forbidden"?`},
 		{step("fail: {op: annotate}"), `3: fail needs "error"`},
 		{step("fail: {op: annotate, error: EIO, interfaces: [0]}"), "3: annotate does not go by interface"},
 		{step("crash: {pod: a/b}"), `3: crash takes "pod" only with "after"`},

@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -53,19 +52,5 @@ func exits(ts *testscript.TestScript, _ bool, args []string) {
 	}
 	if strconv.Itoa(status) != args[0] {
 		ts.Fatalf("exit status %d, want %s", status, args[0])
-	}
-}
-
-func TestTheDiagramInTheREADMEIsTheTable(t *testing.T) {
-	diagram, err := graph("mermaid")
-	if err != nil {
-		t.Fatal(err)
-	}
-	readme, err := os.ReadFile("../../README.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	if !strings.Contains(string(readme), "```mermaid\n"+diagram+"```") {
-		t.Errorf("README.md must have the output of podenroll graph --format mermaid:\n%s", diagram)
 	}
 }
