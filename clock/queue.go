@@ -32,24 +32,30 @@ func (e *Entry[T]) Remove() {
 	e.queue = nil
 	last := len(q.heap) - 1
 	moved := q.heap[last]
-	q.heap[last] = nil
+	q.heap[last] = slot[T]{}
 	q.heap = q.heap[:last]
-	if moved != e {
+	if moved.entry != e {
 		q.place(moved, e.index)
 	}
 }
 
-func (e *Entry[T]) before(other *Entry[T]) bool {
-	if order := e.deadline.Compare(other.deadline); order != 0 {
-		return order < 0
-	}
-	return e.Rank < other.Rank
+// Queue orders entries by deadline, then by rank. Deadlines that are over 290
+// years apart may come in any order. The zero Queue is empty
+// and ready. It is not safe for concurrent use.
+type Queue[T comparable] struct {
+	heap []slot[T]
+	base time.Time
 }
 
-// Queue orders entries by deadline, then by rank. The zero Queue is empty and
-// ready. It is not safe for concurrent use.
-type Queue[T comparable] struct {
-	heap []*Entry[T]
+// slot has an entry's keys, so that a comparison follows no pointer.
+type slot[T comparable] struct {
+	at    time.Duration // since the queue's base
+	rank  uint64
+	entry *Entry[T]
+}
+
+func (s *slot[T]) before(other *slot[T]) bool {
+	return s.at < other.at || s.at == other.at && s.rank < other.rank
 }
 
 // Len returns the number of entries.
@@ -60,40 +66,45 @@ func (q *Queue[T]) First() *Entry[T] {
 	if len(q.heap) == 0 {
 		return nil
 	}
-	return q.heap[0]
+	return q.heap[0].entry
 }
 
 // Set gives the entry a deadline in q, taking it out of any other queue.
 func (q *Queue[T]) Set(e *Entry[T], deadline time.Time) {
+	if len(q.heap) == 0 {
+		q.base = deadline
+	}
 	if e.queue != q {
 		e.Remove()
 		e.queue, e.index = q, len(q.heap)
-		q.heap = append(q.heap, e)
+		q.heap = append(q.heap, slot[T]{})
 	}
 	e.deadline = deadline
-	q.place(e, e.index)
+	q.place(slot[T]{deadline.Sub(q.base), e.Rank, e}, e.index)
 }
 
-// place puts e into the hole at i and moves it to where it belongs.
-func (q *Queue[T]) place(e *Entry[T], i int) {
-	move := func(from int) {
-		q.heap[i] = q.heap[from]
-		q.heap[i].index = i
-		i = from
+// arity is the number of a slot's children. Four halve a binary heap's depth.
+const arity = 4
+
+// place puts s into the hole at i and moves it to where it belongs.
+func (q *Queue[T]) place(s slot[T], i int) {
+	heap, start := q.heap, i
+	for i > 0 && s.before(&heap[(i-1)/arity]) {
+		heap[i] = heap[(i-1)/arity]
+		heap[i].entry.index, i = i, (i-1)/arity
 	}
-	start := i
-	for i > 0 && e.before(q.heap[(i-1)/2]) {
-		move((i - 1) / 2)
-	}
-	for i >= start {
-		child := 2*i + 1
-		if child+1 < len(q.heap) && q.heap[child+1].before(q.heap[child]) {
-			child++
+	for first := arity*i + 1; i >= start && first < len(heap); first = arity*i + 1 {
+		least := first
+		for child := first + 1; child < min(first+arity, len(heap)); child++ {
+			if heap[child].before(&heap[least]) {
+				least = child
+			}
 		}
-		if child >= len(q.heap) || !q.heap[child].before(e) {
+		if !heap[least].before(&s) {
 			break
 		}
-		move(child)
+		heap[i] = heap[least]
+		heap[i].entry.index, i = i, least
 	}
-	q.heap[i], e.index = e, i
+	heap[i], s.entry.index = s, i
 }

@@ -10,26 +10,47 @@ import (
 
 // Update is [Machine.Update].
 func (c *Core) Update(now time.Time, pod Pod) error {
-	if err := pod.validate(); err != nil {
-		return err
+	p, news, err := c.sift(&pod)
+	if news {
+		c.update(now, p, &pod)
 	}
-	c.open(now)
-	if c.update(pod) {
-		c.recordPod(inputUpdate, pod)
-	}
-	return nil
+	return err
 }
 
-// update reports whether the event changed more than the pod's version.
-func (c *Core) update(in Pod) bool {
+// sift reports whether an event changes more than a pod's version. Most do not,
+// and are done with here, without a look at the clock. The pod is nil if it is
+// not tracked yet.
+func (c *Core) sift(in *Pod) (p *tracked, news bool, err error) {
+	if err := in.validate(); err != nil {
+		return nil, false, err
+	}
 	if in.Finished || c.uninstalling {
 		in.Intent = Unwanted
 	}
-	p := c.pods[in.UID]
-	named := p != nil && p.reported && !p.deleted && p.Namespace == in.Namespace && p.Name == in.Name
+	p = c.pods[in.UID]
+	if !p.named(in) {
+		// A late event about a pod whose name has gone to another is no news.
+		holder := c.names[podName{in.Namespace, in.Name}]
+		return p, holder == nil || !holder.knowsLater(in.Version), nil
+	}
+	if p.MirrorUID != in.MirrorUID || p.intentDiffers(in) || p.locationDiffers(in) || p.Annotated != in.Annotated && !p.knowsLater(in.Version) {
+		return p, true, nil
+	}
+	p.Version = max(p.Version, in.Version)
+	return p, false, nil
+}
+
+// named reports whether an earlier Update has given the pod the event's name.
+func (p *tracked) named(in *Pod) bool {
+	return p != nil && p.reported && !p.deleted && p.Name == in.Name && p.Namespace == in.Namespace
+}
+
+func (c *Core) update(now time.Time, p *tracked, in *Pod) {
+	c.open(now)
+	named := p.named(in)
 	if !named {
-		if !c.succeed(in) {
-			return false
+		if predecessor := c.names[podName{in.Namespace, in.Name}]; predecessor != nil {
+			c.delete(predecessor)
 		}
 		if p == nil {
 			p = c.track(in.UID)
@@ -45,12 +66,9 @@ func (c *Core) update(in Pod) bool {
 		p.MirrorUID, p.gone = in.MirrorUID, false
 		p.Version, p.maybeSet, p.maybeCleared = 0, false, false
 	}
-	intended := p.intend(in)
-	relocated, moved := p.locate(in)
-	marked := p.observe(in.Annotated, in.Version)
-	if named && !remirrored && !intended && !relocated && !marked {
-		return false
-	}
+	p.intend(in)
+	moved := p.locate(in)
+	p.observe(in.Annotated, in.Version)
 	switch {
 	case p.goal() != before:
 		c.redirect(p)
@@ -60,24 +78,10 @@ func (c *Core) update(in Pod) bool {
 		c.restart(p, reasonNewMirror)
 	}
 	c.schedule(p)
-	return true
+	c.recordPod(inputUpdate, in)
 }
 
-// succeed deletes the pod that has held a new pod's name. It reports false if
-// the event is instead a late one about that pod's predecessor.
-func (c *Core) succeed(in Pod) bool {
-	holder := c.names[podName{in.Namespace, in.Name}]
-	if holder == nil {
-		return true
-	}
-	if in.Version != 0 && in.Version < holder.Version {
-		return false
-	}
-	c.delete(holder)
-	return true
-}
-
-func (c *Core) name(p *tracked, in Pod) {
+func (c *Core) name(p *tracked, in *Pod) {
 	c.unname(p)
 	p.Namespace, p.Name = in.Namespace, in.Name
 	p.reported, p.deleted, p.orphan = true, false, false
@@ -90,53 +94,6 @@ func (c *Core) unname(p *tracked) {
 	if name := (podName{p.Namespace, p.Name}); c.names[name] == p {
 		delete(c.names, name)
 	}
-}
-
-// intend takes an event's intent, and reports whether anything changed.
-func (p *tracked) intend(in Pod) bool {
-	if in.Intent == Unknown {
-		changed := !p.paused && !p.enrolled
-		p.paused = !p.enrolled
-		return changed
-	}
-	changed := p.paused || p.enrolled || p.Intent != in.Intent || p.Finished != in.Finished
-	p.paused, p.enrolled, p.Intent, p.Finished = false, false, in.Intent, in.Finished
-	return changed
-}
-
-// locate takes an event's IPs and path. It reports whether they changed, and
-// whether that announces a new sandbox: it does not if Enroll told of it first.
-func (p *tracked) locate(in Pod) (changed, moved bool) {
-	if p.Finished {
-		changed = p.located() || p.NetnsPath != ""
-		p.IPs, p.NetnsPath, p.added = nil, "", nil
-		return changed, false
-	}
-	told := location{in.IPs, in.NetnsPath}
-	if p.location().covers(told) && (len(told.ips) == 0 || containsAll(told.ips, p.IPs)) {
-		return false, false
-	}
-	if p.NetnsPath = cmp.Or(told.path, p.NetnsPath); !told.empty() {
-		p.IPs = slices.Clone(told.ips)
-	}
-	if !p.located() || p.added != nil && p.added.covers(told) {
-		return true, false
-	}
-	p.forgetInspection()
-	return true, true
-}
-
-func (p *tracked) forgetInspection() { p.inspected, p.lost, p.enforced = false, false, false }
-
-// observe takes the annotation's state at some version of the API object, unless
-// a later one is known. It reports whether Annotated changed.
-func (p *tracked) observe(annotated bool, version uint64) bool {
-	if version != 0 && version < p.Version {
-		return false
-	}
-	changed := p.Annotated != annotated
-	p.Annotated, p.Version = annotated, max(p.Version, version)
-	return changed
 }
 
 // Enroll is the first half of [Machine.Enroll]: the pod is enforced at its next
@@ -176,7 +133,7 @@ func (c *Core) Enroll(now time.Time, pod Pod) error {
 		c.redirect(p)
 	}
 	c.schedule(p)
-	c.recordPod(inputEnroll, pod)
+	c.recordPod(inputEnroll, &pod)
 	return nil
 }
 

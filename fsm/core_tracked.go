@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"time"
@@ -159,4 +160,58 @@ func (c *Core) adopt(p *tracked, serial uint64) {
 	p.timer = clock.Entry[*tracked]{Value: p, Rank: serial}
 	p.place = clock.Entry[*tracked]{Value: p, Rank: serial}
 	c.pods[p.UID] = p
+}
+
+func (p *tracked) intentDiffers(in *Pod) bool {
+	if in.Intent == Unknown {
+		return !p.paused && !p.enrolled
+	}
+	return p.paused || p.enrolled || p.Intent != in.Intent || p.Finished != in.Finished
+}
+
+// intend takes an event's intent.
+func (p *tracked) intend(in *Pod) {
+	if in.Intent == Unknown {
+		p.paused = !p.enrolled
+	} else {
+		p.paused, p.enrolled, p.Intent, p.Finished = false, false, in.Intent, in.Finished
+	}
+}
+
+func (p *tracked) locationDiffers(in *Pod) bool {
+	if p.Finished {
+		return false
+	}
+	return !p.location().covers(location{in.IPs, in.NetnsPath}) || len(in.IPs) > 0 && !containsAll(in.IPs, p.IPs)
+}
+
+// locate takes an event's IPs and path. It reports whether they announce a new
+// sandbox, which they do not if Enroll told of it first.
+func (p *tracked) locate(in *Pod) (moved bool) {
+	if p.Finished {
+		p.IPs, p.NetnsPath, p.added = nil, "", nil
+	}
+	if !p.locationDiffers(in) {
+		return false
+	}
+	if p.NetnsPath = cmp.Or(in.NetnsPath, p.NetnsPath); len(in.IPs) > 0 {
+		p.IPs = slices.Clone(in.IPs)
+	}
+	if !p.located() || p.added != nil && p.added.covers(location{in.IPs, in.NetnsPath}) {
+		return false
+	}
+	p.forgetInspection()
+	return true
+}
+
+func (p *tracked) forgetInspection() { p.inspected, p.lost, p.enforced = false, false, false }
+
+// knowsLater reports whether a later version of the API object is known.
+func (p *tracked) knowsLater(version uint64) bool { return version != 0 && version < p.Version }
+
+// observe takes the annotation's state at some version of the API object.
+func (p *tracked) observe(annotated bool, version uint64) {
+	if !p.knowsLater(version) {
+		p.Annotated, p.Version = annotated, max(p.Version, version)
+	}
 }

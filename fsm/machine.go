@@ -72,9 +72,12 @@ func New(config Config) (*Machine, error) {
 func (m *Machine) Update(pod Pod) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	now := m.clock.Now()
-	err := m.core.Update(now, pod)
-	m.dispatch(now, nil)
+	p, news, err := m.core.sift(&pod)
+	if news {
+		now := m.clock.Now()
+		m.core.update(now, p, &pod)
+		m.dispatch(now, nil)
+	}
 	return err
 }
 
@@ -205,7 +208,8 @@ func (m *Machine) Stats() Stats {
 }
 
 // Recording returns what the flight recorder holds: between half and all of the
-// last [Config.Record] inputs. It is empty if the recorder is off.
+// last [Config.Record] inputs, or fewer if their errors are long. It is empty if
+// the recorder is off.
 func (m *Machine) Recording() Recording {
 	m.mu.Lock()
 	defer m.mu.Unlock()

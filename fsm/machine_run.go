@@ -16,9 +16,10 @@ const stopGrace = time.Second
 
 // run is one spell of driving the Core.
 type run struct {
-	ctx   context.Context
-	wake  chan struct{}
-	armed time.Time // the deadline that the loop sleeps for; zero is for ever
+	ctx     context.Context
+	wake    chan struct{}
+	resting []*worker
+	armed   time.Time // the deadline that the loop sleeps for; zero is for ever
 }
 
 // Run makes the calls that the pods need until ctx ends, and then returns nil.
@@ -99,7 +100,7 @@ func (m *Machine) drive(ctx context.Context, until <-chan struct{}) error {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	r := &run{ctx: ctx, wake: make(chan struct{}, 1)}
-	defer m.stop(cancel)
+	defer m.stop(r, cancel)
 	for {
 		deadline, err := m.tick(r)
 		if err != nil {
@@ -154,10 +155,13 @@ func (r *run) rouse() {
 }
 
 // stop cancels the calls in flight, and waits for the machine's goroutines.
-func (m *Machine) stop(cancel context.CancelFunc) {
+func (m *Machine) stop(r *run, cancel context.CancelFunc) {
 	cancel()
 	m.mu.Lock()
 	m.run = nil
+	for _, w := range r.resting {
+		close(w.wake)
+	}
 	if m.goroutines == 0 {
 		m.mu.Unlock()
 		return

@@ -50,16 +50,16 @@ func (p Pod) String() string {
 	return p.Namespace + "/" + p.Name
 }
 
-func (p Pod) validate() error {
+func (p *Pod) validate() error {
 	if p.UID == "" {
-		return fmt.Errorf("fsm: Pod.UID is empty (pod %q)", p)
+		return fmt.Errorf("fsm: Pod.UID is empty (pod %q)", p.String())
 	}
 	if p.Intent > Unwanted {
-		return fmt.Errorf("fsm: Pod.Intent is %v (pod %q)", p.Intent, p)
+		return fmt.Errorf("fsm: Pod.Intent is %v (pod %q)", p.Intent, p.String())
 	}
 	for i, ip := range p.IPs {
 		if !ip.IsValid() {
-			return fmt.Errorf("fsm: Pod.IPs[%d] is not an address (pod %q)", i, p)
+			return fmt.Errorf("fsm: Pod.IPs[%d] is not an address (pod %q)", i, p.String())
 		}
 	}
 	return nil

@@ -96,7 +96,7 @@ func (e *entry) validate(before []entry) error {
 		if last := before[len(before)-1].Do; e.Do == inputPod && (e.State == nil || last != inputStart && last != inputPod) {
 			return errors.New(`a pod needs "state", and belongs right after a start`)
 		}
-		return Pod(*e.Pod).validate()
+		return (*Pod)(e.Pod).validate()
 	case inputDelete, inputSynced, inputRetry, inputUninstall, inputTick, inputNext, inputResult:
 	default:
 		return fmt.Errorf("unknown input %q", e.Do)

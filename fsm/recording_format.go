@@ -203,8 +203,8 @@ var sentinels = []struct {
 	err  error
 }{{"noSandbox", backend.ErrNoSandbox}, {"conflict", backend.ErrConflict}, {"podGone", ErrPodGone}}
 
-// maxErrorText keeps the recorder's memory bounded.
-const maxErrorText = 1024
+// These keep the recorder's memory, and the size of its file, bounded.
+const usualErrorText, maxErrorText = 300, 1024
 
 func storeError(f *failure) *storedError {
 	if f == nil {

@@ -19,14 +19,17 @@ type recorder struct {
 	draws           []float64
 }
 
-type segment struct{ snapshot, inputs []entry }
+type segment struct {
+	snapshot, inputs []entry
+	size             int // the inputs, of which one with a long error counts for several
+}
 
 func newRecorder(c *Core, size int) *recorder {
 	return &recorder{segmentSize: max(size/2, 1), newer: segment{snapshot: c.snapshot()}}
 }
 
 func (r *recorder) open(c *Core) {
-	if len(r.newer.inputs) >= r.segmentSize {
+	if r.newer.size >= r.segmentSize {
 		r.older, r.newer = r.newer, segment{snapshot: c.snapshot()}
 	}
 	r.firstTransition, r.seen, r.draws = len(c.out.Transitions), 0, nil
@@ -49,6 +52,9 @@ func (c *Core) record(e entry) {
 	e.At, e.Seen, e.Draws = offset(c.now.Sub(c.epoch)), r.seen, r.draws
 	e.Then = storeTransitions(c.out.Transitions[r.firstTransition:])
 	r.newer.inputs = append(r.newer.inputs, e)
+	if r.newer.size++; e.Error != nil {
+		r.newer.size += len(e.Error.Text) / (usualErrorText + 1)
+	}
 }
 
 func storeTransitions(transitions []Transition) []storedTransition {
@@ -72,9 +78,9 @@ func (c *Core) recordEvent(do input, uid string) {
 	}
 }
 
-func (c *Core) recordPod(do input, pod Pod) {
+func (c *Core) recordPod(do input, pod *Pod) {
 	if c.recorder != nil {
-		stored := storedPod(pod)
+		stored := storedPod(*pod)
 		stored.IPs = slices.Clone(pod.IPs)
 		c.record(entry{Do: do, Pod: &stored})
 	}

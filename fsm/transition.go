@@ -99,7 +99,7 @@ func (p *tracked) remember(c change) {
 }
 
 func (c *Core) transition(p *tracked, ch change) Transition {
-	t := Transition{Time: c.epoch.Add(ch.at), Pod: p.view(), From: ch.from, To: ch.to, Reason: reasonTexts[ch.why]}
+	t := Transition{Time: c.now, Pod: p.view(), From: ch.from, To: ch.to, Reason: reasonTexts[ch.why]}
 	if ch.failure != nil {
 		t.Op, t.Err = ch.failure.op, ch.failure.err
 	}
@@ -115,6 +115,8 @@ func (c *Core) History(uid string) []Transition {
 	history := make([]Transition, len(p.history))
 	for i, ch := range p.history {
 		history[i] = c.transition(p, ch)
+		// Counted back from now, in case the wall clock was set since the start.
+		history[i].Time = c.now.Add(ch.at - c.now.Sub(c.epoch))
 	}
 	return history
 }

@@ -1,10 +1,13 @@
 package replay_test
 
 import (
+	"errors"
 	"os"
 	"strings"
 	"testing"
 
+	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/backend/fake"
 	"github.com/podenroll/podenroll/fsm"
 	"github.com/podenroll/podenroll/replay"
 )
@@ -84,6 +87,24 @@ func TestARecordingThatGoesAnotherWayNamesTheLine(t *testing.T) {
 		f := play(t, parse(t, strings.Replace(string(data), old, c.edited, 1)), replay.Options{}).Failure
 		if !found || f == nil || f.Line != 1+strings.Count(before, "\n") || !strings.Contains(f.Message, c.want) {
 			t.Errorf("with %s: %v", c.edited, f)
+		}
+	}
+}
+
+func TestLongErrorsDoNotSwellARecording(t *testing.T) {
+	s := parse(t, `steps: [create: a/b, advance: 10h]`)
+	size := func(errorLength int) int {
+		world := fake.NewKernel()
+		world.Fail(fake.Fault{Op: backend.OpResolve, Err: errors.New(strings.Repeat("e", errorLength))})
+		report := mustPass(t, s, replay.Options{Record: 1000, World: func() (backend.World, error) { return world, nil }})
+		if n := report.Recording.Len(); n > 1002 {
+			t.Errorf("%d entries", n)
+		}
+		return len(marshal(t, replay.FromRecording("", report.Recording)))
+	}
+	for _, length := range []int{600, 1000, 1 << 20} {
+		if got := size(length); got > 1000*335 { // which lets 50,000 inputs fit in a file
+			t.Errorf("with errors of %d bytes, 1,000 inputs take %d", length, got)
 		}
 	}
 }

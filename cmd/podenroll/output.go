@@ -1,12 +1,16 @@
 package main
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"unicode"
+	"unicode/utf16"
 
 	"golang.org/x/term"
 )
@@ -32,6 +36,26 @@ func paint(w io.Writer, c colour, text string) string {
 		return text
 	}
 	return fmt.Sprintf("\x1b[%dm%s\x1b[0m", c, text)
+}
+
+// printJSON indents a document, whatever fields it has. It escapes the
+// characters that JSON allows in a string and a terminal would act on.
+func printJSON(w io.Writer, body []byte) error {
+	var indented, out bytes.Buffer
+	if err := json.Indent(&indented, bytes.TrimSpace(body), "", "  "); err != nil {
+		return err
+	}
+	for _, r := range indented.String() + "\n" {
+		if r == '\n' || unicode.IsPrint(r) {
+			out.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&out, `\u%04x`, unit)
+		}
+	}
+	_, err := out.WriteTo(w)
+	return err
 }
 
 // writeFile replaces a file only once all of its new contents are written. What

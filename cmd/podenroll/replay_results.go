@@ -147,10 +147,10 @@ func (o *replayOptions) summarize(results []*result) error {
 	}
 	var err error
 	if o.json {
-		encoder := json.NewEncoder(o.out)
-		encoder.SetIndent("", "  ")
-		encoder.SetEscapeHTML(false)
-		err = encoder.Encode(summary)
+		var body []byte
+		if body, err = json.Marshal(summary); err == nil {
+			err = printJSON(o.out, body)
+		}
 	} else {
 		if o.explore {
 			fmt.Fprintf(o.out, "%s ran; %s not explored\n", counted(summary.Variants, "variant"), counted(skipped, "scenario"))

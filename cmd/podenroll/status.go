@@ -1,8 +1,6 @@
 package main
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -10,8 +8,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
-	"unicode/utf16"
 
 	"github.com/spf13/cobra"
 )
@@ -53,7 +49,7 @@ does not know the pod; 2 for bad flags.`,
 			case pod != "" && len(status.Pods) == 0:
 				return client.failure(fmt.Sprintf("it knows no pod %q", pod))
 			case output == "json":
-				return printStatusJSON(out, body)
+				return printJSON(out, body)
 			}
 			view := statusView{out: out, status: status}
 			if pod == "" {
@@ -69,26 +65,6 @@ does not know the pod; 2 for bad flags.`,
 	cmd.Flags().StringVarP(&output, "output", "o", "table", "table or json")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"table", "json"}, cobra.ShellCompDirectiveNoFileComp)))
 	return cmd
-}
-
-// printStatusJSON keeps the fields that a newer daemon has added. It escapes the
-// characters that JSON allows in a string and a terminal would act on.
-func printStatusJSON(w io.Writer, body []byte) error {
-	var indented, out bytes.Buffer
-	if err := json.Indent(&indented, bytes.TrimSpace(body), "", "  "); err != nil {
-		return err
-	}
-	for _, r := range indented.String() + "\n" {
-		if r == '\n' || unicode.IsPrint(r) {
-			out.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&out, `\u%04x`, unit)
-		}
-	}
-	_, err := out.WriteTo(w)
-	return err
 }
 
 // shellSafeName matches every name that Kubernetes allows.
