@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/fake"
@@ -90,5 +93,21 @@ func TestEnrollFails(t *testing.T) {
 		if got := <-c.cniAdd(); !errors.Is(got.err, fsm.ErrStopped) {
 			c.Errorf("after Run: %+v", got)
 		}
+	})
+}
+
+func TestEnrollDoesNotOutliveItsDecision(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		// As if an opt-out came between the ADD's decision and its effect.
+		var wantedOnce atomic.Bool
+		c.config.Policy = func(*corev1.Pod, *corev1.Namespace) bool { return wantedOnce.Swap(false) }
+		pod := newPod("plain", "web")
+		c.put(podsResource, pod)
+		c.start("v1")
+		wantedOnce.Store(true)
+		if got := <-c.cniAdd(); got != (addResult{enforced: true}) {
+			c.Fatalf("got %+v", got)
+		}
+		c.wantClean(pod)
 	})
 }
