@@ -104,6 +104,7 @@ func TestEnrollDoesNotOutliveItsDecision(t *testing.T) {
 		pod := newPod("plain", "web")
 		c.put(podsResource, pod)
 		c.start("v1")
+		c.refusePatches(forbidden("patch", "pods")) // so that no echo puts it right
 		wantedOnce.Store(true)
 		if got := <-c.cniAdd(); got != (addResult{enforced: true}) {
 			c.Fatalf("got %+v", got)
