@@ -26,7 +26,7 @@ func (b *Backend) Attach(ctx context.Context, uid string, sandbox backend.Sandbo
 		return err
 	}
 	defer given.leave()
-	if given.ns == nil {
+	if given.ns == nil || given.mistaken {
 		return backend.ErrNoSandbox
 	}
 	if err := given.mark(); err != nil {
@@ -79,10 +79,42 @@ func (s *site) attach(ctx context.Context, part backend.Part) error {
 		}
 		return s.setControl(ctx)
 	}
+	// XDP comes before TC, so a daemon that has moved from the one to the other
+	// would remove its old program before the new one is there.
+	if part == backend.XDP && !s.b.uses(backend.XDP) && s.b.uses(backend.TC) {
+		if runs, err := s.runsOurXDP(); err != nil {
+			return err
+		} else if runs {
+			if err := s.attachHooks(ctx, backend.TC); err != nil {
+				return during("attach TC in place of XDP", err)
+			}
+		}
+	}
+	return s.attachHooks(ctx, part)
+}
+
+func (s *site) runsOurXDP() (bool, error) {
+	for _, d := range s.devices {
+		if d.xdp == 0 {
+			continue
+		}
+		if _, ours, err := s.b.identify(d.xdp); ours || err != nil {
+			return ours, err
+		}
+	}
+	return false, nil
+}
+
+func (s *site) attachHooks(ctx context.Context, part backend.Part) error {
 	// Adding comes before removing, so that a program that moves to another hook
 	// leaves no gap.
 	err := s.eachDevice(ctx, part, func(d *device) error {
 		hooks := s.hooks(d, part, true)
+		for i := range hooks {
+			if err := hooks[i].keepWhileDown(); err != nil {
+				return err
+			}
+		}
 		for _, wanted := range [...]bool{true, false} {
 			for _, h := range hooks {
 				if (h.want != nil) != wanted {
@@ -95,6 +127,7 @@ func (s *site) attach(ctx context.Context, part backend.Part) error {
 		}
 		return s.uncoverable(d, part)
 	})
+	s.marker.swept[part] = err == nil
 	return backend.Join(err, s.nothingToAttachTo(part))
 }
 

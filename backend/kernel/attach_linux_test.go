@@ -335,3 +335,21 @@ func TestOrderOnTheHook(t *testing.T) {
 		check(r.enroll(add(r.pod(1))), theirs)
 	})
 }
+
+func TestChangeFromXDPToTCLeavesNoGap(t *testing.T) {
+	eachTCMode(t, func(r *rig) {
+		r.start()
+		p := r.enroll(r.pod(1))
+		r.load()
+		r.cfg.XDP, r.cfg.TCPodIngress = nil, r.programs.TC
+		r.start()
+		for _, part := range setUp {
+			r.must(r.attach(p, part))
+			if in, _ := r.leaks(p, p.Veths[0]); in {
+				r.Fatalf("forbidden packets reach the pod after the part %s", part)
+			}
+		}
+		r.wantXDP(p, p.Veths[0], 0)
+		r.wantConditions(p, backend.Current, backend.Current, backend.Current)
+	})
+}

@@ -119,3 +119,23 @@ func TestControlFunctionFails(t *testing.T) {
 	r.remove(p)
 	r.must(errors.Join(p.Close(), r.node.Settle()))
 }
+
+func TestControlFunctionPanics(t *testing.T) {
+	r := newRig(t)
+	fail := func(context.Context, string, backend.Sandbox) error { panic("in the pod") }
+	r.cfg.ControlMap, r.cfg.SetControl, r.cfg.ClearControl = nil, fail, fail
+	r.start()
+	p := r.pod(1)
+	func() {
+		defer func() {
+			if recover() == nil {
+				t.Error("the panic did not reach the caller")
+			}
+		}()
+		_ = r.attach(p, backend.Control)
+	}()
+	r.wantThreadsAtHome()
+	r.wantConditions(p, backend.Missing, backend.Missing, backend.Missing)
+	r.must(errors.Join(p.Close(), r.node.Settle()))
+	r.remove(p)
+}

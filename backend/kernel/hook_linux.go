@@ -50,6 +50,19 @@ func (s *site) hooks(d *device, part backend.Part, thorough bool) []hook {
 	return hooks
 }
 
+// keepWhileDown wants the program on an interface that is down and runs one of
+// ours without an entry: one of earlier code, or one whose entry was lost.
+func (h *hook) keepWhileDown() error {
+	if h.want != nil || h.device.Up {
+		return nil
+	}
+	seen, err := h.look()
+	if seen.ours {
+		h.want = h.b.programs[h.point]
+	}
+	return err
+}
+
 func (h hook) pin() entry { return entry{point: h.point, index: h.device.index} }
 func (h hook) netlinkRecord() entry {
 	return entry{point: h.point, index: h.device.index, netlink: true}

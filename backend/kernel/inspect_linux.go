@@ -62,7 +62,7 @@ func (s *site) leftovers() (backend.Report, error) {
 
 func (s *site) inspectMarked(ctx context.Context) (backend.Report, error) {
 	report, err := s.inspect(ctx, "")
-	if err == nil && !report.Running {
+	if err == nil && !report.Running && !s.mistaken {
 		report.Running, err = s.hasLiveLink()
 	}
 	return report, err
@@ -73,7 +73,7 @@ func (s *site) inspect(ctx context.Context, hint string) (backend.Report, error)
 		return backend.Report{}, err
 	}
 	defer s.leave()
-	if s.ns == nil {
+	if s.ns == nil || s.mistaken {
 		return s.leftovers()
 	}
 	if err := s.listDevices(); err != nil {
@@ -93,7 +93,8 @@ func (s *site) inspect(ctx context.Context, hint string) (backend.Report, error)
 func (s *site) inspectHooks(part backend.Part, report *backend.Report) error {
 	finding := backend.Finding{Condition: backend.Current, Owned: s.holds(part)}
 	// Until the part has been attached, earlier code's programs could be anywhere.
-	thorough := !s.exists || !finding.Owned && s.b.uses(part)
+	// An earlier daemon may also have been killed before it had removed them all.
+	thorough := !s.exists || !finding.Owned && s.b.uses(part) || len(s.b.cfg.TakeOver) > 0 && !s.marker.swept[part]
 	atBest := func(c backend.Condition) { finding.Condition = min(finding.Condition, c) }
 	if s.nothingToAttachTo(part) != nil {
 		atBest(backend.Missing)
@@ -122,6 +123,9 @@ func (s *site) inspectHooks(part backend.Part, report *backend.Report) error {
 				atBest(backend.Outdated)
 			}
 		}
+	}
+	if thorough {
+		s.marker.swept[part] = finding.Condition == backend.Current
 	}
 	report.Parts[part] = finding
 	return nil

@@ -20,7 +20,9 @@ type dirResolver struct {
 }
 
 type dirIndex struct {
-	byIP     map[netip.Addr][]string
+	// files has all that the folders held.
+	files    []string
+	byIP     map[netip.Addr][]backend.Sandbox
 	byCookie map[uint64][]string
 }
 
@@ -33,10 +35,38 @@ func newDirResolver(dirs []string) Resolver {
 func (r *dirResolver) Candidates(ctx context.Context, pod backend.Pod, fresh bool) ([]string, error) {
 	index, err := r.scan.get(ctx, fresh, pod.Queued)
 	var paths []string
-	for _, ip := range pod.IPs {
-		paths = append(paths, index.byIP[plainIP(ip)]...)
+	for _, sandbox := range index.holding(pod.IPs) {
+		paths = append(paths, sandbox.Path)
+	}
+	if !fresh && len(paths) > 0 {
+		// A namespace that has come since the scan may hold the IP too.
+		if files, err := r.list(); err != nil || !slices.Equal(files, index.files) {
+			return nil, err
+		}
 	}
 	return paths, err
+}
+
+func (index dirIndex) holding(ips []netip.Addr) []backend.Sandbox {
+	var sandboxes []backend.Sandbox
+	for _, ip := range ips {
+		sandboxes = append(sandboxes, index.byIP[plainIP(ip)]...)
+	}
+	return sandboxes
+}
+
+// list returns the files in the folders. An error may come with some.
+func (r *dirResolver) list() (files []string, incomplete error) {
+	for _, dir := range r.dirs {
+		entries, err := os.ReadDir(dir)
+		for _, entry := range entries {
+			files = append(files, filepath.Join(dir, entry.Name()))
+		}
+		if err != nil && !isGone(err) && incomplete == nil {
+			incomplete = fmt.Errorf("scan %q: %w", dir, err)
+		}
+	}
+	return files, incomplete
 }
 
 func (r *dirResolver) withCookie(ctx context.Context, cookie uint64, fresh bool) ([]string, error) {
@@ -50,20 +80,11 @@ func (r *dirResolver) search(dirIndex) (dirIndex, error) {
 		return dirIndex{}, err
 	}
 	defer home.close()
-	index := dirIndex{byIP: map[netip.Addr][]string{}, byCookie: map[uint64][]string{}}
-	var incomplete error
-	for _, dir := range r.dirs {
-		entries, err := os.ReadDir(dir)
-		if isGone(err) {
-			continue
-		}
-		for _, entry := range entries {
-			if failed := index.add(filepath.Join(dir, entry.Name()), home); err == nil {
-				err = failed
-			}
-		}
-		if err != nil && incomplete == nil {
-			incomplete = fmt.Errorf("scan %q: %w", dir, err)
+	files, incomplete := r.list()
+	index := dirIndex{files: files, byIP: map[netip.Addr][]backend.Sandbox{}, byCookie: map[uint64][]string{}}
+	for _, file := range files {
+		if err := index.add(file, home); err != nil && incomplete == nil {
+			incomplete = fmt.Errorf("scan %q: %w", filepath.Dir(file), err)
 		}
 	}
 	return index, incomplete
@@ -80,7 +101,7 @@ func (index dirIndex) add(path string, home *netns) error {
 	index.byCookie[ns.cookie] = append(index.byCookie[ns.cookie], path)
 	ips, err := ns.addresses(unix.AF_UNSPEC)
 	for _, ip := range ips {
-		index.byIP[ip] = append(index.byIP[ip], path)
+		index.byIP[ip] = append(index.byIP[ip], ns.sandbox())
 	}
 	return err
 }

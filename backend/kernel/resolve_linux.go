@@ -24,7 +24,7 @@ func (b *Backend) Resolve(ctx context.Context, pod backend.Pod) (backend.Sandbox
 	s := search{
 		b:      b,
 		ask:    func(r Resolver, fresh bool) ([]string, error) { return r.Candidates(ctx, pod, fresh) },
-		accept: func(ns *netns, from Resolver) (bool, error) { return b.isSandboxOf(pod, ns, from) },
+		accept: func(ns *netns, from Resolver) (bool, error) { return b.isSandboxOf(ctx, pod, ns, from) },
 	}
 	// The caller's path outranks what we remember: an old sandbox may linger.
 	if pod.NetnsPath != "" && slices.Contains(b.cfg.Resolvers, FromPath()) {
@@ -48,7 +48,7 @@ func (b *Backend) Resolve(ctx context.Context, pod backend.Pod) (backend.Sandbox
 }
 
 // isSandboxOf judges a candidate. From is nil for a remembered path.
-func (b *Backend) isSandboxOf(pod backend.Pod, ns *netns, from Resolver) (bool, error) {
+func (b *Backend) isSandboxOf(ctx context.Context, pod backend.Pod, ns *netns, from Resolver) (bool, error) {
 	if ns.cookie == b.host.cookie {
 		return false, nil
 	}
@@ -59,22 +59,81 @@ func (b *Backend) isSandboxOf(pod backend.Pod, ns *netns, from Resolver) (bool, 
 	if held, err := ns.holdsAny(pod.IPs); !held {
 		return false, err
 	}
-	if owner != nil {
-		if owner.uid != pod.UID {
-			return false, conflict(owner)
+	if owner != nil && owner.uid != pod.UID {
+		if _, hasProcessInIt := from.(*procResolver); hasProcessInIt {
+			owner.disputed.Store(true)
 		}
-		return true, nil
+		return false, conflict(owner)
 	}
-	// A netns folder ties a namespace to the pod by nothing but an IP, and the
-	// API server can show one that has already gone to the next pod.
-	if _, byIPAlone := from.(*dirResolver); byIPAlone {
-		for _, r := range b.cfg.Resolvers {
-			if proc, ok := r.(*procResolver); ok && proc.homeOfAnother(pod.UID, ns, b.host) {
-				return false, nil
+	if owner != nil {
+		mistaken, err := b.mistaken(ctx, owner, ns)
+		return !mistaken && err == nil, err
+	}
+	// A netns folder ties a namespace to the pod by nothing but an IP. The API
+	// server can show one that has already gone to the next pod, and a namespace
+	// that the runtime has leaked can still hold one.
+	if dirs, byIPAlone := from.(*dirResolver); byIPAlone {
+		if b.homeOfAnother(pod.UID, ns) {
+			return false, nil
+		}
+		err := b.checkNoRival(pod, ns, dirs)
+		return err == nil, err
+	}
+	return true, nil
+}
+
+func (b *Backend) homeOfAnother(uid string, ns *netns) bool {
+	return slices.ContainsFunc(b.cfg.Resolvers, func(r Resolver) bool {
+		proc, ok := r.(*procResolver)
+		return ok && proc.homeOfAnother(uid, ns, b.host)
+	})
+}
+
+var errAmbiguous = errors.New("several network namespaces hold the pod's IP, and no process shows which is the pod's")
+
+// checkNoRival fails if the netns folders have another namespace that could be
+// the pod's just as well as ns.
+func (b *Backend) checkNoRival(pod backend.Pod, ns *netns, dirs *dirResolver) error {
+	for _, other := range dirs.scan.last.Load().found.holding(pod.IPs) {
+		owner := b.store.owner(other.Cookie)
+		if other.Cookie == ns.cookie || other.Cookie == b.host.cookie || owner != nil && owner.uid != pod.UID {
+			continue
+		}
+		rival, err := openNetns(other.Path, b.home)
+		if errors.Is(err, backend.ErrNoSandbox) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		held, err := rival.holdsAny(pod.IPs)
+		if held && !b.homeOfAnother(pod.UID, rival) {
+			err = errAmbiguous
+		}
+		rival.close()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// mistaken reports whether ns, the sandbox of m, is really another pod's. A
+// sandbox gets its IP before its first process, and a pod whose stale IP that is
+// can take it meanwhile. Without this the other pod would wait for ever.
+func (b *Backend) mistaken(ctx context.Context, m *marker, ns *netns) (bool, error) {
+	if !m.disputed.Load() {
+		return false, nil
+	}
+	for _, r := range b.cfg.Resolvers {
+		if proc, ok := r.(*procResolver); ok {
+			if _, err := proc.scan.get(ctx, true, 0); err != nil {
+				return false, err
 			}
 		}
 	}
-	return true, nil
+	mistaken := b.homeOfAnother(m.uid, ns)
+	m.disputed.Store(mistaken)
+	return mistaken, nil
 }
 
 // locate opens the sandbox of m, or returns nil if it is gone. Hint is where the

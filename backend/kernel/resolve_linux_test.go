@@ -281,3 +281,73 @@ func TestDaemonOutsideTheHostsNamespace(t *testing.T) {
 		r.wantError(err, nil, fmt.Sprintf("HostNetns %q is not a network namespace", r.node.NetnsDir))
 	})
 }
+
+func TestSandboxTakenByAStaleIPIsGivenBack(t *testing.T) {
+	r := newRig(t)
+	r.startWith(kernel.FromProc(""), kernel.FromNetnsDirs(r.node.NetnsDir))
+	// The runtime gives a sandbox its IP before its first process.
+	p := r.pod(1)
+	uid, _ := newIdentity()
+	stale := backend.Pod{UID: uid, IPs: p.IPs}
+	r.must(enroll(t.Context(), r.daemon, stale))
+	r.process(p, p)
+	r.wantUnresolved(pathless(p), backend.ErrConflict, uid)
+
+	r.wantUnresolved(stale, backend.ErrNoSandbox)
+	for _, sandbox := range []backend.Sandbox{p.Sandbox(), {}} {
+		if report, err := r.daemon.Inspect(t.Context(), uid, sandbox); err != nil || report.Running || !report.Owned() {
+			t.Fatalf("got %+v and %v, want leftovers in a sandbox that is not running", report, err)
+		}
+	}
+	r.must(remove(t.Context(), r.daemon, uid, backend.Sandbox{}))
+	r.wantBare(p)
+	r.must(enroll(t.Context(), r.daemon, pathless(p)))
+	r.wantCurrent(p)
+}
+
+func TestVisitorWithTheSameIPCannotTakeASandbox(t *testing.T) {
+	r := newRig(t)
+	r.startWith(kernel.FromProc(""))
+	p, visitor := r.pod(1), r.pod(1)
+	r.process(p, p)
+	r.must(enroll(t.Context(), r.daemon, pathless(p)))
+	r.process(visitor, p)
+	r.wantUnresolved(backend.Pod{UID: visitor.UID, IPs: p.IPs}, backend.ErrConflict, p.UID)
+	r.wantResolved(pathless(p), p)
+	r.wantConditions(p, backend.Current, backend.Current, backend.Current)
+}
+
+func TestLeakedNamespaceWithThePodsIPIsNotTaken(t *testing.T) {
+	r := newRig(t)
+	r.startWith(kernel.FromProc(""), kernel.FromNetnsDirs(r.node.NetnsDir))
+	leaked, other := r.pod(1), r.pod(1)
+	r.wantResolved(pathless(other), other) // the folder has been scanned
+	uid, _ := newIdentity()
+	p, err := r.node.NewPod(uid, leaked.IPs, 1)
+	r.must(err)
+	r.wantUnresolved(pathless(p), nil, "several network namespaces")
+
+	// One that is known to be another pod's leaves no doubt.
+	r.process(leaked, leaked)
+	r.wantResolved(pathless(p), p)
+}
+
+func TestInterfaceThatOutlivesItsSandbox(t *testing.T) {
+	r := newRig(t)
+	r.cfg.TC = nil
+	r.start()
+	p, next := r.enroll(r.pod(2)), r.pod(0)
+	// As an SR-IOV function, which goes on to the next pod with its XDP link.
+	moved := p.Veths[1]
+	r.must(p.Netlink.LinkSetNsFd(testnet.Link(moved.Index), next.FD()))
+	r.must(next.Netlink.LinkSetUp(testnet.Link(moved.Index)))
+	p.Veths, next.Veths = p.Veths[:1], p.Veths[1:]
+	r.must(errors.Join(p.Close(), r.node.Settle()))
+
+	if report, err := r.daemon.Inspect(t.Context(), p.UID, backend.Sandbox{}); err != nil || report.Running {
+		t.Fatalf("got %+v and %v, want a sandbox that is gone", report, err)
+	}
+	r.remove(p)
+	r.wantXDP(next, moved, 0)
+	r.enroll(next)
+}

@@ -17,6 +17,9 @@ type site struct {
 	// ns is nil if the sandbox is gone or was not looked for.
 	ns      *netns
 	devices []device
+	// mistaken tells that ns has turned out to be another pod's. It then counts
+	// as gone, and is entered only to clear it.
+	mistaken bool
 }
 
 // sites returns the given sandbox, unless it is zero or another pod's, and the
@@ -41,7 +44,12 @@ func (b *Backend) sites(uid string, sandbox backend.Sandbox) (given *site, other
 
 // enter opens the sandbox, if it exists. Leave must follow.
 func (s *site) enter(ctx context.Context, hint string) (err error) {
-	s.ns, err = s.b.locate(ctx, s.marker, hint, s.marked)
+	if s.ns, err = s.b.locate(ctx, s.marker, hint, s.marked); s.ns == nil {
+		return err
+	}
+	if s.mistaken, err = s.b.mistaken(ctx, s.marker, s.ns); err != nil {
+		s.leave()
+	}
 	return err
 }
 
@@ -142,10 +150,12 @@ func (s *site) strays(part backend.Part) []entry {
 }
 
 // hasLiveLink reports whether a pinned link is still on an interface, which
-// shows that a sandbox exists although no resolver can find it.
+// shows that a sandbox exists although no resolver can find it. Only one with a
+// host-side peer counts: hardware outlives the sandbox, and keeps its links.
 func (s *site) hasLiveLink() (bool, error) {
 	for _, e := range s.entries {
-		if e.netlink {
+		paired := slices.ContainsFunc(s.entries, func(other entry) bool { return other.index == e.index && points[other.point].peer })
+		if e.netlink || !paired {
 			continue
 		}
 		l, err := openPinned(s.marker.file(e))

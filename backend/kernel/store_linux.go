@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
@@ -44,6 +45,13 @@ type marker struct {
 	controlSet bool
 	// hostID is the sandbox's number for the host's namespace, or -1 if unknown.
 	hostID int32
+	// swept tells, for each part, that this process has searched all its hooks
+	// for programs of ours, and has left none where it does not belong.
+	swept [3]bool
+
+	// disputed tells that another pod with a process in the sandbox has asked for
+	// it. It is the one field that other pods' calls write.
+	disputed atomic.Bool
 }
 
 // contents is what a marker's folder holds.
