@@ -18,14 +18,17 @@ type Backend struct {
 	programs   [numPoints]*program
 	controlMap *ebpf.Map
 	haveTCX    bool
+	// folder is the hash of the pin folder's path.
+	folder uint64
 	// filterName and filterHandle tell our cls_bpf filters from those of a daemon
 	// with another pin folder. They are part of the pin layout.
 	filterName   string
 	filterHandle uint32
 
-	home, host *netns
-	store      *store
-	names      programNames
+	home, host     *netns
+	store          *store
+	names          programFacts[string]
+	othersPrograms programFacts[bool]
 	// adopting is held while an XDP link is searched for.
 	adopting sync.Mutex
 
@@ -48,6 +51,7 @@ func New(cfg Config) (*Backend, error) {
 	_, _ = hash.Write([]byte(cfg.PinPath))
 	b := &Backend{
 		cfg:          cfg,
+		folder:       hash.Sum64(),
 		filterName:   fmt.Sprintf("podenroll-%016x", hash.Sum64()),
 		filterHandle: 0x10000 | uint32(hash.Sum64()&0xffff),
 	}
@@ -89,8 +93,18 @@ func (b *Backend) open() (err error) {
 	case b.cfg.TCMode == TCAuto:
 		b.cfg.TCMode = TCClsBPF
 	}
-	b.store, err = openStore(b.cfg.PinPath, current)
-	return during(fmt.Sprintf("PinPath %q", b.cfg.PinPath), err)
+	if b.store, err = openStore(b.cfg.PinPath, current); err != nil {
+		return during(fmt.Sprintf("PinPath %q", b.cfg.PinPath), err)
+	}
+	for p, prog := range b.programs {
+		if prog == nil {
+			continue
+		}
+		if err := claim(prog.Program, b.folder); err != nil {
+			return during(points[p].field+": note the program's owner", err)
+		}
+	}
+	return nil
 }
 
 func openHost(path string, home *netns) (*netns, error) {

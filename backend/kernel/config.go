@@ -64,7 +64,8 @@ type Config struct {
 	// TakeOver names programs that count as the daemon's own although this pin
 	// folder does not know them: those that its earlier code attached, or whose
 	// pins a new mount has hidden. They are replaced without a gap, and removed
-	// on opt-out. Nil means none.
+	// on opt-out. A program that a Backend on another pin folder holds is never
+	// taken, whatever its name. Nil means none.
 	TakeOver []string
 
 	// Resolvers are asked in turn for a pod's namespace. Nil means [FromPath],

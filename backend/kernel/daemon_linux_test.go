@@ -129,12 +129,12 @@ func runOnce(o orders) error {
 	if err != nil {
 		return err
 	}
-	dataplane, err := kernel.New(cfg)
-	if err != nil {
-		return err
-	}
 	ctx, pod := context.Background(), o.Wanted[0]
-	if err := enroll(ctx, dataplane, pod); err != nil {
+	dataplane, err := kernel.New(cfg)
+	if err == nil {
+		err = enroll(ctx, dataplane, pod)
+	}
+	if err != nil {
 		return fmt.Errorf("%w (permission: %t)", err, errors.Is(err, os.ErrPermission))
 	}
 	return remove(ctx, dataplane, pod.UID, backend.Sandbox{})

@@ -34,35 +34,42 @@ func holdProgram(prog *ebpf.Program) (*program, error) {
 	return &program{clone, id, info.Name}, nil
 }
 
-// programNames remembers the names of programs, which never change.
-type programNames struct {
+// programFacts remembers something about programs that does not change.
+type programFacts[T string | bool] struct {
 	mu    sync.Mutex
-	names map[ebpf.ProgramID]string
+	facts map[ebpf.ProgramID]T
 }
 
-// lookup returns a program's name, which is empty if it has been unloaded.
-func (p *programNames) lookup(id ebpf.ProgramID) (string, error) {
+// get returns the fact, which is zero if the program has been unloaded.
+func (p *programFacts[T]) get(id ebpf.ProgramID, read func(*ebpf.Program) (T, error)) (fact T, err error) {
 	const limit = 4096 // some CNIs load a program for each pod
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if name, ok := p.names[id]; ok {
-		return name, nil
+	if known, ok := p.facts[id]; ok {
+		return known, nil
 	}
 	prog, err := ebpf.NewProgramFromID(id)
 	if errors.Is(err, os.ErrNotExist) {
-		return "", nil
+		return fact, nil
 	} else if err != nil {
-		return "", err
+		return fact, err
 	}
 	defer release(prog)
+	if fact, err = read(prog); err != nil {
+		return fact, err
+	}
+	if p.facts == nil || len(p.facts) >= limit {
+		p.facts = map[ebpf.ProgramID]T{}
+	}
+	p.facts[id] = fact
+	return fact, nil
+}
+
+func programName(prog *ebpf.Program) (string, error) {
 	info, err := prog.Info()
 	if err != nil {
 		return "", err
 	}
-	if p.names == nil || len(p.names) >= limit {
-		p.names = map[ebpf.ProgramID]string{}
-	}
-	p.names[id] = info.Name
 	return info.Name, nil
 }
 
@@ -74,17 +81,25 @@ func (b *Backend) identify(id ebpf.ProgramID) (found backend.Program, ours bool,
 			return backend.Program{ID: uint32(id), Name: p.name}, true, nil
 		}
 	}
-	name, err := b.names.lookup(id)
+	name, err := b.names.get(id, programName)
 	if err != nil {
 		return backend.Program{}, false, during("identify an attached program", err)
 	}
-	ours = b.store.knows(id) || slices.ContainsFunc(b.cfg.TakeOver, func(given string) bool {
+	found = backend.Program{ID: uint32(id), Name: name}
+	if b.store.knows(id) {
+		return found, true, nil
+	}
+	listed := slices.ContainsFunc(b.cfg.TakeOver, func(given string) bool {
 		// The kernel cuts a name short, unless the program has BTF.
 		const cut = unix.BPF_OBJ_NAME_LEN - 1
 		return name == given || len(name) == cut && strings.HasPrefix(given, name) ||
 			len(given) == cut && strings.HasPrefix(name, given)
 	})
-	return backend.Program{ID: uint32(id), Name: name}, ours, nil
+	if !listed {
+		return found, false, nil
+	}
+	others, err := b.claimedByAnother(id)
+	return found, !others && err == nil, during("identify an attached program", err)
 }
 
 // release closes a BPF object, which can fail only if it is closed already.

@@ -228,3 +228,59 @@ func TestTwoDaemons(t *testing.T) {
 		first.wantTC(first.peer(p), second.programs.TCID)
 	})
 }
+
+func TestTwoDaemonsWithTheSameProgramNames(t *testing.T) {
+	eachTCMode(t, func(first *rig) {
+		first.cfg.TakeOver = ourNames
+		first.start()
+		p := first.enroll(first.pod(1))
+
+		second := &rig{T: first.T, node: first.node, cfg: first.cfg}
+		second.cfg.PinPath += "2"
+		second.cfg.ControlMap = nil
+		second.upgrade()
+		if report := second.inspect(p); report.Owned() {
+			first.Errorf("the second daemon takes the first one's programs for its own: %+v", report)
+		}
+		second.wantError(second.attach(p, backend.XDP), backend.ErrOccupied, testnet.XDPName)
+		second.must(second.attach(p, backend.TC))
+		first.wantTC(first.peer(p), second.programs.TCID, first.programs.TCID)
+		first.wantConditions(p, backend.Current, backend.Current, backend.Current)
+		second.remove(p)
+		first.wantCurrent(p)
+	})
+}
+
+func TestTakeOverOfAnInterfaceThatIsDown(t *testing.T) {
+	eachTCMode(t, func(r *rig) {
+		p := r.pod(2)
+		v := p.Veths[1]
+		r.must(errors.Join(p.SetXDP(v, r.programs.XDP, link.XDPDriverMode), r.node.HostHook(v.Peer).AddFilter(r.programs.TC, 1, unix.ETH_P_ALL)))
+		r.must(p.Netlink.LinkSetDown(testnet.Link(v.Index)))
+		r.cfg.TakeOver = ourNames
+		r.upgrade()
+		r.enroll(p)
+		r.must(p.Netlink.LinkSetUp(testnet.Link(v.Index)))
+		r.wantCurrent(p)
+	})
+}
+
+func TestInterruptedTakeOverIsFinished(t *testing.T) {
+	eachTCMode(t, func(r *rig) {
+		p := r.pod(1)
+		r.cfg.XDP, r.cfg.TakeOver = nil, ourNames
+		r.start()
+		r.enroll(p)
+		// As after a kill between attaching the new and removing the old.
+		r.stop()
+		oldXDP, _ := r.passProgram(ebpf.XDP, testnet.XDPName)
+		oldTC, _ := r.passProgram(ebpf.SchedCLS, testnet.TCName)
+		elsewhere := p.Hook(p.Veths[0].Index).Egress()
+		r.must(errors.Join(p.SetXDP(p.Veths[0], oldXDP, link.XDPDriverMode), elsewhere.AddFilter(oldTC, 1, unix.ETH_P_ALL)))
+		r.start()
+		r.wantConditions(p, backend.Current, backend.Outdated, backend.Outdated)
+		r.enroll(p)
+		r.wantXDP(p, p.Veths[0], 0)
+		r.wantTC(elsewhere)
+	})
+}
