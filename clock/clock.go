@@ -23,8 +23,8 @@ type Clock = k8sclock.Clock
 func Real() Clock { return k8sclock.RealClock{} }
 
 // armSlack is how late a timer may be because the clock moved while it was
-// being set.
-const armSlack = time.Millisecond
+// being set. A clock that always moves more gets armTries tries.
+const armSlack, armTries = time.Millisecond, 100
 
 // TimerAt returns a timer that fires at the deadline, or nil if the deadline
 // has already come.
@@ -33,10 +33,10 @@ const armSlack = time.Millisecond
 // Now and NewTimer would make a plain timer late by that step. TimerAt notices
 // and sets the timer again.
 func TimerAt(c Clock, deadline time.Time) k8sclock.Timer {
-	for now := c.Now(); now.Before(deadline); {
+	for now, tries := c.Now(), 1; now.Before(deadline); tries++ {
 		timer := c.NewTimer(deadline.Sub(now))
 		before := now
-		if now = c.Now(); now.Sub(before) < armSlack && now.Before(deadline) {
+		if now = c.Now(); (now.Sub(before) < armSlack || tries == armTries) && now.Before(deadline) {
 			return timer
 		}
 		timer.Stop()

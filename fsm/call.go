@@ -45,7 +45,7 @@ func (c Call) Do(ctx context.Context, b backend.Backend, a Annotator) (r Result)
 	r.ID = c.ID
 	defer func() {
 		if value := recover(); value != nil {
-			r = Result{ID: c.ID, Err: &panicError{text: fmt.Sprint("panic: ", value), stack: string(debug.Stack())}}
+			r = Result{ID: c.ID, Err: newPanicError(fmt.Sprint(value))}
 		}
 	}()
 	switch uid := c.Pod.UID; c.Op {
@@ -66,11 +66,6 @@ func (c Call) Do(ctx context.Context, b backend.Backend, a Annotator) (r Result)
 	default:
 		r.Err = fmt.Errorf("unknown operation %q", c.Op)
 	}
-	if r.Err != nil {
-		// A nil pointer in an error panics here, where it fails one pod, and not
-		// later in the Core.
-		_ = r.Err.Error()
-	}
 	return r
 }
 
@@ -89,3 +84,7 @@ func partOf(op backend.Op) backend.Part {
 type panicError struct{ text, stack string }
 
 func (e *panicError) Error() string { return e.text }
+
+func newPanicError(value string) error {
+	return &panicError{text: "panic: " + value, stack: string(debug.Stack())}
+}

@@ -20,7 +20,8 @@ type Settings struct {
 	// Verify is the longest time between two drift checks of a pod. Retry's
 	// jitter only shortens it.
 	Verify time.Duration
-	// Timeout bounds one call of the backend or the annotator.
+	// Timeout bounds one call of the backend or the annotator. The call's context
+	// ends then; on the real clock, that is also its Deadline.
 	Timeout time.Duration
 	// Workers bounds the backend calls that run at once. A call that has run for
 	// 100 ms no longer counts, so stuck pods cannot take every place.

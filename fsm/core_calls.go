@@ -7,11 +7,17 @@ import (
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/clock"
-	"github.com/podenroll/podenroll/retry"
 )
 
-// slowAfter is how long a backend call counts against Settings.Workers.
-const slowAfter = 100 * time.Millisecond
+const (
+	// slowAfter is how long a backend call counts against Settings.Workers.
+	slowAfter = 100 * time.Millisecond
+	// headStart is how much later than a check an attempt may come, and go first.
+	headStart = time.Second
+	// freshFor is how long an inspection vouches for a write. A driver takes the
+	// write at once, unless it has been stopped in between.
+	freshFor = 100 * time.Millisecond
+)
 
 // lane tells whom a call goes to.
 type lane uint8
@@ -38,6 +44,7 @@ type flight struct {
 	version uint64   // the API object's, when the call began
 	started time.Time
 	expired bool
+	undone  bool // an event since its start has changed the annotation the other way
 
 	timeout, slow clock.Entry[*flight]
 }
@@ -64,7 +71,7 @@ func (c *Core) Next(now time.Time) (Call, bool) {
 			call = c.callWrite(p)
 		} else if !c.workerFree() {
 			break
-		} else if p := c.firstOf(queueOngoing, queueUrgent); p != nil {
+		} else if p := c.nextUrgent(); p != nil {
 			call = c.callBackend(p)
 		} else if c.due(c.listAt()) {
 			call = c.callList()
@@ -93,6 +100,23 @@ func (c *Core) firstOf(from, to int) *tracked {
 		}
 	}
 	return nil
+}
+
+// nextUrgent returns the next pod that may be unenforced, unless routine work has
+// been waiting since well before it. Pods that keep failing could otherwise keep
+// all others from being checked.
+func (c *Core) nextUrgent() *tracked {
+	if p := c.firstOf(queueOngoing, queueOngoing); p != nil {
+		return p
+	}
+	p, routine := c.firstOf(queueUrgent, queueUrgent), c.listAt()
+	if first := c.queues[queueRoutine].First(); first != nil {
+		routine = earliest(routine, first.Deadline())
+	}
+	if p != nil && !routine.IsZero() && p.began.Sub(routine) > headStart {
+		return nil
+	}
+	return p
 }
 
 func (c *Core) nextWriter() *tracked {
@@ -262,51 +286,4 @@ func (c *Core) conclude(f *flight, r Result, problem *failure) {
 		c.continueTeardown(p, f.op, r, problem)
 	}
 	c.schedule(p)
-}
-
-// failure is a classified error.
-type failure struct {
-	op    backend.Op
-	err   error
-	class retry.Class
-	after time.Duration
-}
-
-func (c *Core) failureOf(op backend.Op, err error) *failure {
-	if err == nil {
-		return nil
-	}
-	if sorted := backend.Join(err); sorted != nil {
-		err = sorted
-	}
-	class, after := c.classify(err)
-	return &failure{op: op, err: err, class: class, after: after}
-}
-
-// failed ends an attempt or a check, and sets the time of the retry.
-func (c *Core) failed(p *tracked, f *failure) {
-	c.forgetFailures(p)
-	after := f.after
-	if laneOf(f.op) == laneAPI {
-		// The rest of a long retry-after holds back the write alone, and the
-		// pod's dataplane is looked after meanwhile.
-		after = min(after, c.settings.Retry.Period)
-	}
-	p.step, p.awaited, p.failure = stepIdle, false, f
-	p.dueAt = c.now.Add(max(c.backoff(&p.failures, f.class == retry.Permanent), after))
-	c.fire(p, fail, reasonError)
-	c.report(p, f)
-	if p.wanted() && laneOf(f.op) == laneBackend {
-		c.setupFailed(p, f)
-	}
-}
-
-// report counts a failure and tells of it, unless it has been told.
-func (c *Core) report(p *tracked, f *failure) {
-	p.failingSince = earliest(p.failingSince, c.now)
-	c.counters.countFailure(f)
-	if p.quiet == nil {
-		p.quiet = &quiet{}
-	}
-	c.noticeFailure(p.quiet, f, Notice{Pod: p.view(), Failures: p.failures, Since: p.failingSince})
 }

@@ -68,7 +68,14 @@ func (c *Core) update(now time.Time, p *tracked, in *Pod) {
 	}
 	p.intend(in)
 	moved := p.locate(in)
+	if c.uninstalling && (!named || moved) {
+		p.suspectAll()
+	}
+	annotated := p.Annotated
 	p.observe(in.Annotated, in.Version)
+	if f := p.calls[laneAPI]; f != nil && p.Annotated != annotated {
+		f.undone = p.Annotated != (f.op == OpAnnotate)
+	}
 	switch {
 	case p.goal() != before:
 		c.redirect(p)
@@ -125,7 +132,7 @@ func (c *Core) Enroll(now time.Time, pod Pod) error {
 	}
 	wanted := p.wanted()
 	p.deleted, p.gone, p.orphan, p.paused, p.Finished = false, false, false, false, false
-	p.Intent, p.enrolled, p.added = Wanted, true, &added
+	p.Intent, p.enrolled, p.added, p.sighted = Wanted, true, &added, false
 	p.forgetInspection()
 	if wanted {
 		c.restart(p, reasonEnroll)
@@ -190,14 +197,17 @@ func (c *Core) Uninstall(now time.Time) {
 	c.open(now)
 	c.uninstalling = true
 	for _, p := range c.sortedPods() {
-		// A daemon's earlier code may have attached programs and left no marker.
-		p.owned = p.owned || p.wanted() && p.located()
+		p.suspectAll()
 		p.Intent, p.paused, p.enrolled = Unwanted, false, false
 		c.redirect(p)
 		c.schedule(p)
 	}
 	c.recordEvent(inputUninstall, "")
 }
+
+// suspectAll has an uninstall look into a pod's sandbox whatever is known of it:
+// a daemon's earlier code may have attached programs and left no marker.
+func (p *tracked) suspectAll() { p.owned = p.owned || !p.absent() && p.located() }
 
 // Uninstalled reports whether [Core.Uninstall] has finished. It cannot before
 // [Core.Synced].

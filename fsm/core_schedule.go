@@ -77,7 +77,11 @@ func (p *tracked) queue() int {
 		return queueOngoing
 	case !p.wanted() || p.checking():
 		return queueRoutine
-	case p.step == stepResolve && !p.enrolled: // a CNI plugin is not kept waiting
+	case p.enrolled:
+		return queueOngoing // a CNI plugin is not kept waiting
+	case p.step == stepResolve, p.step == stepConfirm:
+		// A pod that has its parts goes to the back of the line to be verified:
+		// those that wait there have none.
 		return queueUrgent
 	}
 	return queueOngoing

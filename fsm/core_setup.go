@@ -27,7 +27,7 @@ func (c *Core) beginSetup(p *tracked) {
 // continueSetup takes the result of a wanted pod's backend call.
 func (c *Core) continueSetup(p *tracked, op backend.Op, r Result, problem *failure) {
 	switch {
-	case p.tryReported(problem):
+	case c.tryReported(p, problem):
 	case problem != nil:
 		c.failed(p, problem)
 	case op == backend.OpResolve:
@@ -37,19 +37,20 @@ func (c *Core) continueSetup(p *tracked, op backend.Op, r Result, problem *failu
 	default:
 		p.report.Parts[partOf(op)] = backend.Finding{Condition: backend.Current, Owned: true}
 		if p.report.Enforced() {
-			p.step = stepConfirm
+			p.step, p.began = stepConfirm, c.now
 		}
 	}
 }
 
 // tryReported turns to the reported IPs if the sandbox that Enroll named is gone
 // and they say something else. They are only second best, because the API shows
-// a dead sandbox's IPs for seconds.
-func (p *tracked) tryReported(problem *failure) bool {
+// a dead sandbox's IPs for seconds. A sandbox that was never found gets the fast
+// retries first.
+func (c *Core) tryReported(p *tracked, problem *failure) bool {
 	if problem == nil || p.step != stepResolve || p.added == nil || p.location().empty() || p.added.covers(p.location()) {
 		return false
 	}
-	if !errors.Is(problem.err, backend.ErrNoSandbox) && !errors.Is(problem.err, backend.ErrConflict) {
+	if !problem.notFound() || p.wanted() && !p.sighted && p.failures < max(c.settings.Retry.Fast, 1) {
 		return false
 	}
 	p.step = stepResolveReported
@@ -60,6 +61,7 @@ func (c *Core) resolved(p *tracked, sandbox backend.Sandbox) {
 	if p.step == stepResolveReported {
 		p.added = nil
 	}
+	p.sighted = true
 	moved := p.sandbox.Cookie != 0 && p.sandbox.Cookie != sandbox.Cookie
 	p.sandbox, p.step = sandbox, stepInspect
 	if !moved {
@@ -117,7 +119,7 @@ func (p *tracked) nextChange() backend.Op {
 func (c *Core) verified(p *tracked) {
 	p.withdrawAt = time.Time{}
 	if p.step == stepLastLook {
-		p.step = stepWrite
+		c.takeTurn(p, stepWrite)
 		return
 	}
 	p.step = stepIdle

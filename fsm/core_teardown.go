@@ -1,7 +1,6 @@
 package fsm
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
@@ -30,10 +29,10 @@ func (c *Core) beginTeardown(p *tracked) {
 // continueTeardown takes the result of an unwanted pod's backend call.
 func (c *Core) continueTeardown(p *tracked, op backend.Op, r Result, problem *failure) {
 	switch {
-	case p.tryReported(problem):
+	case c.tryReported(p, problem):
 	case op == backend.OpResolve && problem == nil:
 		p.sandbox, p.step = r.Sandbox, stepInspect
-	case op == backend.OpResolve && (errors.Is(problem.err, backend.ErrNoSandbox) || errors.Is(problem.err, backend.ErrConflict)):
+	case op == backend.OpResolve && problem.notFound():
 		p.step = stepInspect
 	case problem != nil:
 		c.failed(p, problem)

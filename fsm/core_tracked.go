@@ -20,6 +20,7 @@ type tracked struct {
 
 	reported bool // an Update has named it
 	enrolled bool // Intent comes from Enroll, so an unknown one does not pause it
+	sighted  bool // added has been found
 	paused   bool // its intent is unknown just now
 	deleted  bool // by Delete, by a successor, or found as an orphan
 	gone     bool // the annotator says so, whatever late events say
@@ -194,10 +195,14 @@ func (p *tracked) locate(in *Pod) (moved bool) {
 	if !p.locationDiffers(in) {
 		return false
 	}
+	told := location{in.IPs, in.NetnsPath}
+	if p.added != nil && len(p.IPs) > 0 && containsAll(p.added.ips, p.IPs) && !containsAll(p.added.ips, in.IPs) {
+		p.added = nil // the API has shown Enroll's sandbox, and moved on
+	}
 	if p.NetnsPath = cmp.Or(in.NetnsPath, p.NetnsPath); len(in.IPs) > 0 {
 		p.IPs = slices.Clone(in.IPs)
 	}
-	if !p.located() || p.added != nil && p.added.covers(location{in.IPs, in.NetnsPath}) {
+	if !p.located() || p.added != nil && p.added.covers(told) {
 		return false
 	}
 	p.forgetInspection()

@@ -8,22 +8,22 @@ import (
 )
 
 func (c *Core) takeTurn(p *tracked, first step) {
-	p.turn, p.step = true, first
-	c.turns++
+	if !p.turn {
+		c.turns++
+	}
+	p.turn, p.step, p.began = true, first, c.now
 }
 
 // callWrite gives a pod its turn at the API server, or uses the turn. It returns
 // the zero Call if that takes no write just now.
 func (c *Core) callWrite(p *tracked) Call {
 	defer c.schedule(p)
-	if !p.turn {
-		if p.state == Attached {
-			// It may have queued for a long time.
-			c.takeTurn(p, stepLastLook)
-			return Call{}
-		}
-		c.takeTurn(p, stepWrite)
+	if p.state == Attached && (!p.turn || c.now.Sub(p.began) > freshFor) {
+		// It may have queued for a long time.
+		c.takeTurn(p, stepLastLook)
+		return Call{}
 	}
+	c.takeTurn(p, stepWrite)
 	op, needed := OpUnannotate, p.claimed()
 	if p.state == Attached {
 		op, needed = OpAnnotate, p.needsAnnotation()
@@ -50,7 +50,9 @@ func (c *Core) learnWrite(f *flight, r Result, problem *failure) {
 			p.Version = 0 // versions have gone back, as after a restore of etcd
 		}
 		p.maybeSet, p.maybeCleared = false, false
-		p.observe(f.op == OpAnnotate, r.Version)
+		if r.Version != 0 || !f.undone {
+			p.observe(f.op == OpAnnotate, r.Version)
+		}
 		return
 	case problem != nil && errors.Is(problem.err, ErrPodGone):
 		absent := p.absent()

@@ -118,3 +118,42 @@ func TestAPodThatOnlyEnrollNamedIsDroppedWithItsSandbox(t *testing.T) {
 		}
 	})
 }
+
+// lingering gives a pod a new sandbox, and leaves its old one alive.
+func (n *node) lingering(uid, key string) fsm.Pod {
+	pod := n.sandbox(key)
+	pod.UID, pod.Name = uid, uid
+	return pod
+}
+
+func TestASandboxThatTheAPIHasLeftBehindIsGivenUpThoughItLingers(t *testing.T) {
+	onNode(t, nil, func(n *node) {
+		old := n.lingering("web", "old")
+		n.must(n.Enroll(n.t.Context(), old))
+		n.update(old)
+		n.update(n.sandbox("web"))
+		if n.expect("web", fsm.Annotated); n.truth("web").TC.Current != 2 {
+			t.Error("the new sandbox is bare")
+		}
+	})
+}
+
+func TestEnrollNeverSucceedsForAnotherSandbox(t *testing.T) {
+	onNode(t, nil, func(n *node) {
+		n.update(n.lingering("web", "old"))
+		n.kernel.Fail(fake.Fault{Op: backend.OpResolve, Err: backend.ErrNoSandbox, Times: 1})
+		done := n.enrollAsync(n.t.Context(), n.sandbox("web"))
+		n.advance(time.Second)
+		if err := <-done; err != nil || n.truth("web").TC.Current != 2 {
+			t.Errorf("after one miss: %v, %+v", err, n.truth("web"))
+		}
+
+		missing := n.sandbox("web")
+		n.must(n.kernel.DestroySandbox("web"))
+		done = n.enrollAsync(n.t.Context(), missing)
+		n.advance(time.Minute)
+		if err := <-done; !errors.Is(err, backend.ErrNoSandbox) {
+			t.Errorf("for a sandbox that never shows: %v", err)
+		}
+	})
+}

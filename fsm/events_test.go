@@ -170,3 +170,26 @@ func TestAPathWithoutAnIPIsNoSandboxYet(t *testing.T) {
 		}
 	})
 }
+
+// versionless is an annotator that knows no versions.
+type versionless struct{ fsm.Annotator }
+
+func (v versionless) Annotate(ctx context.Context, pod fsm.Pod) (uint64, error) {
+	_, err := v.Annotator.Annotate(ctx, pod)
+	return 0, err
+}
+
+func TestWithoutVersionsARemovalDuringTheWriteIsStillCorrected(t *testing.T) {
+	onNode(t, func(c *fsm.Config) { c.Annotator = versionless{c.Annotator} }, func(n *node) {
+		answer := make(chan error)
+		n.intercept(failing(fsm.OpAnnotate, func(string) error { return <-answer }))
+		pod := n.create("web")
+		for _, pod.Annotated = range []bool{true, false} {
+			n.update(pod)
+		}
+		close(answer)
+		if n.advance(time.Second); n.count("annotate") != 2 {
+			t.Errorf("%d writes, want 2", n.count("annotate"))
+		}
+	})
+}

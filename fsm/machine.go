@@ -2,11 +2,8 @@ package fsm
 
 import (
 	"cmp"
-	"context"
-	"fmt"
 	"log/slog"
 	"math/rand/v2"
-	"slices"
 	"sync"
 
 	"github.com/podenroll/podenroll/backend"
@@ -20,6 +17,7 @@ type Machine struct {
 	backend   backend.Backend
 	annotator Annotator
 	clock     clock.Clock
+	realClock bool
 	logger    *slog.Logger
 
 	// driver holds a token while Run or Uninstall drives the Core.
@@ -29,8 +27,8 @@ type Machine struct {
 	core             *Core
 	run              *run // nil while nothing drives
 	running, stopped bool // Run is in progress; Run has returned
-	waiters          map[string][]chan error
-	uninstalled      chan struct{} // closed once it is so
+	waiters          map[string][]*waiter
+	uninstalled      chan struct{} // closed once it is so; nil if nobody has asked
 	workers          []*worker
 
 	transitions   feed[Transition]
@@ -46,15 +44,15 @@ func New(config Config) (*Machine, error) {
 		return nil, err
 	}
 	m := &Machine{
-		backend:     config.Backend,
-		annotator:   config.Annotator,
-		clock:       cmp.Or(config.Clock, clock.Real()),
-		logger:      cmp.Or(config.Logger, slog.Default()),
-		driver:      make(chan struct{}, 1),
-		waiters:     map[string][]chan error{},
-		uninstalled: make(chan struct{}),
+		backend:   config.Backend,
+		annotator: config.Annotator,
+		clock:     cmp.Or(config.Clock, clock.Real()),
+		logger:    cmp.Or(config.Logger, slog.Default()),
+		driver:    make(chan struct{}, 1),
+		waiters:   map[string][]*waiter{},
 	}
 	m.transitions.deliver, m.notices.deliver, m.logs.deliver = config.OnTransition, config.OnNotice, m.log
+	m.realClock = m.clock == clock.Real()
 	if config.Rand == nil {
 		config.Rand = rand.Float64
 	}
@@ -66,9 +64,10 @@ func New(config Config) (*Machine, error) {
 	return m, nil
 }
 
-// Update tells the machine a pod's latest state. Send one pod's updates in the
-// order in which they happened. An update that changes nothing relevant costs no
-// call and does not touch the pod's backoff. The error names an invalid field.
+// Update tells the machine a pod's latest state. Send the updates of one name in
+// the order in which they happened, as an informer does. An update that changes
+// nothing relevant costs no call and does not touch the pod's backoff. The error
+// names an invalid field.
 func (m *Machine) Update(pod Pod) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -110,70 +109,6 @@ func (m *Machine) Retry(uid string) bool {
 	known := m.core.Retry(now, uid)
 	m.dispatch(now, nil)
 	return known
-}
-
-// Enroll is for a CNI ADD. It makes the pod wanted in the sandbox that its
-// NetnsPath and IPs lead to, and returns once every part has been seen there.
-// The annotation follows later. The machine need not know the pod, and later
-// updates without IPs, with an older sandbox's, or of unknown intent do not undo
-// this.
-//
-// Failures are retried as always. If ctx ends first, the error matches both
-// ctx's error and the pod's last failure, and the retries go on. Otherwise the
-// error names an invalid field, or matches [ErrNotWanted] or [ErrStopped].
-func (m *Machine) Enroll(ctx context.Context, pod Pod) error {
-	done := make(chan error, 1)
-	if err := m.startEnroll(pod, done); err != nil {
-		return err
-	}
-	var err error
-	select {
-	case err = <-done:
-	case <-ctx.Done():
-		err = m.abandonEnroll(pod.UID, done, ctx.Err())
-	}
-	if err != nil {
-		return fmt.Errorf("fsm: enroll %q: %w", pod, err)
-	}
-	return nil
-}
-
-func (m *Machine) startEnroll(pod Pod, done chan error) error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.stopped {
-		return fmt.Errorf("fsm: enroll %q: %w", pod, ErrStopped)
-	}
-	now := m.clock.Now()
-	if err := m.core.Enroll(now, pod); err != nil {
-		return err
-	}
-	m.waiters[pod.UID] = append(m.waiters[pod.UID], done)
-	m.dispatch(now, nil)
-	return nil
-}
-
-func (m *Machine) abandonEnroll(uid string, done chan error, err error) error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if len(done) > 0 {
-		return <-done
-	}
-	if m.waiters[uid] = slices.DeleteFunc(m.waiters[uid], func(c chan error) bool { return c == done }); len(m.waiters[uid]) == 0 {
-		delete(m.waiters, uid)
-	}
-	if status, _ := m.core.Status(uid); status.Err != nil {
-		return fmt.Errorf("%w; %s failed: %w", err, status.Op, status.Err)
-	}
-	return err
-}
-
-// answer ends the Enroll calls that wait for a pod.
-func (m *Machine) answer(uid string, err error) {
-	for _, done := range m.waiters[uid] {
-		done <- err
-	}
-	delete(m.waiters, uid)
 }
 
 // Status returns what the machine knows about a pod. For a pod that it does not

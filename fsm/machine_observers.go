@@ -17,7 +17,7 @@ func (m *Machine) publish(out Output) {
 		for i := range out.Transitions {
 			switch t := &out.Transitions[i]; t.To {
 			case Attached:
-				m.answer(t.Pod.UID, nil)
+				m.answerEnforced(&t.Pod)
 			case Detaching:
 				m.answer(t.Pod.UID, fmt.Errorf("%w (%s)", ErrNotWanted, t.Reason))
 			default:
@@ -27,12 +27,9 @@ func (m *Machine) publish(out Output) {
 	m.transitions.push(m, out.Transitions)
 	m.notices.push(m, out.Notices)
 	m.logs.push(m, out.Notices)
-	if m.core.Uninstalled() {
-		select {
-		case <-m.uninstalled:
-		default:
-			close(m.uninstalled)
-		}
+	if m.uninstalled != nil && m.core.Uninstalled() {
+		close(m.uninstalled)
+		m.uninstalled = nil
 	}
 }
 

@@ -17,6 +17,7 @@ const stopGrace = time.Second
 // run is one spell of driving the Core.
 type run struct {
 	ctx     context.Context
+	values  context.Context // ctx, without its end
 	wake    chan struct{}
 	resting []*worker
 	armed   time.Time // the deadline that the loop sleeps for; zero is for ever
@@ -59,14 +60,18 @@ func (m *Machine) Uninstall(ctx context.Context) error {
 	m.mu.Lock()
 	now := m.clock.Now()
 	m.core.Uninstall(now)
+	if m.uninstalled == nil {
+		m.uninstalled = make(chan struct{})
+	}
+	uninstalled := m.uninstalled
 	m.dispatch(now, nil)
 	m.mu.Unlock()
 
-	if err := m.drive(ctx, m.uninstalled); err != nil {
+	if err := m.drive(ctx, uninstalled); err != nil {
 		return err
 	}
 	select {
-	case <-m.uninstalled:
+	case <-uninstalled:
 		return nil
 	default:
 		return fmt.Errorf("fsm: uninstall: %w; %w", ctx.Err(), m.remaining())
@@ -99,7 +104,7 @@ func (m *Machine) drive(ctx context.Context, until <-chan struct{}) error {
 		return nil
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	r := &run{ctx: ctx, wake: make(chan struct{}, 1)}
+	r := &run{ctx: ctx, values: context.WithoutCancel(ctx), wake: make(chan struct{}, 1)}
 	defer m.stop(r, cancel)
 	for {
 		deadline, err := m.tick(r)
@@ -159,6 +164,9 @@ func (m *Machine) stop(r *run, cancel context.CancelFunc) {
 	cancel()
 	m.mu.Lock()
 	m.run = nil
+	for _, w := range m.workers {
+		w.cancel(nil)
+	}
 	for _, w := range r.resting {
 		close(w.wake)
 	}

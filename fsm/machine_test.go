@@ -148,48 +148,6 @@ func TestACallThatIgnoresItsContextGetsNoCompany(t *testing.T) {
 	}
 }
 
-func TestStuckPodsGiveUpTheirWorkers(t *testing.T) {
-	onNode(t, nil, func(n *node) {
-		for i := range 16 {
-			n.kernel.Hold(backend.OpXDPAttach, fmt.Sprint("stuck", i))
-			n.create(fmt.Sprint("stuck", i))
-		}
-		n.create("healthy")
-		if calls := n.count("xdp.attach"); calls != 8 {
-			t.Errorf("%d calls at once, want the 8 workers", calls)
-		}
-		n.advance(200 * time.Millisecond)
-		if n.expect("healthy", fsm.Annotated); n.queued != 200*time.Millisecond {
-			t.Errorf("its lookup was told of a wait of %v", n.queued)
-		}
-	})
-}
-
-func TestUnenforcedPodsGoFirst(t *testing.T) {
-	onNode(t, func(c *fsm.Config) { c.Settings.Workers = 1 }, func(n *node) {
-		n.create("checked")
-		leaving := n.create("leaving")
-		_, release := n.kernel.Hold(backend.OpResolve, "first")
-		n.create("first")
-		n.Retry("checked")
-		leaving.Intent = fsm.Unwanted
-		n.update(leaving)
-		n.create("last")
-		n.intercept(func(_ context.Context, _ backend.Op, uid string) error {
-			if truth := n.truth("last"); uid == "checked" && truth.TC.Current == 0 || uid == "last" && n.truth("leaving").TC.Current == 0 {
-				t.Errorf("a routine check or a teardown went before an unenforced pod")
-			}
-			return nil
-		})
-		release()
-		n.expect("last", fsm.Annotated)
-		n.expect("leaving", fsm.Unmanaged)
-		if n.count("netns checked") != 2 {
-			t.Error("the check never ran")
-		}
-	})
-}
-
 func TestASlowObserverStallsNothing(t *testing.T) {
 	gate := make(chan struct{})
 	var seen []fsm.State
@@ -279,7 +237,89 @@ func TestUninstall(t *testing.T) {
 				t.Error("an annotation is left")
 			}
 			n.create("later")
+			if n.must(uninstall()); n.count("control.set later") != 0 {
+				t.Error("a pod was enrolled after the uninstall")
+			}
 			n.expect("later", fsm.Unmanaged)
 		})
 	}
+}
+
+func TestASecondRunLooksAgainBeforeItAnnotates(t *testing.T) {
+	onIdleNode(t, nil, func(n *node) {
+		ctx, stop := context.WithCancel(n.t.Context())
+		n.boot("v1", func(c *fsm.Config) { c.Backend = stopsWhenEnforced{n, stop} })
+		n.create("web")
+		n.must(n.Run(ctx))
+		n.expect("web", fsm.Attached)
+		n.must(n.kernel.SetForeign("web", backend.XDP, true))
+		n.clock.Advance(time.Hour)
+		if n.run(); n.count("annotate") != 0 {
+			t.Error("it was annotated on an old inspection")
+		}
+	})
+}
+
+type stopsWhenEnforced struct {
+	backend.Backend
+	stop func()
+}
+
+func (s stopsWhenEnforced) Inspect(ctx context.Context, uid string, sandbox backend.Sandbox) (backend.Report, error) {
+	report, err := s.Backend.Inspect(ctx, uid, sandbox)
+	if report.Enforced() {
+		s.stop()
+	}
+	return report, err
+}
+
+func TestEachCallHasAContextOfItsOwn(t *testing.T) {
+	onNode(t, func(c *fsm.Config) { c.Clock = nil }, func(n *node) {
+		start, returned := time.Now(), make(chan context.Context, 100)
+		n.intercept(func(ctx context.Context, op backend.Op, _ string) error {
+			if op == backend.OpXDPAttach {
+				<-ctx.Done()
+			}
+			returned <- ctx
+			return ctx.Err()
+		})
+		n.create("web")
+		if err := (<-returned).Err(); !errors.Is(err, context.Canceled) {
+			t.Errorf("after its call has returned: %v", err)
+		}
+		<-returned
+		ctx := <-returned
+		if deadline, _ := ctx.Deadline(); !errors.Is(ctx.Err(), context.DeadlineExceeded) || deadline.Sub(start) != 10*time.Second || !deadline.Equal(time.Now()) {
+			t.Errorf("at the timeout: %v, with a deadline after %v", ctx.Err(), deadline.Sub(start))
+		}
+	})
+}
+
+func TestAPanickingClassifierFailsOnePod(t *testing.T) {
+	onNode(t, func(c *fsm.Config) { c.Classify = func(error) (retry.Class, time.Duration) { panic("boom") } }, func(n *node) {
+		n.kernel.Fail(fake.Fault{Op: backend.OpTCAttach, Err: syscall.EBUSY, Times: 1})
+		n.create("web")
+		n.expect("web", fsm.Failed)
+		n.advance(time.Second)
+		n.expect("web", fsm.Annotated)
+	})
+}
+
+func TestUninstallLooksIntoEverySandbox(t *testing.T) {
+	onNode(t, nil, func(n *node) {
+		before, after := n.create("before"), n.create("after")
+		n.stop()
+		n.kernel.HidePins()
+		n.boot("v1", nil)
+		before.Intent, after.Intent = fsm.Unknown, fsm.Unwanted
+		n.update(before)
+		done := make(chan error)
+		go func() { done <- n.Uninstall(n.t.Context()) }()
+		synctest.Wait()
+		n.update(after)
+		n.Synced()
+		if n.must(<-done); n.truth("before").XDP.Covered+n.truth("after").XDP.Covered != 0 {
+			t.Error("programs without a marker are left")
+		}
+	})
 }

@@ -10,10 +10,34 @@ import (
 // one costs more than most calls. Its fields are guarded by the machine's lock.
 type worker struct {
 	run    *run
-	ctx    context.Context
+	call   Call        // its ID is zero between calls
+	ctx    callContext // of the call
 	cancel context.CancelCauseFunc
-	call   Call          // its ID is zero between calls
 	wake   chan struct{} // gets a token when a resting worker is given a call
+}
+
+// callContext ends when its call returns or times out, or the machine stops.
+type callContext struct {
+	context.Context
+	deadline time.Time // zero unless the clock is the real one
+}
+
+func (c callContext) Deadline() (time.Time, bool) { return c.deadline, !c.deadline.IsZero() }
+
+func (c callContext) Err() error {
+	if c.Context.Err() == nil {
+		return nil
+	}
+	return context.Cause(c.Context)
+}
+
+func (m *Machine) assign(w *worker, call *Call, now time.Time) {
+	w.call = *call
+	// The stop cancels each call itself, which spares the run's context a lock.
+	w.ctx.Context, w.cancel = context.WithCancelCause(w.run.values)
+	if m.realClock {
+		w.ctx.deadline = now.Add(m.core.settings.Timeout)
+	}
 }
 
 // dispatch follows every input, under the lock. It starts the calls that the
@@ -25,11 +49,11 @@ func (m *Machine) dispatch(now time.Time, free *worker) {
 			if !ok {
 				break
 			}
-			if free != nil {
-				free.call, free = call, nil
-			} else {
-				m.hire(r).call = call
+			if free == nil {
+				free = m.hire(r)
 			}
+			m.assign(free, &call, now)
+			free = nil
 		}
 		if deadline := m.core.Deadline(); m.core.Err() != nil || !deadline.IsZero() && (r.armed.IsZero() || deadline.Before(r.armed)) {
 			r.armed = deadline
@@ -45,7 +69,6 @@ func (m *Machine) hire(r *run) (w *worker) {
 		w, r.resting = r.resting[n-1], r.resting[:n-1]
 	} else {
 		w = &worker{run: r, wake: make(chan struct{}, 1)}
-		w.ctx, w.cancel = context.WithCancelCause(r.ctx)
 		m.workers = append(m.workers, w)
 		m.goroutines++
 		go m.work(w)
@@ -58,9 +81,10 @@ func (m *Machine) work(w *worker) {
 	for range w.wake {
 		m.mu.Lock()
 		for w.call.ID != 0 {
-			call := w.call
+			call, ctx, cancel := w.call, w.ctx, w.cancel
 			m.mu.Unlock()
-			result := call.Do(w.ctx, m.backend, m.annotator)
+			result := call.Do(ctx, m.backend, m.annotator)
+			cancel(nil)
 			result.Aborted = result.Err != nil && w.run.ctx.Err() != nil
 			m.mu.Lock()
 			m.finish(w, &result)
@@ -69,7 +93,6 @@ func (m *Machine) work(w *worker) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	w.cancel(nil)
 	m.workers = slices.DeleteFunc(m.workers, func(other *worker) bool { return other == w })
 	m.exit()
 }
@@ -80,7 +103,7 @@ func (m *Machine) finish(w *worker, result *Result) {
 	w.call.ID = 0
 	now := m.clock.Now()
 	m.core.Done(now, *result)
-	if w.ctx.Err() != nil { // its call has expired, or its run has stopped
+	if w.run.ctx.Err() != nil {
 		m.dispatch(now, nil)
 		close(w.wake)
 		return

@@ -38,7 +38,8 @@ type Pod struct {
 	Annotated bool
 	// Version is the API object's resourceVersion. It keeps a late event from
 	// being taken for tampering. Zero means unknown: Annotated is then always
-	// believed, and a late event can cost a needless write.
+	// believed, so a late event can cost a needless write, and a change that lands
+	// during a write can go unnoticed until the next event.
 	Version uint64
 }
 

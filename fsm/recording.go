@@ -35,9 +35,10 @@ func (e *EntryError) Unwrap() error { return e.Err }
 // Len returns the number of entries.
 func (r Recording) Len() int { return len(r.entries) }
 
-// Append returns r followed by the recording of the daemon that came next.
+// Append returns r followed by the recording of the daemon that came next. As
+// with the built-in append, the result takes r's place.
 func (r Recording) Append(next Recording) Recording {
-	return Recording{slices.Concat(r.entries, next.entries)}
+	return Recording{append(r.entries, next.entries...)}
 }
 
 // Entries returns each entry as one line of JSON.

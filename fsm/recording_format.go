@@ -123,7 +123,7 @@ func podFlags(p *tracked) map[string]*bool {
 	return map[string]*bool{
 		"reported": &p.reported, "enrolled": &p.enrolled, "paused": &p.paused, "deleted": &p.deleted,
 		"gone": &p.gone, "orphan": &p.orphan, "maybeSet": &p.maybeSet, "maybeCleared": &p.maybeCleared,
-		"turn": &p.turn, "inspected": &p.inspected, "lost": &p.lost, "enforced": &p.enforced, "owned": &p.owned,
+		"sighted": &p.sighted, "turn": &p.turn, "inspected": &p.inspected, "lost": &p.lost, "enforced": &p.enforced, "owned": &p.owned,
 	}
 }
 
@@ -145,6 +145,7 @@ type storedCall struct {
 	Started offset     `json:"started"`
 	Version uint64     `json:"version,omitempty"`
 	Expired bool       `json:"expired,omitempty"`
+	Undone  bool       `json:"undone,omitempty"`
 	// OldMirror tells that a write is for an API object that has been replaced.
 	OldMirror bool `json:"oldMirror,omitempty"`
 }

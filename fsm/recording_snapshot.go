@@ -37,7 +37,7 @@ func (c *Core) snapshot() []entry {
 
 func (c *Core) storeCall(f *flight) storedCall {
 	return storedCall{
-		ID: f.id, Op: f.op, Started: offset(f.started.Sub(c.epoch)), Version: f.version, Expired: f.expired,
+		ID: f.id, Op: f.op, Started: offset(f.started.Sub(c.epoch)), Version: f.version, Expired: f.expired, Undone: f.undone,
 		OldMirror: f.pod != nil && f.mirror != f.pod.MirrorUID,
 	}
 }
@@ -103,7 +103,7 @@ func (c *Core) restoreCall(p *tracked, s storedCall) error {
 	case s.ID == 0 || s.ID > c.calls.lastID || c.calls.byID[s.ID] != nil || p != nil && p.calls[laneOf(s.Op)] != nil:
 		return fmt.Errorf("call %d cannot be in flight", s.ID)
 	}
-	f := &flight{id: s.ID, op: s.Op, pod: p, started: c.at(s.Started), version: s.Version, expired: s.Expired}
+	f := &flight{id: s.ID, op: s.Op, pod: p, started: c.at(s.Started), version: s.Version, expired: s.Expired, undone: s.Undone}
 	if p != nil {
 		if f.mirror = p.MirrorUID; s.OldMirror {
 			f.mirror += " before"

@@ -24,7 +24,8 @@ type Status struct {
 	// programs.
 	Enforced bool
 	// Protected tells that no part was missing at the last inspection that
-	// worked. It stays true when an upgrade fails and the old programs run on.
+	// worked. It stays true when an upgrade fails and the old programs run on,
+	// unless the new ones lack their control state.
 	Protected bool
 	// Inspected tells that Protected is a finding, and not just the lack of one.
 	Inspected bool

@@ -9,6 +9,7 @@ import (
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/fake"
 	"github.com/podenroll/podenroll/replay"
+	"github.com/podenroll/podenroll/replay/replaytest"
 )
 
 // Control is a daemon's own control step: the functions that it gives the kernel
@@ -35,7 +36,7 @@ func Replay(t *testing.T, config Config, path string) {
 	if config.Shell {
 		options.Quiesce = synctest.Wait
 	}
-	replay.Run(t, path, options)
+	replaytest.Run(t, path, options)
 }
 
 func (c Config) newWorld() (world backend.World, err error) {

@@ -153,7 +153,7 @@ func (w *podWatch) halted() bool { return w.paused && w.aim != aimDeleted }
 
 // forget starts over, for a daemon with no memory.
 func (c *checker) forget() {
-	for _, pod := range c.p.pods {
+	for _, pod := range c.p.present {
 		pod.watch = podWatch{}
 	}
 	*c = checker{p: c.p, settings: c.settings, fastTime: c.fastTime, listBy: never}
@@ -245,7 +245,7 @@ func (c *checker) toldUninstall() {
 		return
 	}
 	c.uninstalling = true
-	for _, pod := range c.p.pods {
+	for _, pod := range c.p.present {
 		if w := &pod.watch; w.aim != aimUntold || w.reported {
 			if w.paused, w.enrolled = false, false; w.aim <= aimWanted {
 				c.aimAt(pod, aimUnwanted)

@@ -3,7 +3,6 @@ package replay
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/fsm"
@@ -142,7 +141,7 @@ func (c *checker) nothingLost(pod *pod, before *backend.Truth, after string) {
 // errorKey is all that the text of a call's error may depend on.
 type errorKey struct {
 	op        backend.Op
-	cause     *activeFault
+	cause     int
 	truth     backend.Truth
 	cookie    uint64
 	sandboxes int
@@ -150,7 +149,7 @@ type errorKey struct {
 
 // ended takes note of what the daemon is about to hear of a call: its result, or
 // that it has timed out.
-func (c *checker) ended(f *flight, r *fsm.Result, cause *activeFault) {
+func (c *checker) ended(f *flight, r *fsm.Result, cause int) {
 	pod, now := f.pod, c.p.now
 	if r.Err != nil {
 		_, after := retry.Classify(r.Err)
@@ -171,7 +170,7 @@ func (c *checker) ended(f *flight, r *fsm.Result, cause *activeFault) {
 		c.succeeded(f, r)
 		return
 	}
-	if cause != nil {
+	if cause != 0 {
 		key, text := errorKey{f.Op, cause, pod.truth, f.Sandbox.Cookie, pod.sandboxes}, r.Err.Error()
 		if key == w.lastError && text != w.lastText {
 			c.violated(pod, "quiet-failure", fmt.Sprintf("the same failure of %s read %q, and now reads %q", f.Op, w.lastText, text))
@@ -193,8 +192,8 @@ func (c *checker) listEnded(f *flight, r *fsm.Result) {
 		}
 	case c.synced:
 		// Whatever the daemon has not been told of by now is an orphan.
-		for _, pod := range c.p.pods {
-			if _, listed := slices.BinarySearch(r.UIDs, pod.uid); listed && pod.watch.aim == aimUntold && !pod.watch.reported {
+		for _, uid := range r.UIDs {
+			if pod := c.p.byUID[uid]; pod != nil && pod.watch.aim == aimUntold && !pod.watch.reported {
 				c.aimAt(pod, aimDeleted)
 			}
 		}

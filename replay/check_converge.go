@@ -12,7 +12,7 @@ func (p *player) converge(*Step) {
 	p.callsBeforeConverge = p.result.Calls
 	p.heal(nil)
 	p.traps, p.injections, p.paused = nil, nil, false
-	for _, pod := range p.pods {
+	for _, pod := range p.present {
 		if pod.truth.XDP.Foreign > 0 {
 			p.foreign(&Step{What: "xdp", Remove: true}, pod)
 		}
@@ -27,7 +27,7 @@ func (p *player) converge(*Step) {
 
 	c, set := p.checker, p.scenario.Settings
 	p.advance(set.Timeout + set.Verify + c.longest(set.Retry.Period) + max(c.retryAfter-p.now, 0))
-	for _, pod := range p.pods {
+	for _, pod := range p.present {
 		c.expectConverged(pod)
 	}
 	c.frozen = true

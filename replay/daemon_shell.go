@@ -70,7 +70,7 @@ func (d *shellDaemon) locked(fn func()) {
 // host calls the machine from a goroutine of its own, as an event handler would.
 func (d *shellDaemon) host(call func() error) {
 	d.hosts.Go(func() {
-		if err := call(); err != nil && d.ctx.Err() == nil && !errors.Is(err, fsm.ErrNotWanted) {
+		if err := call(); err != nil && d.ctx.Err() == nil && !errors.Is(err, fsm.ErrNotWanted) && !errors.Is(err, backend.ErrNoSandbox) {
 			d.locked(func() { d.err = errors.Join(d.err, err) })
 		}
 	})

@@ -10,7 +10,7 @@
 //	report, err := replay.Play(ctx, scenario, replay.Options{})
 //	if report.Failure != nil { ... }
 //
-// [Run] plays a folder as Go subtests. [Explore] plays a scenario again with a
+// Package replaytest plays a folder as Go subtests. [Explore] plays a scenario again with a
 // crash or a failure at every call. [FromRecording] turns what a daemon's flight
 // recorder kept into a scenario.
 package replay

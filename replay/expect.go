@@ -106,8 +106,8 @@ func (p *player) programOf(pod *pod) string {
 
 func (p *player) leftovers(*pod) string {
 	n := 0
-	for _, pod := range p.pods {
-		if !pod.truth.Clean && (!pod.live() || pod.object.Intent == fsm.Unwanted || p.uninstalling) {
+	for pod := range p.unclean {
+		if !pod.live() || pod.object.Intent == fsm.Unwanted || p.uninstalling {
 			n++
 		}
 	}

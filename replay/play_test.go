@@ -183,3 +183,33 @@ func TestExploreFindsWhatTakesTwoFaults(t *testing.T) {
 		t.Errorf("%v from:\n%s", again, file)
 	}
 }
+
+func TestWhichCallsAFaultHits(t *testing.T) {
+	for name, steps := range map[string]string{
+		"faults of single interfaces add up": `
+			fail: {op: xdp.attach, error: EBUSY, interfaces: [0]}, fail: {op: xdp.attach, error: EPERM, interfaces: [1]},
+			create: {pod: a/b, interfaces: 2}, advance: 9s, expect: {calls: {xdp.attach: 1}}`,
+		"a call that cannot fail does not count": `
+			fail: {op: xdp.attach, error: EBUSY, interfaces: [1], times: 1}, create: a/one, create: {pod: a/two, interfaces: 2},
+			expect: {pod: a/one, state: Annotated}, expect: {pod: a/two, state: Failed}`,
+		"a name does not mean a pod that had lost it": `
+			create: a/b, crash, create: a/b, fail: {op: tc.detach, pod: a/b, error: EBUSY}, start, expect: {leftovers: 0}`,
+		"a name goes on meaning the pod that had it": `
+			create: a/b, fail: {op: tc.detach, pod: a/b, error: EBUSY}, create: a/b, expect: {leftovers: 1}`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			mustPass(t, parse(t, "steps: ["+strings.ReplaceAll(steps, "\t", " ")+"]"), replay.Options{})
+		})
+	}
+	report := mustPass(t, parse(t, "steps:\n- hold: {op: netns, pod: a/wbe}\n- hold: {op: annotate, pod: a/*}\n- create: a/web"), replay.Options{})
+	if want := []string{`test.yaml:2: hold did nothing: no pod matches "a/wbe"; did you mean "a/web"?`}; !slices.Equal(report.Warnings, want) {
+		t.Errorf("warnings: %q", report.Warnings)
+	}
+}
+
+func TestConvergeCannotOverflowTime(t *testing.T) {
+	s := parse(t, `{verify: 8000h, steps: [repeat: {times: 1000, steps: [converge]}]}`)
+	if _, err := replay.Play(t.Context(), s, replay.Options{}); err == nil || !strings.Contains(err.Error(), "366 days") {
+		t.Error(err)
+	}
+}

@@ -53,7 +53,7 @@ func play(ctx context.Context, s *Scenario, options Options) (*player, error) {
 	p := &player{
 		ctx: ctx, scenario: s, options: options, process: process{program: "v1"},
 		random:  rand.New(rand.NewPCG(s.Seed, 0)),
-		cluster: cluster{byName: map[string]*pod{}, byUID: map[string]*pod{}},
+		cluster: cluster{byName: map[string]*pod{}, byUID: map[string]*pod{}, unclean: map[*pod]bool{}},
 	}
 	p.checker = newChecker(p)
 	if options.World == nil {
@@ -86,6 +86,7 @@ type player struct {
 	cluster
 	process
 	calls
+	sabotage
 }
 
 func (p *player) play() {
@@ -99,7 +100,9 @@ func (p *player) play() {
 	p.start(true)
 	p.settle()
 	p.result.Calls, p.total = 0, counts{}
-	p.run(p.scenario.Steps)
+	if p.run(p.scenario.Steps); !p.ended() {
+		p.warnOfIdleRules()
+	}
 }
 
 func (p *player) ended() bool { return p.result.Failure != nil || p.err != nil }
@@ -176,6 +179,10 @@ func (p *player) advanceStep(s *Step) { p.advance(s.Duration) }
 
 // advance moves time from deadline to deadline.
 func (p *player) advance(by time.Duration) {
+	// Only converge steps can get here: the others are added up before the play.
+	if p.now+by > 2*maxVirtualTime && !p.ended() {
+		p.err = &InputError{File: p.scenario.File, Line: p.line, Cause: "this takes virtual time far past the limit of 366 days"}
+	}
 	for end := p.now + by; p.now < end && !p.ended(); {
 		next := end
 		if p.daemon != nil {

@@ -2,25 +2,18 @@ package replay
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/fsm"
 	"github.com/podenroll/podenroll/internal/fault"
-	"github.com/podenroll/podenroll/retry"
 )
 
-// calls is the daemon's I/O, and what scenarios do to it.
+// calls is the daemon's I/O.
 type calls struct {
 	ready    []*flight // begun, and about to take effect
 	hanging  map[uint64]*flight
 	inFlight int
-
-	faults     []*activeFault
-	holds      []*Step
-	traps      []*Step // crashes that wait for a call
-	injections map[int]string
 
 	marks int
 	total counts
@@ -44,17 +37,6 @@ func (f *flight) lane() int {
 	return 0
 }
 
-// matches reports whether a fail, hold, release or crash step is about the call.
-func (f *flight) matches(s *Step) bool {
-	return (s.Op == "" || s.Op == f.Op) && (s.Pod == "" || f.pod != nil && matches(s.Pod, f.pod.name))
-}
-
-type activeFault struct {
-	step   *Step
-	effect fault.Effect
-	left   int
-}
-
 // counts are calls by op, since some mark.
 type counts struct {
 	mark int
@@ -69,39 +51,6 @@ func (c *counts) of(op backend.Op, mark int) *int {
 }
 
 func (p *player) mark(*Step) { p.marks++ }
-
-func (p *player) addFault(s *Step) {
-	err := namedErrors[s.Error]
-	if s.Duration > 0 {
-		class, _ := retry.Classify(err)
-		err = retry.Mark(err, class, s.Duration)
-	}
-	p.faults = append(p.faults, &activeFault{step: s, left: s.Times, effect: fault.Effect{Err: err, Applied: s.Applied, Interfaces: s.On}})
-}
-
-func (p *player) heal(*Step) { p.faults = nil }
-
-func (p *player) addHold(s *Step) { p.holds = append(p.holds, s) }
-
-func (p *player) release(s *Step) {
-	if s.Op == "" && s.Pod == "" {
-		p.holds = nil
-	}
-	for id, f := range p.hanging {
-		if f.matches(s) {
-			delete(p.hanging, id)
-			p.ready = append(p.ready, f)
-		}
-	}
-	slices.SortFunc(p.ready, func(a, b *flight) int { return a.number - b.number })
-}
-
-func (p *player) inject(s *Step) {
-	if p.injections == nil {
-		p.injections = map[int]string{}
-	}
-	p.injections[s.Call] = s.What
-}
 
 // proceed lets one call take effect or begin, and reports whether there was one.
 func (p *player) proceed() bool {
@@ -152,7 +101,7 @@ func (p *player) begin(call fsm.Call) {
 	if p.hanging == nil {
 		p.hanging = map[uint64]*flight{}
 	}
-	f.stubborn, p.hanging[f.ID] = p.holds[i].Stubborn, f
+	f.stubborn, p.hanging[f.ID] = p.holds[i].step.Stubborn, f
 }
 
 // expire times a hanging call out.
@@ -163,14 +112,12 @@ func (p *player) expire(id uint64) {
 		return
 	}
 	p.emit(f.pod, Event{Kind: EventCall, Op: f.Op, Err: context.DeadlineExceeded})
-	p.checker.ended(f, &fsm.Result{Err: context.DeadlineExceeded}, nil)
+	p.checker.ended(f, &fsm.Result{Err: context.DeadlineExceeded}, 0)
 	if f.expired = true; !f.stubborn {
 		delete(p.hanging, id)
 		f.cancelled, p.ready = true, append(p.ready, f)
 	}
 }
-
-var errInjected = errors.New("injected failure")
 
 // perform lets a call take effect, and hands the daemon the result.
 func (p *player) perform(f *flight) {
@@ -180,12 +127,13 @@ func (p *player) perform(f *flight) {
 		return
 	}
 	result, effective := fsm.Result{ID: f.ID, Err: context.DeadlineExceeded}, false
-	var cause *activeFault
+	var cause int
 	if !f.cancelled {
-		if cause = p.takeFault(f); injection == failCall || injection == failApplied {
-			cause = &activeFault{effect: fault.Effect{Err: errInjected, Applied: injection == failApplied}}
+		var effects []fault.Effect
+		if effects, cause = p.takeFaults(f); injection == failCall || injection == failApplied {
+			effects, cause = []fault.Effect{{Err: errInjected, Applied: injection == failApplied}}, 0
 		}
-		result, effective = p.execute(f, cause)
+		result, effective = p.execute(f, effects)
 		p.emit(f.pod, Event{Kind: EventCall, Op: f.Op, Err: result.Err})
 		if f.pod != nil {
 			before := f.pod.truth
@@ -212,33 +160,20 @@ func (p *player) perform(f *flight) {
 	p.deliver() // the echo of a write
 }
 
-func (p *player) execute(f *flight, cause *activeFault) (result fsm.Result, effective bool) {
-	if cause == nil {
-		result = f.Do(p.ctx, p.backend, apiServer{p})
+func (p *player) execute(f *flight, effects []fault.Effect) (fsm.Result, bool) {
+	if effects == nil {
+		result := f.Do(p.ctx, p.backend, apiServer{p})
 		return result, result.Err == nil
 	}
-	return p.executeFaulty(f, cause.effect)
-}
-
-func (p *player) executeFaulty(f *flight, effect fault.Effect) (result fsm.Result, effective bool) {
-	err := effect.Run(p.ctx, func(ctx context.Context) error {
+	result, effective := fsm.Result{}, false
+	err := fault.Run(p.ctx, func(ctx context.Context) error {
 		result, effective = f.Do(ctx, p.backend, apiServer{p}), true
 		return result.Err
-	})
+	}, effects...)
 	if err != nil {
 		result = fsm.Result{ID: f.ID, Err: err}
 	}
 	return result, effective
-}
-
-func (p *player) takeFault(f *flight) *activeFault {
-	for _, active := range p.faults {
-		if active.left != 0 && f.matches(active.step) {
-			active.left--
-			return active
-		}
-	}
-	return nil
 }
 
 // relaunch crashes the daemon and starts the next at once, so that the rest of
@@ -251,7 +186,7 @@ func (p *player) relaunch() {
 
 func (p *player) dropCalls() {
 	p.ready, p.hanging, p.inFlight = nil, nil, 0
-	for _, pod := range p.pods {
+	for _, pod := range p.present {
 		pod.flights = [2]*flight{}
 	}
 }

@@ -15,6 +15,11 @@ type cluster struct {
 	pods   []*pod // all there ever were, oldest first
 	byUID  map[string]*pod
 	byName map[string]*pod // the newest of each name
+	names  []string        // in the order of their first use
+
+	// These spare a long scenario the walk through all of its dead.
+	present []*pod // lacks those that were deleted and clean when a daemon stopped
+	unclean map[*pod]bool
 
 	version   uint64
 	sandboxes uint32
@@ -55,12 +60,15 @@ func (pod *pod) live() bool { return !pod.deleted && !pod.object.Finished }
 func (p *player) addPod(name string) *pod {
 	number := uint32(len(p.pods) + 1)
 	pod := &pod{name: name, number: number, uid: fmt.Sprintf("00000000-0000-4000-8000-%012d", number)}
-	pod.object.UID = pod.uid
+	pod.object.UID, pod.truth.Clean = pod.uid, true
 	pod.object.Namespace, pod.object.Name, _ = strings.Cut(name, "/")
 	if before := p.byName[name]; before != nil {
 		pod.predecessor, before.successor = before, pod
+	} else {
+		p.names = append(p.names, name)
 	}
-	p.pods, p.byUID[pod.uid], p.byName[name] = append(p.pods, pod), pod, pod
+	p.pods, p.present = append(p.pods, pod), append(p.present, pod)
+	p.byUID[pod.uid], p.byName[name] = pod, pod
 	return pod
 }
 
@@ -72,24 +80,24 @@ func (p *player) selected(selector string) []*pod {
 			return append(pods, pod)
 		}
 	} else {
-		for _, pod := range p.pods {
-			if pod.successor == nil && matches(selector, pod.name) {
-				pods = append(pods, pod)
+		for _, name := range p.names {
+			if matches(selector, name) {
+				pods = append(pods, p.byName[name])
 			}
 		}
 	}
 	if len(pods) == 0 {
-		message := fmt.Sprintf("no pod matches %q", selector)
-		names := make([]string, min(len(p.pods), 1000))
-		for i := range names {
-			names[i] = p.pods[i].name
-		}
-		if near := nearest(selector[:min(len(selector), 200)], names); near != "" {
-			message += fmt.Sprintf("; did you mean %q?", near)
-		}
-		p.fail(nil, Failure{Message: message})
+		p.fail(nil, Failure{Message: p.noMatch(selector)})
 	}
 	return pods
+}
+
+func (p *player) noMatch(selector string) string {
+	message := fmt.Sprintf("no pod matches %q", selector)
+	if near := nearest(selector[:min(len(selector), 200)], p.names[:min(len(p.names), 1000)]); near != "" {
+		message += fmt.Sprintf("; did you mean %q?", near)
+	}
+	return message
 }
 
 // matches reports whether name fits a pattern in which * is any run of characters.

@@ -41,6 +41,13 @@ func (p *player) createPod(s *Step, name string) {
 func (p *player) look(pod *pod) {
 	truth, err := p.world.Truth(pod.uid)
 	p.must(err)
+	switch {
+	case truth.Clean == pod.truth.Clean:
+	case truth.Clean:
+		delete(p.unclean, pod)
+	default:
+		p.unclean[pod] = true
+	}
 	pod.truth = truth
 	p.tellFacts(pod)
 }

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/fsm"
@@ -46,7 +47,7 @@ func (p *player) start(synced bool) {
 
 // lookAgain checks that something has taken no program from any pod.
 func (p *player) lookAgain(after string) {
-	for _, pod := range p.pods {
+	for _, pod := range p.present {
 		if before := pod.truth; before.Running {
 			p.look(pod)
 			p.checker.nothingLost(pod, &before, after)
@@ -58,7 +59,7 @@ func (p *player) sync(*Step) {
 	if p.daemon == nil {
 		return
 	}
-	for _, pod := range p.pods {
+	for _, pod := range p.present {
 		if !pod.deleted {
 			p.announce(pod)
 		}
@@ -79,7 +80,7 @@ func (p *player) crashStep(s *Step) {
 	if s.Op == "" {
 		p.crash()
 	} else {
-		p.traps = append(p.traps, s)
+		p.traps = append(p.traps, p.newRule(s))
 	}
 }
 
@@ -106,13 +107,14 @@ func (p *player) stop() {
 	p.daemon, p.synced, p.uninstalling, p.outbox = nil, false, false, nil
 	p.dropCalls()
 	p.checker.forget()
+	p.present = slices.DeleteFunc(p.present, func(pod *pod) bool { return pod.deleted && pod.truth.Clean && !pod.truth.Running })
 }
 
 func (p *player) reboot(*Step) {
 	p.crash()
 	p.must(p.world.Reboot())
 	p.emit(nil, Event{Kind: EventReboot})
-	for _, pod := range p.pods {
+	for _, pod := range p.present {
 		switch {
 		case p.ended():
 		case pod.truth.Running && pod.live():

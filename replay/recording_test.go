@@ -10,12 +10,13 @@ import (
 	"github.com/podenroll/podenroll/backend/fake"
 	"github.com/podenroll/podenroll/fsm"
 	"github.com/podenroll/podenroll/replay"
+	"github.com/podenroll/podenroll/replay/replaytest"
 )
 
 // The files in testdata/version1 stand for what users have stored. Never write
 // them anew: if one stops opening, the format has broken its promise.
 func TestStoredFilesOfVersion1StillPlay(t *testing.T) {
-	replay.Run(t, "testdata/version1", replay.Options{})
+	replaytest.Run(t, "testdata/version1", replay.Options{})
 }
 
 func record(t *testing.T, size int) fsm.Recording {

@@ -14,6 +14,8 @@ import (
 type Report struct {
 	// Failure is the expectation or guarantee that ended it, or nil if all held.
 	Failure *Failure
+	// Warnings tell of steps that can have done nothing, with file and line.
+	Warnings []string
 	// Steps counts the steps that ran, or the entries of a recording.
 	Steps int
 	// Calls counts the calls that the machine began.

@@ -5,14 +5,15 @@ import (
 	"testing/synctest"
 
 	"github.com/podenroll/podenroll/replay"
+	"github.com/podenroll/podenroll/replay/replaytest"
 )
 
 const folder = "../scenarios"
 
-func TestScenarios(t *testing.T) { replay.Run(t, folder, replay.Options{}) }
+func TestScenarios(t *testing.T) { replaytest.Run(t, folder, replay.Options{}) }
 
 func TestScenariosOnTheShell(t *testing.T) {
-	replay.Run(t, folder, replay.Options{Quiesce: synctest.Wait})
+	replaytest.Run(t, folder, replay.Options{Quiesce: synctest.Wait})
 }
 
 func play(t testing.TB, s *replay.Scenario, options replay.Options) replay.Report {

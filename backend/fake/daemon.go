@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/internal/fault"
 )
 
 var errCrashed = errors.New("the daemon has crashed")
@@ -33,7 +34,7 @@ func (d *daemon) call(ctx context.Context, op backend.Op, uid string, work func(
 		return errCrashed
 	}
 	if effect, ok := k.takeFault(op, uid); ok {
-		return effect.Run(ctx, work)
+		return fault.Run(ctx, work, effect)
 	}
 	return work(ctx)
 }

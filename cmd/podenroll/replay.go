@@ -213,6 +213,9 @@ func (o *replayOptions) playOne(ctx context.Context, s *replay.Scenario, alone b
 	if alone && !o.json && !o.explore {
 		fmt.Fprintln(o.out)
 	}
+	for _, warning := range report.Warnings {
+		fmt.Fprintln(o.errOut, "warning:", warning)
+	}
 	r.setReport(report)
 	if o.html != "" {
 		if err := writePicture(o.html, page, report); err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/cilium/ebpf"
 
+	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/kernel"
 	"github.com/podenroll/podenroll/fsm"
 	"github.com/podenroll/podenroll/internal/testnet"
@@ -25,6 +26,8 @@ type node struct {
 	pods      []fsm.Pod // all that a contender is told: no paths
 	programs  *testnet.Programs
 	control   *ebpf.Map
+
+	verifiedAfter time.Duration // by podenroll, at its last start
 }
 
 func newNode(b *testing.B, pods int) *node {
@@ -80,16 +83,46 @@ type acceptAll struct{}
 func (acceptAll) Annotate(context.Context, fsm.Pod) (uint64, error)   { return 0, nil }
 func (acceptAll) Unannotate(context.Context, fsm.Pod) (uint64, error) { return 0, nil }
 
-// podenroll starts a daemon with default settings, and returns when it has seen
-// the last pod enforced.
+// watched tells when each pod has become enforced: its last part is attached,
+// or an inspection finds nothing to do.
+type watched struct {
+	backend.Backend
+	enforced map[string]func()
+}
+
+func (w watched) Inspect(ctx context.Context, uid string, sandbox backend.Sandbox) (backend.Report, error) {
+	report, err := w.Backend.Inspect(ctx, uid, sandbox)
+	if err == nil && report.Enforced() {
+		w.enforced[uid]()
+	}
+	return report, err
+}
+
+func (w watched) Attach(ctx context.Context, uid string, sandbox backend.Sandbox, part backend.Part) error {
+	err := w.Backend.Attach(ctx, uid, sandbox, part)
+	if err == nil && part == backend.TC {
+		w.enforced[uid]()
+	}
+	return err
+}
+
+// podenroll starts a daemon with default settings, and returns when the last pod
+// is enforced. Stop first waits until the daemon has verified them all.
 func podenroll(b *testing.B, n *node) (stop func()) {
+	start := time.Now()
 	dataplane, err := kernel.New(kernel.Config{PinPath: n.pinPath(), XDP: n.programs.XDP, TC: n.programs.TC, ControlMap: n.control})
 	check(b, err)
-	var enforced sync.WaitGroup
+	var enforced, verified sync.WaitGroup
 	enforced.Add(len(n.pods))
-	machine, stopMachine := runMachine(b, fsm.Config{Backend: dataplane, Annotator: acceptAll{}, OnTransition: func(t fsm.Transition) {
+	verified.Add(len(n.pods))
+	watcher := watched{dataplane, make(map[string]func(), len(n.pods))}
+	for _, pod := range n.pods {
+		watcher.enforced[pod.UID] = sync.OnceFunc(enforced.Done)
+	}
+	machine, stopMachine := runMachine(b, fsm.Config{Backend: watcher, Annotator: acceptAll{}, OnTransition: func(t fsm.Transition) {
 		if t.To == fsm.Attached {
-			enforced.Done()
+			n.verifiedAfter = t.Time.Sub(start)
+			verified.Done()
 		}
 	}})
 	for _, pod := range n.pods {
@@ -98,6 +131,7 @@ func podenroll(b *testing.B, n *node) (stop func()) {
 	machine.Synced()
 	enforced.Wait()
 	return func() {
+		verified.Wait()
 		stopMachine()
 		check(b, dataplane.Close())
 	}
@@ -115,7 +149,7 @@ var (
 
 // window returns, by phase and contender, the times from a daemon's start until
 // the last pod is enforced. Loading the programs is not counted.
-func window(b *testing.B, pods int) (times [3][3][]time.Duration) {
+func window(b *testing.B, pods int) (times [3][3][]time.Duration, verified [3][]time.Duration) {
 	for b.Loop() {
 		for c, contender := range contenders {
 			n := newNode(b, pods)
@@ -126,12 +160,14 @@ func window(b *testing.B, pods int) (times [3][3][]time.Duration) {
 				var stop func()
 				times[p][c] = append(times[p][c], timed(func() { stop = contender.start(b, n) }))
 				stop()
-				n.verify(b)
+				if n.verify(b); n.verifiedAfter > 0 {
+					verified[p] = append(verified[p], n.verifiedAfter)
+				}
 			}
 			n.close(b)
 		}
 	}
-	return times
+	return times, verified
 }
 
 func BenchmarkWindow(b *testing.B) {
@@ -142,11 +178,13 @@ func BenchmarkWindow(b *testing.B) {
 	var perPodAt110 [3]float64
 	for _, pods := range []int{110, 250, 1000} {
 		b.Run(fmt.Sprint("pods=", pods), func(b *testing.B) {
-			for p, times := range window(b, pods) {
+			all, verified := window(b, pods)
+			for p, times := range all {
 				ours, phase := median(times[0]), phases[p]
 				for c, contender := range contenders {
 					b.ReportMetric(median(times[c])/1e6, phase+"-ms-"+contender.name)
 				}
+				b.ReportMetric(median(verified[p])/1e6, phase+"-ms-podenroll-verified")
 				b.ReportMetric(ours/median(times[1]), phase+"-x-floor")
 				b.ReportMetric(median(times[2])/ours, phase+"-x-faster-than-baseline")
 				if perPod := ours / float64(pods); pods == 110 {

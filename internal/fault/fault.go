@@ -20,14 +20,17 @@ type Effect struct {
 	Interfaces []int
 }
 
-// Run makes the call under the fault.
-func (e Effect) Run(ctx context.Context, call func(context.Context) error) error {
-	if len(e.Interfaces) == 0 {
-		return e.spoil(func() error { return call(ctx) })
+// Run makes the call under one fault of the whole call, or under several of
+// single interfaces. Of those, the first that names an interface applies to it.
+func Run(ctx context.Context, call func(context.Context) error, effects ...Effect) error {
+	if len(effects[0].Interfaces) == 0 {
+		return effects[0].spoil(func() error { return call(ctx) })
 	}
 	return call(backend.WithInterceptor(ctx, func(name string, work func() error) error {
-		if slices.ContainsFunc(e.Interfaces, func(i int) bool { return name == InterfaceName(i) }) {
-			return e.spoil(work)
+		for _, e := range effects {
+			if slices.ContainsFunc(e.Interfaces, func(i int) bool { return name == InterfaceName(i) }) {
+				return e.spoil(work)
+			}
 		}
 		return work()
 	}))

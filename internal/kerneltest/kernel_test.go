@@ -15,6 +15,7 @@ import (
 	"github.com/podenroll/podenroll/internal/testnet"
 	"github.com/podenroll/podenroll/proptest"
 	"github.com/podenroll/podenroll/replay"
+	"github.com/podenroll/podenroll/replay/replaytest"
 	"github.com/podenroll/podenroll/retry"
 )
 
@@ -32,7 +33,7 @@ func onKernel(options testnet.Options) func() (backend.World, error) {
 func TestScenarios(t *testing.T) {
 	testnet.Require(t)
 	for name, options := range map[string]testnet.Options{"default": {}, "cls_bpf": {ClsBPF: true}} {
-		t.Run(name, func(t *testing.T) { replay.Run(t, "../../scenarios", replay.Options{World: onKernel(options)}) })
+		t.Run(name, func(t *testing.T) { replaytest.Run(t, "../../scenarios", replay.Options{World: onKernel(options)}) })
 	}
 }
 

@@ -34,7 +34,7 @@ var mutants = []mutant{
 		"		if call.Op = p.nextChange(); p.wanted() && p.needsAnnotation() {\n			call.Op = OpAnnotate\n		}\n"),
 	swallow("swallow an XDP error", "OpXDPAttach"),
 	swallow("swallow a TC error", "OpTCAttach"),
-	one("give up after five retries", calls,
+	one("give up after five retries", "fsm/core_failure.go",
 		"	c.fire(p, fail, reasonError)\n",
 		"	if p.failures > 5 {\n		p.dueAt = time.Time{}\n	}\n	c.fire(p, fail, reasonError)\n"),
 	one("let an update reset the backoff", events,

@@ -36,7 +36,7 @@ type Printer struct {
 	rows  []*row // of this instant
 	byUID map[string]*row
 
-	seen   map[string][]*repetition // by UID, since the last step that was printed
+	seen   map[string][]*repetition // by name, since the last step that was printed
 	folded []*repetition
 	again  bool // the last step was a repeat's second or later
 }
@@ -159,10 +159,10 @@ func (p *Printer) flushRows() {
 
 // fold counts a row, and reports whether it is left out.
 func (p *Printer) fold(r *row, text string) bool {
-	seen := p.seen[r.uid]
+	seen := p.seen[r.pod]
 	i := slices.IndexFunc(seen, func(rep *repetition) bool { return rep.text == text })
 	if i < 0 {
-		p.seen[r.uid] = append(seen[max(len(seen)-remembered+1, 0):], &repetition{pod: r.pod, text: text, times: 1})
+		p.seen[r.pod] = append(seen[max(len(seen)-remembered+1, 0):], &repetition{pod: r.pod, text: text, times: 1})
 		return false
 	}
 	rep := seen[i]

@@ -1,16 +1,20 @@
-package replay
+// Package replaytest plays scenarios as Go tests. It is apart from package replay
+// so that a daemon which serves recordings does not link package testing.
+package replaytest
 
 import (
 	"path/filepath"
 	"testing"
 	"testing/synctest"
+
+	"github.com/podenroll/podenroll/replay"
 )
 
 // Run plays every scenario in a folder, or one file, each as a subtest. With
-// [Options.Quiesce], each gets a synctest bubble.
-func Run(t *testing.T, path string, options Options) {
+// [replay.Options.Quiesce], each gets a synctest bubble.
+func Run(t *testing.T, path string, options replay.Options) {
 	t.Helper()
-	files, err := Find(path)
+	files, err := replay.Find(path)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -20,12 +24,16 @@ func Run(t *testing.T, path string, options Options) {
 			name = filepath.Base(file)
 		}
 		t.Run(filepath.ToSlash(name), func(t *testing.T) {
-			scenario, err := Load(file)
+			scenario, err := replay.Load(file)
 			if err != nil {
 				t.Fatal(err)
 			}
 			play := func(t *testing.T) {
-				if report, err := Play(t.Context(), scenario, options); err != nil {
+				report, err := replay.Play(t.Context(), scenario, options)
+				for _, warning := range report.Warnings {
+					t.Log(warning)
+				}
+				if err != nil {
 					t.Error(err)
 				} else if report.Failure != nil {
 					t.Error(report.Failure)

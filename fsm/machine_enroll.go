@@ -1,0 +1,93 @@
+package fsm
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/podenroll/podenroll/backend"
+)
+
+// waiter is a call of Enroll.
+type waiter struct {
+	sandbox location
+	done    chan error
+}
+
+// Enroll is for a CNI ADD. It makes the pod wanted in the sandbox that its
+// NetnsPath and IPs lead to, and returns once every part has been seen there.
+// The annotation follows later. The machine need not know the pod, and later
+// updates without IPs, with an older sandbox's, or of unknown intent do not undo
+// this.
+//
+// Failures are retried as always. If ctx ends first, the error matches both
+// ctx's error and the pod's last failure, and the retries go on. Otherwise the
+// error names an invalid field, or matches [ErrNotWanted], [ErrStopped] or, if
+// the pod has moved to another sandbox, [backend.ErrNoSandbox].
+func (m *Machine) Enroll(ctx context.Context, pod Pod) error {
+	w := &waiter{location{slices.Clone(pod.IPs), pod.NetnsPath}, make(chan error, 1)}
+	if err := m.startEnroll(pod, w); err != nil {
+		return err
+	}
+	var err error
+	select {
+	case err = <-w.done:
+	case <-ctx.Done():
+		err = m.abandonEnroll(pod.UID, w, ctx.Err())
+	}
+	if err != nil {
+		return fmt.Errorf("fsm: enroll %q: %w", pod, err)
+	}
+	return nil
+}
+
+func (m *Machine) startEnroll(pod Pod, w *waiter) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.stopped {
+		return fmt.Errorf("fsm: enroll %q: %w", pod, ErrStopped)
+	}
+	now := m.clock.Now()
+	if err := m.core.Enroll(now, pod); err != nil {
+		return err
+	}
+	m.waiters[pod.UID] = append(m.waiters[pod.UID], w)
+	m.dispatch(now, nil)
+	return nil
+}
+
+func (m *Machine) abandonEnroll(uid string, w *waiter, err error) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(w.done) > 0 {
+		return <-w.done
+	}
+	if m.waiters[uid] = slices.DeleteFunc(m.waiters[uid], func(other *waiter) bool { return other == w }); len(m.waiters[uid]) == 0 {
+		delete(m.waiters, uid)
+	}
+	if status, _ := m.core.Status(uid); status.Err != nil {
+		return fmt.Errorf("%w; %s failed: %w", err, status.Op, status.Err)
+	}
+	return err
+}
+
+// answer ends the Enroll calls that wait for a pod.
+func (m *Machine) answer(uid string, err error) {
+	for _, w := range m.waiters[uid] {
+		w.done <- err
+	}
+	delete(m.waiters, uid)
+}
+
+// answerEnforced ends the Enroll calls for a pod that was seen enforced, which is
+// a success only for those that named that sandbox.
+func (m *Machine) answerEnforced(pod *Pod) {
+	for _, w := range m.waiters[pod.UID] {
+		if (location{pod.IPs, pod.NetnsPath}).covers(w.sandbox) {
+			w.done <- nil
+		} else {
+			w.done <- fmt.Errorf("%w: the pod has moved to another", backend.ErrNoSandbox)
+		}
+	}
+	delete(m.waiters, pod.UID)
+}

@@ -1,0 +1,119 @@
+package replay
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/podenroll/podenroll/internal/fault"
+	"github.com/podenroll/podenroll/retry"
+)
+
+// sabotage is what a scenario does to the daemon's calls.
+type sabotage struct {
+	faults, holds []*rule
+	traps         []*rule // crashes that wait for a call
+	injections    map[int]string
+
+	rules     int
+	selectors []*Step // of the rules that name a pod, each once
+}
+
+// rule is a fail, hold, release or crash step in force.
+type rule struct {
+	step   *Step
+	number int
+	pods   uint32 // how many there had been when it was made
+
+	// Of a fail step.
+	effect fault.Effect
+	left   int
+}
+
+func (p *player) newRule(s *Step) *rule {
+	if p.rules++; s.Pod != "" && !p.again {
+		p.selectors = append(p.selectors, s)
+	}
+	return &rule{step: s, number: p.rules, pods: uint32(len(p.pods))}
+}
+
+// matches reports whether a rule is about the call. A name in it means the pod
+// that had it then, and any that gets it later.
+func (f *flight) matches(r *rule) bool {
+	s := r.step
+	if s.Op != "" && s.Op != f.Op {
+		return false
+	}
+	return s.Pod == "" || f.pod != nil && (f.pod.successor == nil || f.pod.successor.number > r.pods) && matches(s.Pod, f.pod.name)
+}
+
+// warnOfIdleRules tells of the rules whose pod never came: likely a misspelling.
+func (p *player) warnOfIdleRules() {
+	for _, s := range p.selectors {
+		if p.byName[s.Pod] == nil && !slices.ContainsFunc(p.names, func(name string) bool { return matches(s.Pod, name) }) {
+			p.result.Warnings = append(p.result.Warnings, fmt.Sprintf("%s%s did nothing: %s", place(p.scenario.File, s.Line), s.Verb, p.noMatch(s.Pod)))
+		}
+	}
+}
+
+func (p *player) addFault(s *Step) {
+	err := namedErrors[s.Error]
+	if s.Duration > 0 {
+		class, _ := retry.Classify(err)
+		err = retry.Mark(err, class, s.Duration)
+	}
+	r := p.newRule(s)
+	if r.left, r.effect = s.Times, (fault.Effect{Err: err, Applied: s.Applied, Interfaces: s.On}); r.left != 0 {
+		p.faults = append(p.faults, r)
+	}
+}
+
+// takeFaults returns what the faults do to a call: the oldest that matches or, if
+// that is for single interfaces, each that spoils one more of the pod's. The
+// number stands for that set of faults, and is not zero.
+func (p *player) takeFaults(f *flight) (effects []fault.Effect, cause int) {
+	var spoiled []int
+	for _, r := range p.faults {
+		on := r.effect.Interfaces
+		adds := func(i int) bool { return i < f.pod.truth.Interfaces && !slices.Contains(spoiled, i) }
+		if !f.matches(r) || (on != nil || effects != nil) && !slices.ContainsFunc(on, adds) {
+			continue
+		}
+		r.left--
+		effects, spoiled, cause = append(effects, r.effect), append(spoiled, on...), cause*1_000_003+r.number
+		if on == nil {
+			break
+		}
+	}
+	if effects != nil {
+		p.faults = slices.DeleteFunc(p.faults, func(r *rule) bool { return r.left == 0 })
+	}
+	return effects, cause
+}
+
+func (p *player) heal(*Step) { p.faults = nil }
+
+func (p *player) addHold(s *Step) { p.holds = append(p.holds, p.newRule(s)) }
+
+func (p *player) release(s *Step) {
+	if s.Op == "" && s.Pod == "" {
+		p.holds = nil
+	}
+	r := p.newRule(s)
+	for id, f := range p.hanging {
+		if f.matches(r) {
+			delete(p.hanging, id)
+			p.ready = append(p.ready, f)
+		}
+	}
+	slices.SortFunc(p.ready, func(a, b *flight) int { return a.number - b.number })
+}
+
+var errInjected = errors.New("injected failure")
+
+func (p *player) inject(s *Step) {
+	if p.injections == nil {
+		p.injections = map[int]string{}
+	}
+	p.injections[s.Call] = s.What
+}
