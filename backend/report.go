@@ -8,7 +8,7 @@ type Report struct {
 	// Parts has one finding for each [Part].
 	Parts [3]Finding
 	// Hooks has the detail for operators, in a stable order. The state machine
-	// shows it and decides nothing by it.
+	// shows it and decides nothing by it. Nobody may change it once it is returned.
 	Hooks []Hook
 }
 

@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -70,7 +71,7 @@ func NewCore(config CoreConfig, now time.Time) (*Core, error) {
 		fastTime: settings.Retry.FastTime(),
 		classify: config.Classify,
 		random:   config.Rand,
-		life:     newLifecycle(),
+		life:     &lifecycle{Context: context.Background()},
 		epoch:    now,
 		now:      now,
 		pods:     map[string]*tracked{},
@@ -92,6 +93,9 @@ func NewCore(config CoreConfig, now time.Time) (*Core, error) {
 // Drain returns what has happened since the last Drain. The slices are valid
 // until the Core's next input.
 func (c *Core) Drain() Output {
+	if len(c.out.Transitions)+len(c.out.Notices)+len(c.out.Expired) == 0 {
+		return Output{}
+	}
 	out := c.out
 	c.out = Output{Transitions: out.Transitions[:0], Notices: out.Notices[:0], Expired: out.Expired[:0]}
 	return out

@@ -117,35 +117,35 @@ func Edges() []Edge {
 	return edges
 }
 
-// lifecycle runs the table for all the pods of one Core, which store only their
-// State: a machine of their own would cost each 7 KB.
-type lifecycle struct {
-	machine *stateless.StateMachine
-	state   State
-}
-
-func newLifecycle() *lifecycle {
-	l := &lifecycle{}
-	l.machine = stateless.NewStateMachineWithExternalStorage(
-		func(context.Context) (stateless.State, error) { return l.state, nil },
-		func(_ context.Context, state stateless.State) error {
-			l.state = state.(State)
+// stateMachine runs the table for every pod, which stores only its State: a machine of
+// its own would cost each 7 KB. It keeps no state, and never changes.
+var stateMachine = func() *stateless.StateMachine {
+	m := stateless.NewStateMachineWithExternalStorage(
+		func(ctx context.Context) (stateless.State, error) { return ctx.(*lifecycle).state, nil },
+		func(ctx context.Context, state stateless.State) error {
+			ctx.(*lifecycle).state = state.(State)
 			return nil
 		},
 		stateless.FiringImmediate,
 	)
 	for _, row := range table {
 		for _, from := range row.from {
-			l.machine.Configure(from).Permit(row.on, row.to)
+			m.Configure(from).Permit(row.on, row.to)
 		}
 	}
-	return l
+	return m
+}()
+
+// lifecycle is the context in which the machine finds the state to work on.
+type lifecycle struct {
+	context.Context
+	state State
 }
 
 // next returns the state that a trigger leads to.
 func (l *lifecycle) next(from State, on trigger) (State, error) {
 	l.state = from
-	if l.machine.Fire(on) == nil {
+	if stateMachine.FireCtx(l, on) == nil {
 		return l.state, nil
 	}
 	text := "an unknown trigger"

@@ -3,6 +3,7 @@ package fsm
 import (
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/podenroll/podenroll/backend"
@@ -62,7 +63,17 @@ type quiet struct {
 
 // noise matches what varies between two occurrences of one failure: ports,
 // process IDs, descriptor numbers and addresses in memory.
-var noise = regexp.MustCompile(`(\d\.\d+|\]|localhost):\d+|/proc/\d+(?:/task/\d+)?|/fd/\d+|(?i:\b(fd|pid|tid|port|descriptor|process|goroutine|stream id)[ =:#]*\d+)|0x[0-9a-f]{6,}`)
+var noise = regexp.MustCompile(`(\d\.\d+|\]|localhost):\d+|/proc/\d+(?:/task/\d+)?|/fd/\d+|(?i:\b(fd|pid|tid|port|descriptor|process|goroutine|stream id)[ =:#]+\d+)|\b0x[0-9a-f]{6,}`)
+
+func withoutNoise(text string) string {
+	// The pattern is slow, and finds nothing unless a number follows a separator.
+	for i := 1; i < len(text); i++ {
+		if text[i] >= '0' && text[i] <= '9' && strings.IndexByte(" =:#/({[,", text[i-1]) >= 0 {
+			return noise.ReplaceAllString(text, "$1$2")
+		}
+	}
+	return text
+}
 
 func (c *Core) notice(n Notice) {
 	n.Time = c.now
@@ -76,7 +87,7 @@ func (c *Core) noticeFailure(q *quiet, f *failure, n Notice) {
 	}
 	if text := string(f.op) + ": " + f.err.Error(); text != q.last && q.news < newsLimit {
 		q.last = text
-		if fingerprint := noise.ReplaceAllString(text, "$1$2"); !slices.Contains(q.seen, fingerprint) {
+		if fingerprint := withoutNoise(text); !slices.Contains(q.seen, fingerprint) {
 			q.seen = append(q.seen, fingerprint)
 			q.news++
 			n.Kind = NoticeFailing

@@ -25,7 +25,7 @@ func Histories(settings fsm.Settings) *rapid.Generator[*replay.Scenario] {
 
 // histories draws at least one of the given numbers of episodes.
 func histories(settings fsm.Settings, lengths ...int) *rapid.Generator[*replay.Scenario] {
-	lists := make([]*rapid.Generator[[][]drawn], len(lengths))
+	lists := make([]*rapid.Generator[[][]*drawn], len(lengths))
 	for i, n := range lengths {
 		lists[i] = rapid.SliceOfN(episodes, n, maxSteps-1)
 	}
@@ -81,7 +81,7 @@ var (
 
 // assemble fits drawn steps together. One about a pod that was never created
 // creates it, so that every list of steps is a valid history.
-func assemble(list []drawn, settings fsm.Settings) []replay.Step {
+func assemble(list []*drawn, settings fsm.Settings) []replay.Step {
 	history := make([]replay.Step, 0, len(list)+1)
 	var created []string
 	for i := range list {

@@ -61,9 +61,9 @@ var vocabulary = oneOf(strings.Fields(`
 
 // An episode is one step or, now and then, a race: a call hangs, and something
 // happens to its pod meanwhile. Single steps would seldom line up so.
-var episodes = rapid.Custom(func(t *rapid.T) []drawn {
+var episodes = rapid.Custom(func(t *rapid.T) []*drawn {
 	if !rarely.Draw(t, "race") {
-		return []drawn{drawStep(t, vocabulary.Draw(t, "verb"))}
+		return []*drawn{drawStep(t, vocabulary.Draw(t, "verb"))}
 	}
 	hold := drawStep(t, "hold")
 	cause := "sandbox"
@@ -72,9 +72,9 @@ var episodes = rapid.Custom(func(t *rapid.T) []drawn {
 	} else if hold.Op == fsm.OpAnnotate {
 		cause = "create"
 	}
-	race := []drawn{hold, drawStep(t, cause), drawStep(t, interruptions.Draw(t, "interruption"))}
-	for i := range race[1:] {
-		if s := &race[i+1]; s.Pod != "" {
+	race := []*drawn{hold, drawStep(t, cause), drawStep(t, interruptions.Draw(t, "interruption"))}
+	for _, s := range race[1:] {
+		if s.Pod != "" {
 			s.Pod = cmp.Or(hold.Pod, "shop/a")
 		}
 	}
@@ -86,8 +86,8 @@ var (
 	interruptions = oneOf("enroll", "unenroll", "advance", "sandbox", "tamper", "delete", "unknown", "cni-add", "claim", "create")
 )
 
-func drawStep(t *rapid.T, verb string) drawn {
-	d := drawn{Step: replay.NewStep(verb)}
+func drawStep(t *rapid.T, verb string) *drawn {
+	d := &drawn{Step: replay.NewStep(verb)}
 	switch s := &d.Step; s.Verb {
 	case "create":
 		s.Pod, s.Interfaces = names.Draw(t, "pod"), interfaces.Draw(t, "interfaces")

@@ -88,10 +88,10 @@ func (d *coreDaemon) advance(now time.Time) {
 }
 
 func (d *coreDaemon) drain() (fsm.Output, error) {
-	if d.err == nil {
-		d.err = d.core.Err()
+	if d.err != nil {
+		return fsm.Output{}, d.err
 	}
-	return d.core.Drain(), d.err
+	return d.core.Drain(), d.core.Err()
 }
 
 func (d *coreDaemon) status(uid string) fsm.Status {

@@ -121,7 +121,7 @@ func (p *player) fail(pod *pod, f Failure) {
 	}
 	f.File, f.Line, f.At = p.scenario.File, p.line, p.now
 	if pod != nil {
-		f.Pod, f.History = pod.name, pod.recent.list()
+		f.Pod, f.History = pod.name, pod.history()
 	}
 	p.result.Failure = &f
 }
@@ -198,6 +198,7 @@ func (p *player) advance(by time.Duration) {
 		p.now = p.checker.nextDeadline(next)
 		if p.daemon != nil {
 			p.daemon.advance(epoch.Add(p.now))
+			p.absorb()
 		}
 		p.settle()
 		p.must(p.ctx.Err())
@@ -208,7 +209,6 @@ func (p *player) advance(by time.Duration) {
 func (p *player) settle() {
 	p.deliver()
 	for start := p.result.Calls; p.daemon != nil && !p.ended(); {
-		p.absorb()
 		if !p.proceed() {
 			break
 		}

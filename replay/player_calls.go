@@ -14,6 +14,7 @@ type calls struct {
 	ready    []*flight // begun, and about to take effect
 	hanging  map[uint64]*flight
 	inFlight int
+	spare    *flight // the last that ended, for the next to reuse
 
 	marks int
 	total counts
@@ -81,7 +82,11 @@ func (p *player) collect() {
 
 func (p *player) begin(call fsm.Call) {
 	p.result.Calls++
-	f := &flight{Call: call, number: p.result.Calls}
+	f := p.spare
+	if p.spare = nil; f == nil {
+		f = &flight{}
+	}
+	*f = flight{Call: call, number: p.result.Calls}
 	*p.total.of(f.Op, p.marks)++
 	if f.Op != backend.OpList {
 		if f.pod = p.known(call.Pod.UID); f.pod == nil {
@@ -154,6 +159,7 @@ func (p *player) perform(f *flight) {
 		f.pod.flights[f.lane()] = nil
 	}
 	p.checker.ended(f, &result, cause)
+	p.spare = f
 	p.daemon.done(result)
 	p.absorb()
 	p.collect()

@@ -109,7 +109,7 @@ func playRecording(ctx context.Context, s *Scenario, options Options) (Report, e
 		f.Line = s.recordingLines[problem.Index]
 	}
 	if p.last != nil {
-		f.Pod, f.History = p.last.name, p.last.recent.list()
+		f.Pod, f.History = p.last.name, p.last.history()
 	}
 	p.report.Failure = f
 	return p.report, nil

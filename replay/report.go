@@ -2,6 +2,7 @@ package replay
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -41,7 +42,7 @@ type Failure struct {
 	Message string
 	// Diff compares wanted (-) with found (+), if there is such a pair.
 	Diff string
-	// History has the pod's last events, oldest first.
+	// History has the pod's last events, oldest first. Only its calls have an Op.
 	History []Event
 }
 
@@ -162,26 +163,51 @@ func transitionEvent(t *fsm.Transition, epoch time.Time) Event {
 	return e
 }
 
-// recent keeps a pod's last events.
+// recent keeps what differs between a pod's last events.
 type recent struct {
-	events []Event
+	events []briefEvent
 	next   int
 }
+
+type briefEvent struct {
+	at, nextRetry       time.Duration
+	err                 error
+	text                string // a transition's reason, or a call's op
+	kind                uint8
+	from, to            fsm.State
+	enforced, annotated bool
+}
+
+var podEventKinds = [...]EventKind{EventTransition, EventCall, EventFacts}
 
 const recentLength = 14
 
 func (r *recent) add(e *Event) {
+	brief := briefEvent{e.At, e.NextRetry, e.Err, e.Reason, uint8(slices.Index(podEventKinds[:], e.Kind)), e.From, e.To, e.Enforced, e.Annotated}
+	if e.Kind == EventCall {
+		brief.text = string(e.Op)
+	}
 	if len(r.events) < recentLength {
-		if r.events == nil {
-			r.events = make([]Event, 0, recentLength)
-		}
-		r.events = append(r.events, *e)
+		r.events = append(slices.Grow(r.events, recentLength-len(r.events)), brief)
 		return
 	}
-	r.events[r.next] = *e
+	r.events[r.next] = brief
 	r.next = (r.next + 1) % recentLength
 }
 
-func (r *recent) list() []Event {
-	return append(append([]Event(nil), r.events[r.next:]...), r.events[:r.next]...)
+// history returns a pod's last events, oldest first.
+func (pod *pod) history() []Event {
+	r := &pod.recent
+	events := make([]Event, len(r.events))
+	for i := range events {
+		b := &r.events[(r.next+i)%len(events)]
+		events[i] = Event{
+			At: b.at, Kind: podEventKinds[b.kind], Pod: pod.name, UID: pod.uid, From: b.from, To: b.to,
+			Reason: b.text, NextRetry: b.nextRetry, Err: b.err, Enforced: b.enforced, Annotated: b.annotated,
+		}
+		if events[i].Kind == EventCall {
+			events[i].Op, events[i].Reason = backend.Op(b.text), ""
+		}
+	}
+	return events
 }

@@ -154,7 +154,7 @@ func (d *daemon) inspectSandbox(report *backend.Report, ns *namespace, m *marker
 			report.Parts[part].Condition = backend.Current
 		}
 	}
-	report.Hooks = make([]backend.Hook, 0, 2*len(ns.interfaces))
+	hooks := d.kernel.scratch[:0]
 	for _, iface := range ns.interfaces {
 		for part := backend.XDP; part <= backend.TC; part++ {
 			if d.kernel.unused == part {
@@ -162,10 +162,19 @@ func (d *daemon) inspectSandbox(report *backend.Report, ns *namespace, m *marker
 			}
 			detail, condition := d.inspectHook(iface, part, m.pinned(part, iface.name))
 			report.Parts[part].Owned = report.Parts[part].Owned || condition != backend.Missing
-			report.Hooks = append(report.Hooks, detail)
+			hooks = append(hooks, detail)
 			report.Parts[part].Condition = min(report.Parts[part].Condition, condition)
 		}
 	}
+	// Most inspections find what the last one did, and share its slice.
+	if d.kernel.scratch = hooks; !slices.EqualFunc(hooks, ns.reported, sameHook) {
+		ns.reported = slices.Clone(hooks)
+	}
+	report.Hooks = ns.reported
+}
+
+func sameHook(a, b backend.Hook) bool {
+	return a.Want == b.Want && a.Found == b.Found && a.Interface == b.Interface && a.Point == b.Point && a.Mode == b.Mode && slices.Equal(a.Ahead, b.Ahead)
 }
 
 func (d *daemon) inspectHook(iface *netInterface, part backend.Part, pinned *link) (backend.Hook, backend.Condition) {

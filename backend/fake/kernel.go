@@ -43,9 +43,10 @@ type Kernel struct {
 	capacity int
 	unused   backend.Part // Control stands for none
 
-	daemon *daemon
-	faults []*Fault
-	holds  []*hold
+	scratch []backend.Hook
+	daemon  *daemon
+	faults  []*Fault
+	holds   []*hold
 }
 
 var _ backend.World = (*Kernel)(nil)

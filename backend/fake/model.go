@@ -13,6 +13,7 @@ type namespace struct {
 	path       string
 	ips        []netip.Addr
 	interfaces []*netInterface
+	reported   []backend.Hook // by the last inspection
 }
 
 // netInterface is a veth pair: XDP on the pod's end, TC on the host's.

@@ -39,9 +39,9 @@ func baseline(b *testing.B, n *node) (stop func()) {
 
 var podInCgroup = regexp.MustCompile(`pod([0-9a-f]{8}[-_][0-9a-f_-]{27})`)
 
-// scan calls visit with the pod of one process of each network namespace, until
-// visit returns false.
-func scan(visit func(uid, path string) bool) error {
+// scanFor reads the cgroups of one process of each network namespace, until it
+// finds the pod's.
+func scanFor(uid string) (string, error) {
 	entries, err := os.ReadDir("/proc")
 	seen := map[uint64]bool{}
 	for _, entry := range entries {
@@ -55,24 +55,11 @@ func scan(visit func(uid, path string) bool) error {
 		}
 		seen[stat.Ino] = true
 		cgroups, _ := os.ReadFile("/proc/" + entry.Name() + "/cgroup") // the process may have ended
-		if match := podInCgroup.FindSubmatch(cgroups); match != nil && !visit(strings.ReplaceAll(string(match[1]), "_", "-"), path) {
-			break
+		if match := podInCgroup.FindSubmatch(cgroups); match != nil && strings.ReplaceAll(string(match[1]), "_", "-") == uid {
+			return path, nil
 		}
 	}
-	return err
-}
-
-func scanFor(uid string) (found string, err error) {
-	err = scan(func(candidate, path string) bool {
-		if candidate == uid {
-			found = path
-		}
-		return found == ""
-	})
-	if found == "" {
-		return "", errors.Join(err, fmt.Errorf("no process of pod %s", uid))
-	}
-	return found, nil
+	return "", errors.Join(err, fmt.Errorf("no process of pod %s", uid))
 }
 
 func inNamespace(path string, fn func() error) error {
