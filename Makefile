@@ -33,7 +33,7 @@ cross: ## Build for macOS and for arm64, without cgo
 	CGO_ENABLED=0 GOARCH=arm64 $(GO) build ./...
 
 explore: ## Crash and fail every call of the small scenarios, singly and in pairs
-	$(GO) run ./cmd/podenroll replay --explore --max-calls 90 scenarios
+	$(GO) run ./cmd/podenroll replay --explore --max-size 110 scenarios
 
 mutants: ## Check that generated histories catch each deliberate fault in the code
 	$(GO) run ./internal/mutants

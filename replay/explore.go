@@ -10,9 +10,9 @@ import (
 type ExploreOptions struct {
 	// Options are those of each play.
 	Options Options
-	// MaxCalls skips a scenario that makes more calls than this: the number of
-	// variants grows with the square. Zero means no limit.
-	MaxCalls int
+	// MaxSize skips a scenario that has more steps and calls than this, together:
+	// the work grows with the cube. Zero means no limit.
+	MaxSize int
 	// Progress, if set, is called after each variant, with the number that have
 	// run and an estimate of how many will.
 	Progress func(done, estimate int)
@@ -22,7 +22,7 @@ type ExploreOptions struct {
 type Exploration struct {
 	// Calls is the number of calls that the scenario makes undisturbed.
 	Calls int
-	// Skipped tells that it makes too many, or is a recording, which has no world
+	// Skipped tells that it is too large, or is a recording, which has no world
 	// to disturb.
 	Skipped bool
 	// Variants counts the plays with one or two faults.
@@ -54,7 +54,7 @@ func Explore(ctx context.Context, s *Scenario, options ExploreOptions) (Explorat
 		return e.result, e.err
 	}
 	n := e.result.Calls
-	if options.MaxCalls > 0 && n > options.MaxCalls {
+	if options.MaxSize > 0 && e.steps+n > options.MaxSize {
 		e.result.Skipped = true
 		return e.result, nil
 	}
@@ -84,6 +84,7 @@ type explorer struct {
 	base     Scenario
 	options  ExploreOptions
 	estimate int
+	steps    int // of the last play, without the one that ends it
 	result   Exploration
 	err      error
 }
@@ -121,6 +122,7 @@ func (e *explorer) play(faults ...Step) int {
 		variant.Name = fmt.Sprintf("a variant of %s that breaks %s", e.base.File, p.result.Failure.Guarantee)
 		e.result.Failure, e.result.Failing = p.result.Failure, &variant
 	}
+	e.steps = p.result.Steps - 1
 	return p.callsBeforeConverge
 }
 

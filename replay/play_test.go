@@ -154,7 +154,7 @@ func TestExploreTriesEverySingleFaultAndPair(t *testing.T) {
 	if got.Calls != 7 || got.Variants < 4*7+2*4*7*6/2 || last != got.Variants {
 		t.Errorf("%+v, with progress up to %d", got, last)
 	}
-	if got, _ := replay.Explore(t.Context(), s, replay.ExploreOptions{MaxCalls: 6}); !got.Skipped || got.Variants != 0 {
+	if got, _ := replay.Explore(t.Context(), s, replay.ExploreOptions{MaxSize: 7}); !got.Skipped || got.Variants != 0 {
 		t.Errorf("with a limit: %+v", got)
 	}
 }

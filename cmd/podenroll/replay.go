@@ -20,13 +20,13 @@ import (
 )
 
 type replayOptions struct {
-	backend  string
-	clsBPF   bool
-	json     bool
-	explore  bool
-	maxCalls int
-	record   string
-	html     string
+	backend string
+	clsBPF  bool
+	json    bool
+	explore bool
+	maxSize int
+	record  string
+	html    string
 
 	out, errOut io.Writer
 	play        replay.Options
@@ -64,7 +64,7 @@ input is invalid or the backend cannot run here.`,
 	flags.BoolVar(&o.clsBPF, "cls-bpf", false, "with --backend kernel, attach TC as cls_bpf even where there is TCX")
 	flags.BoolVar(&o.json, "json", false, "print the results as JSON")
 	flags.BoolVar(&o.explore, "explore", false, "also play each scenario with a crash or a failure at every call, singly and in pairs")
-	flags.IntVar(&o.maxCalls, "max-calls", 0, "with --explore, skip the scenarios that make more than `N` calls (0: none)")
+	flags.IntVar(&o.maxSize, "max-size", 0, "with --explore, skip the scenarios of more than `N` steps and calls together (0: none)")
 	flags.StringVar(&o.record, "record", "", "write the machine's inputs to `FILE`, as a flight recorder would")
 	flags.StringVar(&o.html, "html", "", "draw the play as one self-contained web page in `FILE`, also if it fails")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("backend", cobra.FixedCompletions([]string{"fake", "kernel"}, cobra.ShellCompDirectiveNoFileComp)))
@@ -77,8 +77,8 @@ func (o *replayOptions) run(ctx context.Context, paths []string) error {
 		return fmt.Errorf("--backend must be fake or kernel, not %q", o.backend)
 	case o.clsBPF && o.backend != "kernel":
 		return errors.New("--cls-bpf needs --backend kernel")
-	case o.maxCalls < 0 || o.maxCalls > 0 && !o.explore:
-		return errors.New("--max-calls needs --explore, and must not be negative")
+	case o.maxSize < 0 || o.maxSize > 0 && !o.explore:
+		return errors.New("--max-size needs --explore, and must not be negative")
 	}
 	if o.backend == "kernel" {
 		if here, err := o.enterKernel(ctx); !here {
@@ -252,7 +252,7 @@ func writeScenario(path string, s *replay.Scenario) error {
 func (o *replayOptions) exploreOne(ctx context.Context, s *replay.Scenario, r *result) error {
 	told := time.Now()
 	exploration, err := replay.Explore(ctx, s, replay.ExploreOptions{
-		Options: o.play, MaxCalls: o.maxCalls,
+		Options: o.play, MaxSize: o.maxSize,
 		Progress: func(done, estimate int) {
 			if time.Since(told) >= 2*time.Second {
 				told = time.Now()
