@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"net/netip"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,7 +35,10 @@ type conditions struct {
 // gate is what has been done about one API object's condition. An empty status
 // stands for no condition.
 type gate struct {
-	inspected bool // the machine has had a finding for the pod
+	// witnessed tells that this daemon has inspected a sandbox of the pod, or seen
+	// its IPs change from firstIPs. Until then its predecessor may know better.
+	witnessed bool
+	firstIPs  []netip.Addr
 	gone      bool
 
 	// written is what the last good write set, and version the object's after it.
@@ -50,9 +55,11 @@ type gate struct {
 }
 
 // conditionFor returns what a pod's condition should be, given what it is.
-// Inspected tells whether this daemon has ever had a finding for the pod.
-func conditionFor(s fsm.Status, current corev1.ConditionStatus, inspected bool) corev1.ConditionStatus {
-	failing := s.Err != nil
+//
+// A sandbox that cannot be found is no proof that its programs are missing: the
+// fault may be this daemon's, and then it is the same for every pod of the node.
+func conditionFor(s fsm.Status, current corev1.ConditionStatus, witnessed bool) corev1.ConditionStatus {
+	failing, found := s.Err != nil, s.Report.Running
 	switch {
 	case s.Pod.Intent == fsm.Unwanted:
 		return ""
@@ -60,9 +67,9 @@ func conditionFor(s fsm.Status, current corev1.ConditionStatus, inspected bool) 
 		return current
 	case s.Protected:
 		return corev1.ConditionTrue
-	case !s.Inspected && failing && inspected:
-		return corev1.ConditionFalse // a new sandbox, of which nothing good is known
-	case !s.Inspected, oldProgramsRun(s.Report):
+	case !found && failing && (witnessed || current != corev1.ConditionTrue):
+		return corev1.ConditionFalse // nothing good is known of its sandbox
+	case !found, oldProgramsRun(s.Report):
 		return current
 	case failing, current == corev1.ConditionTrue && s.State != fsm.Attaching:
 		return corev1.ConditionFalse
@@ -114,19 +121,19 @@ func (c *conditions) plan(pods []*corev1.Pod, now time.Time) (next *corev1.Pod, 
 	for _, pod := range pods {
 		g := c.gates[pod.UID]
 		if g == nil {
-			g = &gate{}
+			g = &gate{firstIPs: identify(pod).IPs}
 		}
 		gates[pod.UID] = g
 		status, known := c.machine.Status(kubeletUID(pod))
 		if !known || status.Deleted || g.gone {
 			continue
 		}
-		g.inspected = g.inspected || status.Inspected
+		g.witnessed = g.witnessed || status.Report.Running || !slices.Equal(status.Pod.IPs, g.firstIPs)
 		current := conditionOf(pod, c.config.Condition)
 		if versionOf(pod) < g.version {
 			current = g.written // the cache has not seen our write yet
 		}
-		goal := conditionFor(status, current, g.inspected)
+		goal := conditionFor(status, current, g.witnessed)
 		if goal == current {
 			continue
 		}

@@ -111,6 +111,17 @@ func TestConditionIsFalseForAnUnprotectedSandbox(t *testing.T) {
 			c.kernel.Fail(fake.Fault{Op: backend.OpTCAttach, Err: syscall.EIO})
 			c.start("v1")
 		},
+		"seen, and then lost": func(c *cluster, _ *corev1.Pod) {
+			c.kernel.Fail(fake.Fault{Op: backend.OpResolve, Err: backend.ErrNoSandbox})
+			c.kernel.Fail(fake.Fault{Op: backend.OpInspect, Err: backend.ErrNoSandbox})
+			c.advance(11 * time.Second)
+		},
+		"new since an upgrade that can inspect nothing": func(c *cluster, pod *corev1.Pod) {
+			c.must(c.stop())
+			c.kernel.Fail(fake.Fault{Op: backend.OpResolve, Err: syscall.EACCES})
+			c.start("v2")
+			c.edit(pod, func(p *corev1.Pod) { p.Status.PodIPs = []corev1.PodIP{{IP: "10.9.9.9"}} })
+		},
 		"new, and not inspected": func(c *cluster, pod *corev1.Pod) {
 			_, err := c.kernel.CreateSandbox(kubeletUID(pod), []netip.Addr{netip.MustParseAddr("10.9.9.9")}, 1)
 			c.must(err)
@@ -128,6 +139,26 @@ func TestConditionIsFalseForAnUnprotectedSandbox(t *testing.T) {
 			})
 		})
 	}
+}
+
+// A new version that has lost its view of the host's processes finds no sandbox,
+// while the old programs run on.
+func TestConditionSurvivesAnUpgradeThatFindsNoSandbox(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		c.config.Condition = gateType
+		pod, moved := c.addPod("on", "web"), c.addPod("on", "moved")
+		c.start("v1")
+		c.must(c.stop())
+		c.kernel.Fail(fake.Fault{Op: backend.OpResolve, Err: backend.ErrNoSandbox})
+		c.start("v2")
+		c.advance(time.Hour)
+		c.wantCondition(pod, corev1.ConditionTrue)
+
+		// No earlier version has seen these sandboxes.
+		c.edit(moved, func(p *corev1.Pod) { p.Status.PodIPs = []corev1.PodIP{{IP: "10.9.9.9"}} })
+		c.wantCondition(moved, corev1.ConditionFalse)
+		c.wantCondition(c.addPod("on", "new"), corev1.ConditionFalse)
+	})
 }
 
 func TestConditionWritesAreRetriedAtAPace(t *testing.T) {
