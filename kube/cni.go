@@ -10,9 +10,9 @@ import (
 )
 
 // Enroll answers a CNI ADD, given the plugin's K8S_POD_UID and CNI_NETNS and the
-// IPs of the previous result. If the policy wants the pod, it returns true once
-// the pod is enforced in that sandbox, so that no container starts before. If
-// not, it returns false and no error.
+// IPs of the previous result, of which a wanted pod needs at least one. If the
+// policy wants the pod, it returns true once the pod is enforced in that sandbox,
+// so that no container starts before. If not, it returns false and no error.
 //
 // It waits for the informers to deliver the pod and its namespace, and makes no
 // request of its own. Give ctx a deadline, and fail the ADD on any error: the
@@ -41,9 +41,15 @@ func (e *Enroller) Enroll(ctx context.Context, uid, netnsPath string, ips []neti
 	}
 	// Machine.Enroll overrides an opt-out or deletion that comes just before it.
 	defer e.source.retell(uid)
-	pod.NetnsPath, pod.IPs = netnsPath, ips
+	pod.NetnsPath, pod.IPs = netnsPath, make([]netip.Addr, len(ips))
+	for i, ip := range ips {
+		pod.IPs[i] = ip.Unmap() // as the pod's status will have it
+	}
 	if err = e.machine.Enroll(ctx, pod); errors.Is(err, fsm.ErrNotWanted) {
-		return false, nil
+		// Only an opt-out lets the pod through: a static pod outlives its mirror.
+		if latest, _ := e.source.lookup(uid); latest.Intent == fsm.Unwanted {
+			return false, nil
+		}
 	}
 	return err == nil, err
 }

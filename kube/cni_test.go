@@ -112,3 +112,50 @@ func TestEnrollDoesNotOutliveItsDecision(t *testing.T) {
 		c.wantClean(pod)
 	})
 }
+
+// A static pod starts whether or not it has a mirror.
+func TestEnrollDoesNotTakeADeletionForAnOptOut(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		mirror := newPod("on", "static")
+		annotated(corev1.MirrorPodAnnotationKey, "web-uid")(mirror)
+		c.put(podsResource, mirror)
+		c.start("v1")
+		c.kernel.Fail(fake.Fault{Op: backend.OpTCAttach, Err: syscall.EBUSY})
+		result := c.cniAdd()
+		c.deletePod(mirror)
+		if got := <-result; got.enforced || !errors.Is(got.err, fsm.ErrNotWanted) {
+			c.Errorf("got %+v, want an error that fails the ADD", got)
+		}
+	})
+}
+
+// A CNI result holds net.IPs, whose IPv4 addresses may have 16 bytes.
+func TestEnrollTakesMappedAddresses(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		pod, ip := newPod("on", "web"), netip.MustParseAddr("10.1.1.1")
+		c.put(podsResource, pod)
+		c.start("v1")
+		path, err := c.kernel.CreateSandbox("web-uid", []netip.Addr{ip}, 1)
+		c.must(err)
+		ctx, cancel := context.WithTimeout(c.Context(), time.Minute)
+		defer cancel()
+		_, err = c.enroller.Enroll(ctx, "web-uid", path, nil)
+		wantError(c.T, err, "IPs is empty")
+		_, err = c.enroller.Enroll(ctx, "web-uid", path, []netip.Addr{netip.AddrFrom16(ip.As16())})
+		c.must(err)
+		c.advance(time.Second)
+		c.wantQuiet(func() {
+			c.edit(pod, func(p *corev1.Pod) { p.Status.PodIPs = []corev1.PodIP{{IP: ip.String()}} })
+		})
+	})
+}
+
+func TestEnrollDoesNotWaitAfterUninstall(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		c.build("v1")
+		c.must(c.enroller.Uninstall(c.Context()))
+		if got := <-c.cniAdd(); !errors.Is(got.err, fsm.ErrStopped) {
+			c.Errorf("got %+v", got)
+		}
+	})
+}

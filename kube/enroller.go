@@ -30,7 +30,7 @@ type Enroller struct {
 	// busy is held by Run and by Uninstall, and guards used.
 	busy    sync.Mutex
 	used    bool
-	stopped chan struct{} // closed when Run returns
+	stopped chan struct{} // closed when Run returns, or Uninstall is called instead
 }
 
 // New returns an Enroller, or an error that names the invalid field. It makes no

@@ -31,8 +31,6 @@ type source struct {
 	mark    annotation
 	machine sink
 	logger  *slog.Logger
-	// anyValue counts the annotation's key as the mark on wanted pods too.
-	anyValue bool
 
 	mu         sync.Mutex
 	pods       map[cache.ObjectName]*corev1.Pod
@@ -163,7 +161,7 @@ func (s *source) describe(pod *corev1.Pod) fsm.Pod {
 	}
 	// Another value is one to overwrite on a wanted pod, and to remove elsewhere.
 	value, present := pod.Annotations[s.mark.key]
-	out.Annotated = present && (value == s.mark.value || out.Intent == fsm.Unwanted || s.anyValue)
+	out.Annotated = present && (value == s.mark.value || out.Intent == fsm.Unwanted)
 	return out
 }
 

@@ -22,7 +22,10 @@ func (e *Enroller) Uninstall(ctx context.Context) error {
 		return errors.New("kube: Run or Uninstall is in progress")
 	}
 	defer e.busy.Unlock()
-	e.used = true
+	if !e.used {
+		e.used = true
+		close(e.stopped)
+	}
 
 	var list *corev1.PodList
 	err := e.config.connect(ctx, []probe{{"list pods", func(ctx context.Context) (err error) {
@@ -33,10 +36,8 @@ func (e *Enroller) Uninstall(ctx context.Context) error {
 		return err
 	}
 
-	// The machine looks into the sandbox of each pod that was wanted, also for
-	// programs that have no marker. Nothing runs it yet, so it attaches nothing.
 	all := newSource(e.config, e.writer.mark, e.machine)
-	all.policy, all.anyValue = func(*corev1.Pod, *corev1.Namespace) bool { return true }, true
+	all.policy = func(*corev1.Pod, *corev1.Namespace) bool { return false }
 	for i := range list.Items {
 		pod := &list.Items[i]
 		all.setNamespace(pod.Namespace, &corev1.Namespace{})

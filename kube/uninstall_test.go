@@ -60,3 +60,15 @@ func TestUninstallSaysWhatIsLeftAndGoesOn(t *testing.T) {
 		c.wantClean(pod)
 	})
 }
+
+// An earlier daemon's programs have no marker, and its policy may have differed.
+func TestUninstallLooksIntoPodsWithoutAMarker(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		c.addPod("plain", "out")
+		c.build("v1")
+		c.must(c.enroller.Uninstall(c.Context()))
+		if calls, patches := c.calls.Load(), c.patchCount(); calls != 2 || patches != 0 {
+			c.Errorf("%d backend calls and %d patches, want a lookup and an inspection", calls, patches)
+		}
+	})
+}
