@@ -2,5 +2,8 @@
 #   CGO_ENABLED=0 GOOS=linux go build -o bin/podenroll ./cmd/podenroll
 #   docker build -f examples/deploy/Dockerfile -t IMAGE .
 FROM scratch
-COPY bin/podenroll examples/authz/bpf/authz.o /
-ENTRYPOINT ["/podenroll"]
+# On the PATH, for "kubectl exec AGENT_POD -- podenroll status".
+ENV PATH=/usr/local/bin
+COPY bin/podenroll /usr/local/bin/
+COPY examples/authz/bpf/authz.o /
+ENTRYPOINT ["/usr/local/bin/podenroll"]
