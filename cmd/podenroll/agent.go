@@ -85,6 +85,11 @@ func (o *agentOptions) config(cmd *cobra.Command) (kube.Config, error) {
 	if err != nil {
 		return kube.Config{}, err
 	}
+	// The writers share the rate limit with one condition and one Event, and the
+	// limiter fails a request whose turn would come after its deadline.
+	if queue := time.Duration(float64(o.settings.Writers+2) / float64(o.qps) * float64(time.Second)); queue >= o.settings.Timeout {
+		return kube.Config{}, fmt.Errorf("--call-timeout must be above the %v that a write can wait at --api-qps %v: raise one of them", queue.Round(time.Millisecond), o.qps)
+	}
 	config.Machine.Settings, config.Machine.Record = o.settings, o.servers.record
 	return config, checkConfig(config)
 }

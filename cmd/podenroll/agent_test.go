@@ -90,6 +90,7 @@ func TestAgentAndUninstallNameBadInput(t *testing.T) {
 		{"", agent + "--retry-fast=-1", "--retry-fast must not be negative"},
 		{"", agent + "--verify=0", "--verify must be positive"},
 		{"", agent + "--call-timeout=0", "--call-timeout must be positive"},
+		{"", agent + "--call-timeout=2s --api-qps=1", "--call-timeout must be above the 6s"},
 		{"", agent + "--record=-1", "--record must not be negative"},
 		{"", agent + "--api-qps=NaN", "--api-qps must be between"},
 		{"", agent + "--preset=istio", `--preset must be kmesh, not "istio"`},

@@ -21,8 +21,8 @@ func newUninstallCommand() *cobra.Command {
 		Use:   "uninstall",
 		Short: "Remove the agent's programs, pins, annotations and conditions from this node",
 		Long: `Remove everything that the agent has left on this node and its pods. Stop the
-agent first, and repeat its --pin-path, --preset, --annotation and --condition.
-No object file is needed.
+agent first, and repeat its --pin-path, --take-over, --preset, --annotation,
+--patch-via and --condition. No object file is needed.
 
 It is safe to run again. The exit status is 1 if something is left.`,
 		Example: `  podenroll uninstall
