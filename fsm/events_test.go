@@ -114,7 +114,7 @@ func TestStatusTellsWhatFailsAndWhatStillRuns(t *testing.T) {
 		}
 		stats := n.Stats()
 		if !stats.Ready || stats.Wanted != 2 || stats.Unenforced != 1 || stats.FalseClaims != 1 || !stats.FailingSince.Equal(now) ||
-			stats.Retries[fsm.Cause{Op: backend.OpTCAttach, Class: "permanent"}] != 1 {
+			stats.Retries[fsm.FailureKind{Op: backend.OpTCAttach, Class: "permanent"}] != 1 {
 			t.Errorf("%+v", stats)
 		}
 

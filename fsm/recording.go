@@ -22,15 +22,15 @@ type Recording struct {
 	entries []entry
 }
 
-// EntryError is a problem with one entry of a [Recording].
-type EntryError struct {
+// RecordingError is a problem with one entry of a [Recording].
+type RecordingError struct {
 	// Index counts the entries from 0.
 	Index int
 	Err   error
 }
 
-func (e *EntryError) Error() string { return fmt.Sprintf("entry %d: %v", e.Index, e.Err) }
-func (e *EntryError) Unwrap() error { return e.Err }
+func (e *RecordingError) Error() string { return fmt.Sprintf("entry %d: %v", e.Index, e.Err) }
+func (e *RecordingError) Unwrap() error { return e.Err }
 
 // Len returns the number of entries.
 func (r Recording) Len() int { return len(r.entries) }
@@ -47,14 +47,14 @@ func (r Recording) Entries() ([]json.RawMessage, error) {
 	for i := range r.entries {
 		var err error
 		if lines[i], err = json.Marshal(&r.entries[i]); err != nil {
-			return nil, &EntryError{i, err}
+			return nil, &RecordingError{i, err}
 		}
 	}
 	return lines, nil
 }
 
-// ParseRecording reads what [Recording.Entries] returned. Its error is an
-// [*EntryError].
+// ParseRecording reads what [Recording.Entries] returned. Its error is a
+// [*RecordingError].
 func ParseRecording(lines []json.RawMessage) (Recording, error) {
 	entries := make([]entry, len(lines))
 	var core *Core // the snapshots are tried out, so that a bad one is bad input
@@ -72,7 +72,7 @@ func ParseRecording(lines []json.RawMessage) (Recording, error) {
 			err = core.restorePod(Pod(*e.Pod), e.State)
 		}
 		if err != nil {
-			return Recording{}, &EntryError{i, err}
+			return Recording{}, &RecordingError{i, err}
 		}
 	}
 	return Recording{entries}, nil
@@ -125,8 +125,8 @@ type Moment struct {
 
 // Replay feeds the inputs to a new [Core], and calls visit after each. It needs
 // no backend, since the calls' results are among the inputs. If the Core makes
-// another call or transition than was recorded, Replay stops with an
-// [*EntryError]. It also stops with visit's error.
+// another call or transition than was recorded, Replay stops with a
+// [*RecordingError]. It also stops with visit's error.
 func (r Recording) Replay(visit func(Moment) error) error {
 	var player recordingPlayer
 	for i := range r.entries {
@@ -137,7 +137,7 @@ func (r Recording) Replay(visit func(Moment) error) error {
 			}
 		}
 		if err != nil {
-			return &EntryError{i, err}
+			return &RecordingError{i, err}
 		}
 	}
 	return nil

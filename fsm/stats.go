@@ -35,7 +35,7 @@ type Stats struct {
 	FailingSince time.Time
 
 	// Retries counts the failures, each of which is retried.
-	Retries map[Cause]uint64
+	Retries map[FailureKind]uint64
 	// Repairs counts the times that a pod was found to have drifted.
 	Repairs uint64
 	// Pruned counts the orphans whose leftovers were removed.
@@ -50,8 +50,8 @@ type Stats struct {
 	Enforcement Histogram
 }
 
-// Cause is a kind of failure.
-type Cause struct {
+// FailureKind is what failures are counted by.
+type FailureKind struct {
 	Op    backend.Op
 	Class retry.Class
 }
@@ -104,7 +104,7 @@ var allOps = [...]backend.Op{
 func Ops() []backend.Op { return slices.Clone(allOps[:]) }
 
 type counters struct {
-	retries         map[Cause]uint64
+	retries         map[FailureKind]uint64
 	repairs, pruned uint64
 	calls           [len(allOps)]histogram
 	enforcement     histogram
@@ -116,9 +116,9 @@ func (c *counters) timeCall(op backend.Op, d time.Duration) {
 
 func (c *counters) countFailure(f *failure) {
 	if c.retries == nil {
-		c.retries = map[Cause]uint64{}
+		c.retries = map[FailureKind]uint64{}
 	}
-	c.retries[Cause{f.op, f.class}]++
+	c.retries[FailureKind{f.op, f.class}]++
 }
 
 // Stats is [Machine.Stats].

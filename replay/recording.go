@@ -50,7 +50,7 @@ func (r *reader) recording(n *yaml.Node, s *Scenario) {
 	}
 	var err error
 	s.recording, err = fsm.ParseRecording(entries)
-	if problem, ok := errors.AsType[*fsm.EntryError](err); ok {
+	if problem, ok := errors.AsType[*fsm.RecordingError](err); ok {
 		r.fail(n.Content[problem.Index], strings.TrimPrefix(problem.Err.Error(), "json: "))
 	}
 }
@@ -100,7 +100,7 @@ func playRecording(ctx context.Context, s *Scenario, options Options) (Report, e
 		p.visit(&m)
 		return ctx.Err()
 	})
-	problem, differs := errors.AsType[*fsm.EntryError](err)
+	problem, differs := errors.AsType[*fsm.RecordingError](err)
 	if !differs {
 		return p.report, err
 	}
