@@ -275,6 +275,7 @@ func (d *daemon) Detach(ctx context.Context, uid string, sandbox backend.Sandbox
 				return nil
 			})
 			if err != nil {
+				k.sweep(uid, part, ns)
 				return err
 			}
 		}
@@ -290,14 +291,13 @@ func (d *daemon) Detach(ctx context.Context, uid string, sandbox backend.Sandbox
 // markers that have nothing left.
 func (k *Kernel) sweep(uid string, part backend.Part, except *namespace) {
 	kept := slices.DeleteFunc(k.markers[uid], func(m *marker) bool {
-		if except != nil && m.cookie == except.cookie {
-			return false
+		if except == nil || m.cookie != except.cookie {
+			if part == backend.Control {
+				delete(k.control, m.cookie)
+				delete(k.daemon.controlSet, m.cookie)
+			}
+			m.unpin(func(p pin) bool { return p.part == part })
 		}
-		if part == backend.Control {
-			delete(k.control, m.cookie)
-			delete(k.daemon.controlSet, m.cookie)
-		}
-		m.unpin(func(p pin) bool { return p.part == part })
 		if len(m.pins) > 0 || k.control[m.cookie] {
 			return false
 		}

@@ -152,6 +152,9 @@ var (
 func window(b *testing.B, pods int) (times [3][3][]time.Duration, verified [3][]time.Duration) {
 	for b.Loop() {
 		for c, contender := range contenders {
+			if contender.name == "baseline" && pods > 250 && times[0][c] != nil {
+				continue // one round of it takes minutes
+			}
 			n := newNode(b, pods)
 			for p, phase := range phases {
 				if phase != "restart" {
