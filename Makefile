@@ -50,8 +50,8 @@ fuzz: ## Fuzz the machine, the scenario reader and the cgroup parser, for FUZZTI
 
 ROUNDS ?= 5
 bench: ## Measure speed and memory; the part on the real kernel needs root
-	$(GO) test -run '^$$' -bench . -benchtime $(ROUNDS)x -timeout 0 ./internal/bench
 	$(GO) test -run '^$$' -bench . -benchtime $(ROUNDS)x -cpu 1 ./proptest
+	$(GO) test -run '^$$' -bench . -benchtime $(ROUNDS)x -timeout 0 ./internal/bench
 
 dist: ## Build an archive of the source, the scenarios and static Linux binaries
 	scripts/dist.sh

@@ -179,10 +179,15 @@ func (c *Core) forgetFailures(p *tracked) {
 }
 
 // nextCheck returns the time of the check that follows one at the given time.
+//
+// Waking up costs several times as much as a check. So the jitter is spent on
+// moving checks forward onto a common grid, and not on spreading them.
 func (c *Core) nextCheck(last time.Time) time.Time {
-	verify := c.settings.Verify
-	early := time.Duration(float64(verify) * c.settings.Retry.Jitter * c.draw())
-	return last.Add(max(verify-early, 1))
+	at := last.Add(c.settings.Verify)
+	if grid := time.Duration(float64(c.settings.Verify) * c.settings.Retry.Jitter / 2); grid > 0 {
+		at = at.Add(-grid - at.Sub(c.epoch)%grid)
+	}
+	return at
 }
 
 // converge ends a pod's way to Annotated or Unmanaged.

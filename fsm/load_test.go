@@ -3,6 +3,7 @@ package fsm_test
 import (
 	"context"
 	"fmt"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -88,5 +89,31 @@ func TestABurstIsAttachedBeforeAnyOfItIsVerified(t *testing.T) {
 		n.run()
 		n.expect("first", fsm.Annotated)
 		n.expect("second", fsm.Annotated)
+	})
+}
+
+func TestChecksFallTogetherAndNeverLate(t *testing.T) {
+	onNode(t, nil, func(n *node) {
+		var mu sync.Mutex
+		last, instants := map[string]time.Time{}, map[time.Time]bool{}
+		n.intercept(failing(backend.OpResolve, func(uid string) error {
+			mu.Lock()
+			defer mu.Unlock()
+			now := n.clock.Now()
+			if before, ok := last[uid]; ok {
+				if instants[now] = true; now.Sub(before) < 9*time.Second || now.Sub(before) > 10*time.Second {
+					t.Errorf("%s was checked after %v", uid, now.Sub(before))
+				}
+			}
+			last[uid] = now
+			return nil
+		}))
+		for i := range 100 {
+			n.create(fmt.Sprint(i))
+			n.advance(37 * time.Millisecond)
+		}
+		if n.advance(time.Minute); n.count("netns") < 700 || len(instants) > 7*9 {
+			t.Errorf("%d lookups, and the checks at %d instants", n.count("netns"), len(instants))
+		}
 	})
 }

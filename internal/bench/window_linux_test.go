@@ -1,11 +1,13 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -26,8 +28,11 @@ type node struct {
 	pods      []fsm.Pod // all that a contender is told: no paths
 	programs  *testnet.Programs
 	control   *ebpf.Map
+	arrivals  <-chan time.Time // paces the pods' events; nil means all at once
 
-	verifiedAfter time.Duration // by podenroll, at its last start
+	// Of the last start. A contender that goes on working sets them itself, since
+	// the goroutine that waits for it may have to wait for a core too.
+	enforcedAfter, verifiedAfter time.Duration
 }
 
 func newNode(b *testing.B, pods int) *node {
@@ -116,8 +121,14 @@ func podenroll(b *testing.B, n *node) (stop func()) {
 	enforced.Add(len(n.pods))
 	verified.Add(len(n.pods))
 	watcher := watched{dataplane, make(map[string]func(), len(n.pods))}
+	var count atomic.Int64
 	for _, pod := range n.pods {
-		watcher.enforced[pod.UID] = sync.OnceFunc(enforced.Done)
+		watcher.enforced[pod.UID] = sync.OnceFunc(func() {
+			if count.Add(1) == int64(len(n.pods)) {
+				n.enforcedAfter = time.Since(start)
+			}
+			enforced.Done()
+		})
 	}
 	machine, stopMachine := runMachine(b, fsm.Config{Backend: watcher, Annotator: acceptAll{}, OnTransition: func(t fsm.Transition) {
 		if t.To == fsm.Attached {
@@ -126,6 +137,9 @@ func podenroll(b *testing.B, n *node) (stop func()) {
 		}
 	}})
 	for _, pod := range n.pods {
+		if n.arrivals != nil {
+			<-n.arrivals
+		}
 		check(b, machine.Update(pod))
 	}
 	machine.Synced()
@@ -161,7 +175,8 @@ func window(b *testing.B, pods int) (times [3][3][]time.Duration, verified [3][]
 					n.loadPrograms(b)
 				}
 				var stop func()
-				times[p][c] = append(times[p][c], timed(func() { stop = contender.start(b, n) }))
+				took := timed(func() { stop = contender.start(b, n) })
+				times[p][c] = append(times[p][c], cmp.Or(n.enforcedAfter, took))
 				stop()
 				if n.verify(b); n.verifiedAfter > 0 {
 					verified[p] = append(verified[p], n.verifiedAfter)
@@ -213,11 +228,16 @@ func BenchmarkIdle(b *testing.B) {
 	n := newNode(b, 250)
 	defer n.close(b)
 	n.loadPrograms(b)
+	// Pods that came one by one cost more than a burst, whose checks all fall
+	// together.
+	period := fsm.DefaultSettings().Verify
+	arrivals := time.NewTicker(period / time.Duration(len(n.pods)))
+	defer arrivals.Stop()
+	n.arrivals = arrivals.C
 	defer podenroll(b, n)()
-	interval := time.NewTicker(fsm.DefaultSettings().Verify)
+	arrivals.Stop()
+	interval := time.NewTicker(period)
 	defer interval.Stop()
-	// The first checks come in a burst, and jitter then spreads them.
-	<-interval.C
 	before := cpuTime(b)
 	for b.Loop() {
 		<-interval.C

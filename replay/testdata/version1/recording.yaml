@@ -17,7 +17,7 @@ recording:
   - {"at":"0s","do":"next","call":6,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
   - {"at":"0s","do":"result","call":6,"op":"tc.attach","seen":1}
   - {"at":"0s","do":"next","call":7,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
-  - {"at":"0s","do":"result","call":7,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":1,"draws":[0.23842319087387442],"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Attached"}]}
+  - {"at":"0s","do":"result","call":7,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Attached"}]}
   - {"at":"0s","do":"next","call":8,"op":"annotate","uid":"00000000-0000-4000-8000-000000000001","seen":1}
   - {"at":"0s","do":"result","call":8,"op":"annotate","version":2,"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attached","to":"Annotated"}]}
   - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000002","namespace":"shop","name":"db","ips":["10.0.0.3","fd00::2"],"path":"/run/netns/00000000-0000-4000-8000-000000000002","intent":"wanted","annotated":true,"version":3},"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Unmanaged","to":"Pending"}]}
@@ -28,7 +28,7 @@ recording:
   - {"at":"0s","do":"next","call":11,"op":"control.set","uid":"00000000-0000-4000-8000-000000000002"}
   - {"at":"0s","do":"result","call":11,"op":"control.set","seen":3}
   - {"at":"0s","do":"next","call":12,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000002"}
-  - {"at":"0s","do":"result","call":12,"op":"xdp.attach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":3,"draws":[0.50092138792625],"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attaching","to":"Failed"}]}
+  - {"at":"0s","do":"result","call":12,"op":"xdp.attach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":3,"draws":[0.23842319087387442],"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attaching","to":"Failed"}]}
   - {"at":"0s","do":"next","call":13,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000002","seen":3}
   - {"at":"0s","do":"result","call":13,"op":"unannotate","version":4,"seen":3}
   - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000003","namespace":"shop","name":"cache","intent":"wanted","version":5},"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Unmanaged","to":"Pending"}]}
@@ -44,60 +44,59 @@ recording:
   - {"at":"0s","do":"next","call":18,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000003"}
   - {"at":"0s","do":"result","call":18,"op":"tc.attach","seen":5}
   - {"at":"0s","do":"next","call":19,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
-  - {"at":"0s","do":"result","call":19,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":5,"draws":[0.04999911180706662],"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Attaching","to":"Attached"}]}
+  - {"at":"0s","do":"result","call":19,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":5,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Attaching","to":"Attached"}]}
   - {"at":"0s","do":"next","call":20,"op":"annotate","uid":"00000000-0000-4000-8000-000000000003","seen":5}
-  - {"at":"100.018427ms","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Pending"}]}
-  - {"at":"100.018427ms","do":"next","call":21,"op":"netns","uid":"00000000-0000-4000-8000-000000000002","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Pending","to":"Attaching"}]}
-  - {"at":"100.018427ms","do":"result","call":21,"op":"netns","cookie":2,"seen":4}
-  - {"at":"100.018427ms","do":"next","call":22,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
-  - {"at":"100.018427ms","do":"result","call":22,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":4}
-  - {"at":"100.018427ms","do":"next","call":23,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000002"}
-  - {"at":"100.018427ms","do":"result","call":23,"op":"xdp.attach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":4,"draws":[0.4894631469238666],"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attaching","to":"Failed"}]}
-  - {"at":"299.596952ms","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Pending"}]}
-  - {"at":"299.596952ms","do":"next","call":24,"op":"netns","uid":"00000000-0000-4000-8000-000000000002","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Pending","to":"Attaching"}]}
-  - {"at":"299.596952ms","do":"result","call":24,"op":"netns","cookie":2,"seen":4}
-  - {"at":"299.596952ms","do":"next","call":25,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
-  - {"at":"299.596952ms","do":"result","call":25,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":4}
-  - {"at":"299.596952ms","do":"next","call":26,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000002"}
-  - {"at":"299.596952ms","do":"result","call":26,"op":"xdp.attach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":4,"draws":[0.7500167893718852],"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attaching","to":"Failed"}]}
-  - {"at":"719.598295ms","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Pending"}]}
-  - {"at":"719.598295ms","do":"next","call":27,"op":"netns","uid":"00000000-0000-4000-8000-000000000002","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Pending","to":"Attaching"}]}
-  - {"at":"719.598295ms","do":"result","call":27,"op":"netns","cookie":2,"seen":4}
-  - {"at":"719.598295ms","do":"next","call":28,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
-  - {"at":"719.598295ms","do":"result","call":28,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":4}
-  - {"at":"719.598295ms","do":"next","call":29,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000002"}
-  - {"at":"719.598295ms","do":"result","call":29,"op":"xdp.attach","seen":4}
-  - {"at":"719.598295ms","do":"next","call":30,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000002"}
-  - {"at":"719.598295ms","do":"result","call":30,"op":"tc.attach","seen":4}
-  - {"at":"719.598295ms","do":"next","call":31,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
-  - {"at":"719.598295ms","do":"result","call":31,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":4,"draws":[0.5725763969460762],"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attaching","to":"Attached"}]}
-  - {"at":"719.598295ms","do":"next","call":32,"op":"annotate","uid":"00000000-0000-4000-8000-000000000002","seen":4}
-  - {"at":"719.598295ms","do":"result","call":32,"op":"annotate","version":6,"seen":4,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attached","to":"Annotated"}]}
-  - {"at":"9.76157681s","do":"tick"}
-  - {"at":"9.76157681s","do":"next","call":33,"op":"netns","uid":"00000000-0000-4000-8000-000000000001"}
-  - {"at":"9.76157681s","do":"result","call":33,"op":"netns","cookie":1,"seen":2}
-  - {"at":"9.76157681s","do":"next","call":34,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
-  - {"at":"9.76157681s","do":"result","call":34,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":2,"draws":[0.11539427706907612]}
-  - {"at":"10s","do":"tick","draws":[0.0056652143825624],"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Attached","to":"Failed"}]}
+  - {"at":"94.768463ms","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Pending"}]}
+  - {"at":"94.768463ms","do":"next","call":21,"op":"netns","uid":"00000000-0000-4000-8000-000000000002","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Pending","to":"Attaching"}]}
+  - {"at":"94.768463ms","do":"result","call":21,"op":"netns","cookie":2,"seen":4}
+  - {"at":"94.768463ms","do":"next","call":22,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"94.768463ms","do":"result","call":22,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":4}
+  - {"at":"94.768463ms","do":"next","call":23,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"94.768463ms","do":"result","call":23,"op":"xdp.attach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":4,"draws":[0.50092138792625],"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attaching","to":"Failed"}]}
+  - {"at":"294.805318ms","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Pending"}]}
+  - {"at":"294.805318ms","do":"next","call":24,"op":"netns","uid":"00000000-0000-4000-8000-000000000002","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Pending","to":"Attaching"}]}
+  - {"at":"294.805318ms","do":"result","call":24,"op":"netns","cookie":2,"seen":4}
+  - {"at":"294.805318ms","do":"next","call":25,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"294.805318ms","do":"result","call":25,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":4}
+  - {"at":"294.805318ms","do":"next","call":26,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"294.805318ms","do":"result","call":26,"op":"xdp.attach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":4,"draws":[0.04999911180706662],"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attaching","to":"Failed"}]}
+  - {"at":"658.805246ms","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Pending"}]}
+  - {"at":"658.805246ms","do":"next","call":27,"op":"netns","uid":"00000000-0000-4000-8000-000000000002","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Pending","to":"Attaching"}]}
+  - {"at":"658.805246ms","do":"result","call":27,"op":"netns","cookie":2,"seen":4}
+  - {"at":"658.805246ms","do":"next","call":28,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"658.805246ms","do":"result","call":28,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":4}
+  - {"at":"658.805246ms","do":"next","call":29,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"658.805246ms","do":"result","call":29,"op":"xdp.attach","seen":4}
+  - {"at":"658.805246ms","do":"next","call":30,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"658.805246ms","do":"result","call":30,"op":"tc.attach","seen":4}
+  - {"at":"658.805246ms","do":"next","call":31,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"658.805246ms","do":"result","call":31,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":4,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attaching","to":"Attached"}]}
+  - {"at":"658.805246ms","do":"next","call":32,"op":"annotate","uid":"00000000-0000-4000-8000-000000000002","seen":4}
+  - {"at":"658.805246ms","do":"result","call":32,"op":"annotate","version":6,"seen":4,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attached","to":"Annotated"}]}
+  - {"at":"9.5s","do":"tick"}
+  - {"at":"9.5s","do":"next","call":33,"op":"netns","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"9.5s","do":"result","call":33,"op":"netns","cookie":1,"seen":2}
+  - {"at":"9.5s","do":"next","call":34,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"9.5s","do":"result","call":34,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":2}
+  - {"at":"10s","do":"tick","draws":[0.4894631469238666],"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Attached","to":"Failed"}]}
   - {"at":"10s","do":"result","call":20,"op":"annotate","error":{"text":"context deadline exceeded","class":"transient"},"seen":5}
-  - {"at":"10.090113304s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Failed","to":"Pending"}]}
-  - {"at":"10.090113304s","do":"next","call":35,"op":"netns","uid":"00000000-0000-4000-8000-000000000003","then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Pending","to":"Attaching"}]}
-  - {"at":"10.090113304s","do":"result","call":35,"op":"netns","cookie":3,"seen":5}
-  - {"at":"10.090113304s","do":"next","call":36,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
-  - {"at":"10.090113304s","do":"result","call":36,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":5,"draws":[0.771007086979279],"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Attaching","to":"Attached"}]}
-  - {"at":"10.090113304s","do":"next","call":37,"op":"annotate","uid":"00000000-0000-4000-8000-000000000003","seen":5}
-  - {"at":"10.147021899s","do":"tick"}
-  - {"at":"10.147021899s","do":"next","call":38,"op":"netns","uid":"00000000-0000-4000-8000-000000000002"}
-  - {"at":"10.147021899s","do":"result","call":38,"op":"netns","cookie":2,"seen":6}
-  - {"at":"10.147021899s","do":"next","call":39,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
-  - {"at":"10.147021899s","do":"result","call":39,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":6,"draws":[0.2919787513446752]}
-  - {"at":"11s","do":"result","call":37,"op":"annotate","version":7,"seen":5,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Attached","to":"Annotated"}]}
+  - {"at":"10s","do":"next","call":35,"op":"netns","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"10s","do":"result","call":35,"op":"netns","cookie":2,"seen":6}
+  - {"at":"10s","do":"next","call":36,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"10s","do":"result","call":36,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":6}
+  - {"at":"10.099789262s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Failed","to":"Pending"}]}
+  - {"at":"10.099789262s","do":"next","call":37,"op":"netns","uid":"00000000-0000-4000-8000-000000000003","then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Pending","to":"Attaching"}]}
+  - {"at":"10.099789262s","do":"result","call":37,"op":"netns","cookie":3,"seen":5}
+  - {"at":"10.099789262s","do":"next","call":38,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"10.099789262s","do":"result","call":38,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":5,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Attaching","to":"Attached"}]}
+  - {"at":"10.099789262s","do":"next","call":39,"op":"annotate","uid":"00000000-0000-4000-8000-000000000003","seen":5}
+  - {"at":"11s","do":"result","call":39,"op":"annotate","version":7,"seen":5,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Attached","to":"Annotated"}]}
   - {"at":"11s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000003","namespace":"shop","name":"cache","intent":"wanted","annotated":true,"version":7},"seen":7}
   - {"at":"11s","do":"retry","uid":"00000000-0000-4000-8000-000000000003"}
   - {"at":"11s","do":"next","call":40,"op":"netns","uid":"00000000-0000-4000-8000-000000000003"}
   - {"at":"11s","do":"result","call":40,"op":"netns","cookie":3,"seen":7}
   - {"at":"11s","do":"next","call":41,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
-  - {"at":"11s","do":"result","call":41,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":7,"draws":[0.11822695520506554]}
+  - {"at":"11s","do":"result","call":41,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":7}
   - {"at":"11s","do":"delete","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Annotated","to":"Detaching"}]}
   - {"at":"11s","do":"next","call":42,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
   - {"at":"11s","do":"result","call":42,"op":"inspect","report":{"control":"missing+owned","xdp":"missing+owned","tc":"missing+owned"},"seen":2}
@@ -122,7 +121,7 @@ recording:
   - {"at":"0s","do":"next","call":4,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000002"}
   - {"at":"0s","do":"result","call":4,"op":"tc.attach","seen":6}
   - {"at":"0s","do":"next","call":5,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
-  - {"at":"0s","do":"result","call":5,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":6,"draws":[0.48871140064389373],"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attaching","to":"Attached"},{"uid":"00000000-0000-4000-8000-000000000002","from":"Attached","to":"Annotated"}]}
+  - {"at":"0s","do":"result","call":5,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":6,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attaching","to":"Attached"},{"uid":"00000000-0000-4000-8000-000000000002","from":"Attached","to":"Annotated"}]}
   - {"at":"0s","do":"next","call":6,"op":"list"}
   - {"at":"0s","do":"result","call":6,"op":"list","uids":["00000000-0000-4000-8000-000000000002","00000000-0000-4000-8000-000000000003"]}
   - {"at":"0s","do":"uninstall","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Annotated","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000003","from":"Pending","to":"Detaching"}]}
