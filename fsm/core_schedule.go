@@ -180,14 +180,16 @@ func (c *Core) forgetFailures(p *tracked) {
 
 // nextCheck returns the time of the check that follows one at the given time.
 //
-// Waking up costs several times as much as a check. So the jitter is spent on
-// moving checks forward onto a common grid, and not on spreading them.
+// A check on its own costs four times as much as one among many. So the jitter is
+// not spent on spreading them: it buys the slack for all pods to be checked in
+// one round, which a pod joins early the first time.
 func (c *Core) nextCheck(last time.Time) time.Time {
-	at := last.Add(c.settings.Verify)
-	if grid := time.Duration(float64(c.settings.Verify) * c.settings.Retry.Jitter / 2); grid > 0 {
-		at = at.Add(-grid - at.Sub(c.epoch)%grid)
+	verify, jitter := c.settings.Verify, c.settings.Retry.Jitter
+	if jitter == 0 {
+		return last.Add(verify)
 	}
-	return at
+	round := verify - time.Duration(float64(verify)*jitter/2)
+	return last.Add(round - last.Sub(c.epoch)%round)
 }
 
 // converge ends a pod's way to Annotated or Unmanaged.

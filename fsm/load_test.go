@@ -101,7 +101,7 @@ func TestChecksFallTogetherAndNeverLate(t *testing.T) {
 			defer mu.Unlock()
 			now := n.clock.Now()
 			if before, ok := last[uid]; ok {
-				if instants[now] = true; now.Sub(before) < 9*time.Second || now.Sub(before) > 10*time.Second {
+				if instants[now] = true; now.Sub(before) > 10*time.Second {
 					t.Errorf("%s was checked after %v", uid, now.Sub(before))
 				}
 			}
@@ -112,7 +112,7 @@ func TestChecksFallTogetherAndNeverLate(t *testing.T) {
 			n.create(fmt.Sprint(i))
 			n.advance(37 * time.Millisecond)
 		}
-		if n.advance(time.Minute); n.count("netns") < 700 || len(instants) > 7*9 {
+		if n.advance(time.Minute); n.count("netns") < 700 || len(instants) != 6 {
 			t.Errorf("%d lookups, and the checks at %d instants", n.count("netns"), len(instants))
 		}
 	})

@@ -15,7 +15,7 @@ type cluster struct {
 	pods   []*pod // all there ever were, oldest first
 	byUID  map[string]*pod
 	byName map[string]*pod // the newest of each name
-	names  []string        // in the order of their first use
+	newest []*pod          // the same, in the order in which the names were first used
 
 	// These spare a long scenario the walk through all of its dead.
 	present []*pod // lacks those that were deleted and clean when a daemon stopped
@@ -32,6 +32,7 @@ type cluster struct {
 type pod struct {
 	name, uid              string
 	number                 uint32
+	slot                   int // in newest
 	predecessor, successor *pod
 
 	// object is its API object, and previous what that said of the annotation
@@ -64,8 +65,9 @@ func (p *player) addPod(name string) *pod {
 	pod.object.Namespace, pod.object.Name, _ = strings.Cut(name, "/")
 	if before := p.byName[name]; before != nil {
 		pod.predecessor, before.successor = before, pod
+		pod.slot, p.newest[before.slot] = before.slot, pod
 	} else {
-		p.names = append(p.names, name)
+		pod.slot, p.newest = len(p.newest), append(p.newest, pod)
 	}
 	p.pods, p.present = append(p.pods, pod), append(p.present, pod)
 	p.byUID[pod.uid], p.byName[name] = pod, pod
@@ -80,9 +82,9 @@ func (p *player) selected(selector string) []*pod {
 			return append(pods, pod)
 		}
 	} else {
-		for _, name := range p.names {
-			if matches(selector, name) {
-				pods = append(pods, p.byName[name])
+		for _, pod := range p.newest {
+			if matches(selector, pod.name) {
+				pods = append(pods, pod)
 			}
 		}
 	}
@@ -94,7 +96,11 @@ func (p *player) selected(selector string) []*pod {
 
 func (p *player) noMatch(selector string) string {
 	message := fmt.Sprintf("no pod matches %q", selector)
-	if near := nearest(selector[:min(len(selector), 200)], p.names[:min(len(p.names), 1000)]); near != "" {
+	names := make([]string, min(len(p.newest), 1000))
+	for i := range names {
+		names[i] = p.newest[i].name
+	}
+	if near := nearest(selector[:min(len(selector), 200)], names); near != "" {
 		message += fmt.Sprintf("; did you mean %q?", near)
 	}
 	return message

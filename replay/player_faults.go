@@ -50,7 +50,7 @@ func (f *flight) matches(r *rule) bool {
 // warnOfIdleRules tells of the rules whose pod never came: likely a misspelling.
 func (p *player) warnOfIdleRules() {
 	for _, s := range p.selectors {
-		if p.byName[s.Pod] == nil && !slices.ContainsFunc(p.names, func(name string) bool { return matches(s.Pod, name) }) {
+		if p.byName[s.Pod] == nil && !slices.ContainsFunc(p.newest, func(pod *pod) bool { return matches(s.Pod, pod.name) }) {
 			p.result.Warnings = append(p.result.Warnings, fmt.Sprintf("%s%s did nothing: %s", place(p.scenario.File, s.Line), s.Verb, p.noMatch(s.Pod)))
 		}
 	}

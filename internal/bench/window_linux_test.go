@@ -228,8 +228,8 @@ func BenchmarkIdle(b *testing.B) {
 	n := newNode(b, 250)
 	defer n.close(b)
 	n.loadPrograms(b)
-	// Pods that came one by one cost more than a burst, whose checks all fall
-	// together.
+	// The pods come one by one, as on a real node, so that their checks do not
+	// fall together by accident.
 	period := fsm.DefaultSettings().Verify
 	arrivals := time.NewTicker(period / time.Duration(len(n.pods)))
 	defer arrivals.Stop()

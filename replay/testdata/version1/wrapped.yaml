@@ -15,12 +15,12 @@ recording:
   - {"at":"9.5s","do":"result","call":33,"op":"netns","cookie":1,"seen":2}
   - {"at":"9.5s","do":"next","call":34,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
   - {"at":"9.5s","do":"result","call":34,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":2}
+  - {"at":"9.5s","do":"next","call":35,"op":"netns","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"9.5s","do":"result","call":35,"op":"netns","cookie":2,"seen":6}
+  - {"at":"9.5s","do":"next","call":36,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"9.5s","do":"result","call":36,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":6}
   - {"at":"10s","do":"tick","draws":[0.4894631469238666],"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Attached","to":"Failed"}]}
   - {"at":"10s","do":"result","call":20,"op":"annotate","error":{"text":"context deadline exceeded","class":"transient"},"seen":5}
-  - {"at":"10s","do":"next","call":35,"op":"netns","uid":"00000000-0000-4000-8000-000000000002"}
-  - {"at":"10s","do":"result","call":35,"op":"netns","cookie":2,"seen":6}
-  - {"at":"10s","do":"next","call":36,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
-  - {"at":"10s","do":"result","call":36,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":6}
   - {"at":"10.099789262s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Failed","to":"Pending"}]}
   - {"at":"10.099789262s","do":"next","call":37,"op":"netns","uid":"00000000-0000-4000-8000-000000000003","then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Pending","to":"Attaching"}]}
   - {"at":"10.099789262s","do":"result","call":37,"op":"netns","cookie":3,"seen":5}
