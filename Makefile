@@ -1,7 +1,7 @@
 GO ?= go
 TESTFLAGS ?=
 LINT_VERSION := v2.15.0
-LINT ?= bin/golangci-lint-$(LINT_VERSION)
+GOLANGCI_LINT ?= bin/golangci-lint-$(LINT_VERSION)
 
 .PHONY: help test test-kernel test-vm e2e lint cross explore mutants soak fuzz bench dist test-dist
 
@@ -20,9 +20,9 @@ test-vm: ## As root: run the kernel tests on Debian's 6.1, which has no TCX, und
 e2e: ## As root: run the agent against a real API server
 	scripts/e2e.sh
 
-lint: $(LINT) ## Run go vet and golangci-lint
+lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 	$(GO) vet ./...
-	$(LINT) run
+	$(GOLANGCI_LINT) run
 
 bin/golangci-lint-$(LINT_VERSION):
 	GOBIN=$(CURDIR)/bin $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
