@@ -23,6 +23,11 @@ func (r Recording) Anonymized() Recording {
 		}
 		for j := range e.Then {
 			e.Then[j].UID = a.text("uid-", e.Then[j].UID)
+			e.Then[j].Error = a.error(e.Then[j].Error)
+		}
+		e.Facts = slices.Clone(e.Facts)
+		for j := range e.Facts {
+			e.Facts[j].UID = a.text("uid-", e.Facts[j].UID)
 		}
 		if e.State != nil {
 			e.State = new(*e.State)

@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -14,6 +15,7 @@ import (
 
 // This file is the stored form of a recording, version 1. Users keep such
 // files, so a field may be added here, and none removed or given a new meaning.
+// Package replay/internal/recorded reads those fields that a timeline shows.
 
 // input names the kind of an entry.
 type input string
@@ -41,6 +43,9 @@ type entry struct {
 	Core  *coreSnapshot `json:"core,omitempty"`
 	Pod   *storedPod    `json:"pod,omitempty"`
 	State *podSnapshot  `json:"state,omitempty"`
+	// Explained, on a start, tells that the machine's entries have Facts, and
+	// their transitions a Reason and what goes with it. Those of v0.1.0 do not.
+	Explained bool `json:"explained,omitempty"`
 
 	Call uint64     `json:"call,omitempty"`
 	Op   backend.Op `json:"op,omitempty"`
@@ -59,12 +64,32 @@ type entry struct {
 	Draws []float64 `json:"draws,omitempty"`
 	// Then has the transitions that the input caused.
 	Then []storedTransition `json:"then,omitempty"`
+	// Facts has those that are new, of the entry's own pod and the pods in Then.
+	Facts []storedFacts `json:"facts,omitempty"`
 }
 
 type storedTransition struct {
 	UID  string `json:"uid"`
 	From State  `json:"from"`
 	To   State  `json:"to"`
+
+	// The rest is for the timeline alone. A replay does not compare it.
+
+	// Reason is [Transition.Reason]. It is not anonymized, so it must name nobody.
+	Reason string `json:"reason,omitempty"`
+	// Wait is the time from the entry to [Transition.NextRetry], if that is set.
+	Wait *offset `json:"wait,omitempty"`
+	// Op and Error are left out if To is Failed and they are the entry's own.
+	Op    backend.Op   `json:"op,omitempty"`
+	Error *storedError `json:"error,omitempty"`
+}
+
+// storedFacts is what the machine believed of a pod after an entry. Both are
+// false for a pod that it no longer holds. A replay does not compare them.
+type storedFacts struct {
+	UID       string `json:"uid"`
+	Enforced  bool   `json:"enforced,omitempty"`
+	Annotated bool   `json:"annotated,omitempty"`
 }
 
 type storedPod struct {
@@ -118,6 +143,16 @@ type podSnapshot struct {
 	Error    *storedError      `json:"error,omitempty"`
 	Calls    []storedCall      `json:"calls,omitempty"`
 }
+
+// The names that a podSnapshot may have in Flags and Times. A name stays here
+// when the Core stops using it, so that the files which have it still open.
+var (
+	flagNames = []string{
+		"reported", "enrolled", "paused", "deleted", "gone", "orphan", "maybeSet", "maybeCleared",
+		"sighted", "turn", "inspected", "lost", "enforced", "owned",
+	}
+	timeNames = []string{"since", "began", "due", "steady", "blind", "withdraw", "writeAfter", "failing"}
+)
 
 func podFlags(p *tracked) map[string]*bool {
 	return map[string]*bool{
@@ -202,7 +237,12 @@ type storedError struct {
 var sentinels = []struct {
 	name string
 	err  error
-}{{"noSandbox", backend.ErrNoSandbox}, {"conflict", backend.ErrConflict}, {"podGone", ErrPodGone}}
+}{
+	{"noSandbox", backend.ErrNoSandbox},
+	{"conflict", backend.ErrConflict},
+	{"podGone", ErrPodGone},
+	{"timeout", context.DeadlineExceeded},
+}
 
 // These keep the recorder's memory, and the size of its file, bounded.
 const usualErrorText, maxErrorText = 300, 1024
@@ -211,16 +251,24 @@ func storeError(f *failure) *storedError {
 	if f == nil {
 		return nil
 	}
-	s := &storedError{Text: f.err.Error(), Class: f.class, After: offset(f.after)}
+	s := storeUnclassified(f.err)
+	s.Class = f.class
+	s.After = offset(f.after)
+	return s
+}
+
+// storeUnclassified returns the stored form of an error, without its class.
+func storeUnclassified(err error) *storedError {
+	s := &storedError{Text: err.Error()}
 	if len(s.Text) > maxErrorText {
 		s.Text = strings.ToValidUTF8(s.Text[:maxErrorText], "") + "…"
 	}
 	for _, sentinel := range sentinels {
-		if errors.Is(f.err, sentinel.err) {
+		if errors.Is(err, sentinel.err) {
 			s.Is = append(s.Is, sentinel.name)
 		}
 	}
-	if errno, ok := errors.AsType[syscall.Errno](f.err); ok {
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		s.Errno = errno.Error()
 	}
 	return s

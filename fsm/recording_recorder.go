@@ -12,6 +12,10 @@ import (
 type recorder struct {
 	segmentSize  int
 	older, newer segment
+	// callUIDs has the pod of each call in flight, which a result does not name.
+	callUIDs map[uint64]string
+	// facts has those last stored for each pod since the newer snapshot.
+	facts map[string]storedFacts
 
 	// Of the input in progress:
 	firstTransition int
@@ -25,12 +29,16 @@ type segment struct {
 }
 
 func newRecorder(c *Core, size int) *recorder {
-	return &recorder{segmentSize: max(size/2, 1), newer: segment{snapshot: c.snapshot()}}
+	r := &recorder{segmentSize: max(size/2, 1), callUIDs: map[uint64]string{}, facts: map[string]storedFacts{}}
+	r.newer = segment{snapshot: explainedSnapshot(c)}
+	return r
 }
 
 func (r *recorder) open(c *Core) {
 	if r.newer.size >= r.segmentSize {
-		r.older, r.newer = r.newer, segment{snapshot: c.snapshot()}
+		r.older = r.newer
+		r.newer = segment{snapshot: explainedSnapshot(c)}
+		clear(r.facts)
 	}
 	r.firstTransition, r.seen, r.draws = len(c.out.Transitions), 0, nil
 }
@@ -47,22 +55,34 @@ func (c *Core) Recording() Recording {
 	}
 }
 
-func (c *Core) record(e entry) {
+// record keeps an input that has just been handled. It is about the pod with the
+// given UID, or about none if that is empty.
+func (c *Core) record(uid string, e entry) {
 	r := c.recorder
 	e.At, e.Seen, e.Draws = offset(c.now.Sub(c.epoch)), r.seen, r.draws
-	e.Then = storeTransitions(c.out.Transitions[r.firstTransition:])
-	r.newer.inputs = append(r.newer.inputs, e)
-	if r.newer.size++; e.Error != nil {
-		r.newer.size += len(e.Error.Text) / (usualErrorText + 1)
+	for _, t := range c.out.Transitions[r.firstTransition:] {
+		e.Then = append(e.Then, storeTransition(&e, &t))
+		r.addFacts(c, &e, t.Pod.UID)
 	}
+	if uid != "" {
+		r.addFacts(c, &e, uid)
+	}
+	r.newer.inputs = append(r.newer.inputs, e)
+	r.newer.size += e.weight()
 }
 
-func storeTransitions(transitions []Transition) []storedTransition {
-	var stored []storedTransition
-	for _, t := range transitions {
-		stored = append(stored, storedTransition{t.Pod.UID, t.From, t.To})
+// weight returns how many inputs an entry counts for.
+func (e *entry) weight() int {
+	errorBytes := 0
+	if e.Error != nil {
+		errorBytes += len(e.Error.Text)
 	}
-	return stored
+	for _, t := range e.Then {
+		if t.Error != nil {
+			errorBytes += len(t.Error.Text)
+		}
+	}
+	return 1 + errorBytes/(usualErrorText+1)
 }
 
 // recordVersion notes a pod's version before an input that compares with it.
@@ -74,7 +94,7 @@ func (c *Core) recordVersion(p *tracked) {
 
 func (c *Core) recordEvent(do input, uid string) {
 	if c.recorder != nil {
-		c.record(entry{Do: do, UID: uid})
+		c.record(uid, entry{Do: do, UID: uid})
 	}
 }
 
@@ -82,14 +102,18 @@ func (c *Core) recordPod(do input, pod *Pod) {
 	if c.recorder != nil {
 		stored := storedPod(*pod)
 		stored.IPs = slices.Clone(pod.IPs)
-		c.record(entry{Do: do, Pod: &stored})
+		c.record(pod.UID, entry{Do: do, Pod: &stored})
 	}
 }
 
 func (c *Core) recordCall(call Call) {
-	if c.recorder != nil {
-		c.record(entry{Do: inputNext, Call: call.ID, Op: call.Op, UID: call.Pod.UID})
+	if c.recorder == nil {
+		return
 	}
+	if call.Pod.UID != "" {
+		c.recorder.callUIDs[call.ID] = call.Pod.UID
+	}
+	c.record(call.Pod.UID, entry{Do: inputNext, Call: call.ID, Op: call.Op, UID: call.Pod.UID})
 }
 
 func (c *Core) recordResult(op backend.Op, r Result, problem *failure) {
@@ -103,5 +127,7 @@ func (c *Core) recordResult(op backend.Op, r Result, problem *failure) {
 			e.Report = storeReport(r.Report)
 		}
 	}
-	c.record(e)
+	uid := c.recorder.callUIDs[r.ID]
+	delete(c.recorder.callUIDs, r.ID)
+	c.record(uid, e)
 }

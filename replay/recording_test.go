@@ -1,8 +1,9 @@
 package replay_test
 
 import (
+	"cmp"
 	"errors"
-	"os"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -10,14 +11,7 @@ import (
 	"github.com/podenroll/podenroll/backend/fake"
 	"github.com/podenroll/podenroll/fsm"
 	"github.com/podenroll/podenroll/replay"
-	"github.com/podenroll/podenroll/replay/replaytest"
 )
-
-// The files in testdata/version1 stand for what users have stored. Never write
-// them anew: if one stops opening, the format has broken its promise.
-func TestStoredFilesOfVersion1StillPlay(t *testing.T) {
-	replaytest.Run(t, "testdata/version1", replay.Options{})
-}
 
 func record(t *testing.T, size int) fsm.Recording {
 	t.Helper()
@@ -76,18 +70,47 @@ func TestAnyTextSurvivesARecording(t *testing.T) {
 }
 
 func TestARecordingThatGoesAnotherWayNamesTheLine(t *testing.T) {
-	data, err := os.ReadFile("testdata/version1/recording.yaml")
-	if err != nil {
-		t.Fatal(err)
-	}
+	file := marshal(t, replay.FromRecording("", record(t, 10_000)))
+	whole := mustPass(t, parse(t, file), replay.Options{})
 	for old, c := range map[string]struct{ edited, want string }{
-		`"to":"Attached"`:             {`"to":"Failed"`, "the transitions differ"},
-		`"call":4,"op":"control.set"`: {`"call":4,"op":"tc.attach"`, "the calls differ"},
+		`"to":"Attached"`:       {`"to":"Failed"`, "the transitions differ"},
+		`"op":"control.set"`:    {`"op":"tc.attach"`, "the calls differ"},
+		`"do":"result","call":`: {`"do":"result","call":9999`, "not in flight"},
 	} {
-		before, _, found := strings.Cut(string(data), old)
-		f := play(t, parse(t, strings.Replace(string(data), old, c.edited, 1)), replay.Options{}).Failure
+		before, after, found := strings.Cut(file, old)
+		report := play(t, parse(t, before+c.edited+after), replay.Options{})
+		f := report.Failure
 		if !found || f == nil || f.Line != 1+strings.Count(before, "\n") || !strings.Contains(f.Message, c.want) {
-			t.Errorf("with %s: %v", c.edited, f)
+			t.Fatalf("with %s: %v", c.edited, f)
+		}
+		if report.Steps != whole.Steps || report.Elapsed != whole.Elapsed || f.At >= whole.Elapsed {
+			t.Errorf("with %s: %d of %d entries were read, and the difference is at %v of %v", c.edited, report.Steps, whole.Steps, f.At, whole.Elapsed)
+		}
+	}
+}
+
+func TestABadSnapshotIsBadInput(t *testing.T) {
+	const pod = `{at: 0s, do: pod, pod: {uid: u}, state: {is: Pending, %s}}`
+	for _, c := range []struct{ core, entry, want string }{
+		{"verify: -1s", "", `"verify" must be at least 0`},
+		{"initial: 1s, period: 1s, factor: 0.5", "", `"factor" must be at least 1`},
+		{"initial: 1s, period: 1s, factor: 1, jitter: 1", "", `"jitter" must be`},
+		{"listCall: {call: 1, op: inspect}", "", `call 1 cannot have the op "inspect"`},
+		{"", "{at: 0s, do: update, pod: {name: web}}", `a pod needs "uid"`},
+		{"", `{at: 0s, do: update, pod: {uid: u, ips: [""]}}`, "an empty address"},
+		{"", fmt.Sprintf(pod+"\n  - "+pod, "", ""), `has pod "u" twice`},
+		{"", fmt.Sprintf(pod, "flags: [shiny]"), `unknown flag "shiny"`},
+		{"", fmt.Sprintf(pod, "times: {noon: 1s}"), `unknown time "noon"`},
+		{"", fmt.Sprintf(pod, "calls: [{call: 1, op: list}]"), `call 1 cannot have the op "list"`},
+		{"", fmt.Sprintf(pod, "calls: [{call: 3, op: netns}]"), "call 3 cannot be in flight"},
+		{"", fmt.Sprintf(pod, "calls: [{call: 1, op: netns}, {call: 1, op: annotate}]"), "call 1 cannot be in flight"},
+		{"", fmt.Sprintf(pod, "calls: [{call: 1, op: netns}, {call: 2, op: inspect}]"), "call 2 cannot be in flight"},
+	} {
+		file := `recording:
+  - {at: 0s, do: start, core: {time: "2000-01-01T00:00:00Z", lastCall: 2, ` + c.core + `}}
+  - ` + cmp.Or(c.entry, "{at: 0s, do: tick}")
+		if _, err := replay.Parse("bad.yaml", []byte(file)); !strings.Contains(fmt.Sprint(err), c.want) {
+			t.Errorf("got %v, want %s", err, c.want)
 		}
 	}
 }
@@ -107,5 +130,16 @@ func TestLongErrorsDoNotSwellARecording(t *testing.T) {
 		if got := size(length); got > 1000*335 { // which lets 50,000 inputs fit in a file
 			t.Errorf("with errors of %d bytes, 1,000 inputs take %d", length, got)
 		}
+	}
+}
+
+// Each attempt of such a pod fails without a call, so the error is in the
+// transition and not in the entry.
+func TestStuckCallsDoNotSwellARecording(t *testing.T) {
+	s := parse(t, `{retry: {jitter: 0.1}, steps: [hold: {op: netns, stubborn: true}, create: {pod: a/b, count: 5}, advance: 1h]}`)
+	recording := mustPass(t, s, replay.Options{Record: 1000}).Recording
+	file := marshal(t, replay.FromRecording("", recording))
+	if each := len(file) / recording.Len(); each > 335 || !strings.Contains(file, "no answer within") {
+		t.Errorf("an entry takes %d bytes:\n%.2000s", each, file)
 	}
 }

@@ -41,8 +41,12 @@ func newReplayCommand() *cobra.Command {
 after every call, the library's guarantees. For one file it prints a timeline;
 for several, a line each.
 
-Exit status: 0 if all held, 1 if an expectation or a guarantee failed, 2 if the
-input is invalid or the backend cannot run here.`,
+A recording's timeline is what it recorded, whole. If this version would decide
+otherwise, the first difference follows the timeline.
+
+Exit status: 0 if all held, 1 if an expectation or a guarantee failed or this
+version departs from a recording, 2 if the input is invalid or the backend cannot
+run here.`,
 		Example: `  podenroll replay scenarios
   podenroll replay scenarios/reboot-attach-fails.yaml
   podenroll replay --html timeline.html scenarios/reboot-attach-fails.yaml
@@ -179,7 +183,7 @@ func sameFile(a, b string) bool {
 }
 
 func (o *replayOptions) playOne(ctx context.Context, s *replay.Scenario, alone bool) (*result, error) {
-	r := &result{File: s.File, Name: s.Name}
+	r := &result{File: s.File, Name: s.Name, isRecording: len(s.Steps) == 0}
 	options := o.play
 	var watchers []func(replay.Event)
 	printer := timeline.New(o.out)

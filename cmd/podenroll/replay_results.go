@@ -24,8 +24,9 @@ type result struct {
 	Explored *explored    `json:"explored,omitempty"`
 	Events   []eventJSON  `json:"events,omitempty"`
 
-	elapsed time.Duration
-	failure *replay.Failure
+	isRecording bool
+	elapsed     time.Duration
+	failure     *replay.Failure
 }
 
 type explored struct {
@@ -119,7 +120,11 @@ func (r *result) print(w io.Writer) {
 		fmt.Fprintf(w, "%s    %s  (%s)\n", paint(w, green, "ok"), plain.Text(r.File), detail)
 		return
 	}
-	fmt.Fprintf(w, "%s  %s  (%s)\n%v\n", paint(w, red, "FAIL"), plain.Text(r.File), detail, r.failure)
+	fmt.Fprintf(w, "%s  %s  (%s)\n", paint(w, red, "FAIL"), plain.Text(r.File), detail)
+	if r.isRecording {
+		fmt.Fprintf(w, "the recording opened, whole; from line %d on, this version decides otherwise:\n", r.failure.Line)
+	}
+	fmt.Fprintln(w, r.failure)
 	if r.Explored != nil {
 		fmt.Fprintf(w, "to see it again, save this and replay it:\n%s", r.Explored.Failing)
 	}

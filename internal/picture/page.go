@@ -70,7 +70,7 @@ func (p *Picture) draw(report replay.Report) *drawing {
 	switch {
 	case p.full:
 		return p.layout(p.now.at)
-	case f == nil:
+	case f == nil, p.recorded(): // a recording goes on past its difference
 		return p.layout(report.Elapsed)
 	}
 	d := p.layout(report.Elapsed, mark{kind: "failure", text: plain.Text(f.Message)})

@@ -1,0 +1,17 @@
+package fsm
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestAPanicInAReplayIsADifference(t *testing.T) {
+	// No file that opens is known to cause one, so this entry lacks its pod.
+	r := Recording{[]entry{{Do: inputStart, Core: &coreSnapshot{Time: time.Unix(1e9, 0)}}, {Do: inputUpdate}}}
+	err := r.Replay(func(Moment) error { return nil })
+	if problem, ok := errors.AsType[*RecordingError](err); !ok || problem.Index != 1 || !strings.Contains(err.Error(), "panic") {
+		t.Errorf("got %v", err)
+	}
+}

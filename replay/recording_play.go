@@ -1,0 +1,127 @@
+package replay
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/podenroll/podenroll/fsm"
+	"github.com/podenroll/podenroll/replay/internal/recorded"
+)
+
+// playRecording does two things that do not depend on each other. It tells the
+// events that the recording holds, to its end. And it reports as the failure the
+// first entry at which today's core decides otherwise.
+func playRecording(ctx context.Context, s *Scenario, options Options) (Report, error) {
+	p := &recordingPlayer{scenario: s, options: options, pods: map[string]*pod{}}
+	if options.Record > 0 {
+		p.report.Recording = s.recording
+	}
+	err := s.recording.Replay(func(fsm.Moment) error { return ctx.Err() })
+	difference, differs := errors.AsType[*fsm.RecordingError](err)
+	if err != nil && !differs {
+		return p.report, err
+	}
+	lines, err := s.recording.Entries()
+	if err != nil {
+		return p.report, err
+	}
+	var reader recorded.Reader
+	for i, line := range lines {
+		if err := ctx.Err(); err != nil {
+			return p.report, err
+		}
+		moment, err := reader.Read(line)
+		if err != nil {
+			return p.report, &fsm.RecordingError{Index: i, Err: err}
+		}
+		subject := p.tell(&moment)
+		if differs && i == difference.Index {
+			p.report.Failure = p.failure(difference, subject)
+		}
+	}
+	return p.report, nil
+}
+
+// recordingPlayer turns a recording's moments into events.
+type recordingPlayer struct {
+	scenario *Scenario
+	options  Options
+	report   Report
+	first    time.Time
+	pods     map[string]*pod
+}
+
+// tell emits a moment's events. It returns the pod that the moment is about, or
+// nil.
+func (p *recordingPlayer) tell(m *recorded.Moment) *pod {
+	p.report.Steps++
+	if p.report.Steps == 1 {
+		p.first = m.Time
+	} else if m.Started {
+		p.emit(nil, Event{Kind: EventCrash})
+	}
+	p.report.Elapsed = max(p.report.Elapsed, m.Time.Sub(p.first))
+	if m.Started {
+		p.emit(nil, Event{Kind: EventStart})
+	}
+	subject := p.pod(m.Pod)
+	if m.Op != "" {
+		p.report.Calls++
+		p.emit(subject, Event{Kind: EventCall, Op: m.Op, Err: m.Err})
+	}
+	for _, t := range m.Transitions {
+		e := Event{Kind: EventTransition, From: t.From, To: t.To, Reason: t.Reason, Op: t.Op, Err: t.Err}
+		if !t.NextRetry.IsZero() {
+			e.NextRetry = t.NextRetry.Sub(p.first)
+		}
+		p.emit(p.pod(t.Pod), e)
+		p.tellFacts(t.Pod)
+	}
+	p.tellFacts(m.Pod)
+	return subject
+}
+
+// pod returns the player's own record of a pod, or nil for the zero Pod.
+func (p *recordingPlayer) pod(known recorded.Pod) *pod {
+	if known.UID == "" {
+		return nil
+	}
+	if p.pods[known.UID] == nil {
+		p.pods[known.UID] = &pod{uid: known.UID, name: known.UID}
+	}
+	if known.Name != "" {
+		p.pods[known.UID].name = known.Name
+	}
+	return p.pods[known.UID]
+}
+
+// tellFacts emits a pod's facts, if they have changed.
+func (p *recordingPlayer) tellFacts(known recorded.Pod) {
+	pod := p.pod(known)
+	if pod == nil || known.Enforced == pod.enforced && known.Annotated == pod.annotated {
+		return
+	}
+	pod.enforced = known.Enforced
+	pod.annotated = known.Annotated
+	p.emit(pod, Event{Kind: EventFacts, Enforced: pod.enforced, Annotated: pod.annotated})
+}
+
+func (p *recordingPlayer) emit(pod *pod, e Event) {
+	e.At = p.report.Elapsed
+	p.options.emit(pod, &e)
+}
+
+// failure describes a difference at the entry that was just told. The pod may be
+// nil.
+func (p *recordingPlayer) failure(difference *fsm.RecordingError, pod *pod) *Failure {
+	f := &Failure{File: p.scenario.File, At: p.report.Elapsed, Message: difference.Err.Error()}
+	if lines := p.scenario.recordingLines; lines != nil {
+		f.Line = lines[difference.Index]
+	}
+	if pod != nil {
+		f.Pod = pod.name
+		f.History = pod.history()
+	}
+	return f
+}

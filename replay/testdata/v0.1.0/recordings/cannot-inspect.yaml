@@ -1,0 +1,52 @@
+version: 1
+name: "a pod that cannot be inspected loses its annotation when the fast retries' time has passed, and not before"
+recording:
+  - {"at":"0s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":6,"period":"10s","jitter":0,"verify":"10s","timeout":"10s","workers":2147483647,"writers":4}}
+  - {"at":"0s","do":"synced"}
+  - {"at":"0s","do":"next","call":1,"op":"list"}
+  - {"at":"0s","do":"result","call":1,"op":"list"}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000001","namespace":"shop","name":"blind","ips":["10.0.0.2","fd00::1"],"path":"/run/netns/00000000-0000-4000-8000-000000000001","intent":"wanted","version":1},"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"0s","do":"next","call":2,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"0s","do":"result","call":2,"op":"netns","cookie":1,"seen":1}
+  - {"at":"0s","do":"next","call":3,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":3,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":1}
+  - {"at":"0s","do":"next","call":4,"op":"control.set","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":4,"op":"control.set","seen":1}
+  - {"at":"0s","do":"next","call":5,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":5,"op":"xdp.attach","seen":1}
+  - {"at":"0s","do":"next","call":6,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":6,"op":"tc.attach","seen":1}
+  - {"at":"0s","do":"next","call":7,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":7,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Attached"}]}
+  - {"at":"0s","do":"next","call":8,"op":"annotate","uid":"00000000-0000-4000-8000-000000000001","seen":1}
+  - {"at":"0s","do":"result","call":8,"op":"annotate","version":2,"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attached","to":"Annotated"}]}
+  - {"at":"0s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":6,"period":"10s","jitter":0,"verify":"10s","timeout":"10s","workers":2147483647,"writers":4}}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000001","namespace":"shop","name":"blind","ips":["10.0.0.2","fd00::1"],"path":"/run/netns/00000000-0000-4000-8000-000000000001","intent":"wanted","annotated":true,"version":2},"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"0s","do":"synced"}
+  - {"at":"0s","do":"next","call":1,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"0s","do":"result","call":1,"op":"netns","error":{"text":"input/output error (EIO)","class":"unclassified","errno":"input/output error"},"seen":2,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"0s","do":"next","call":2,"op":"list"}
+  - {"at":"0s","do":"result","call":2,"op":"list","uids":["00000000-0000-4000-8000-000000000001"]}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000002","namespace":"shop","name":"no-sandbox","intent":"wanted","annotated":true,"version":3},"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"100ms","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"100ms","do":"next","call":3,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"100ms","do":"result","call":3,"op":"netns","error":{"text":"input/output error (EIO)","class":"unclassified","errno":"input/output error"},"seen":2,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"300ms","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"300ms","do":"next","call":4,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"300ms","do":"result","call":4,"op":"netns","error":{"text":"input/output error (EIO)","class":"unclassified","errno":"input/output error"},"seen":2,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"700ms","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"700ms","do":"next","call":5,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"700ms","do":"result","call":5,"op":"netns","error":{"text":"input/output error (EIO)","class":"unclassified","errno":"input/output error"},"seen":2,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"1.5s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"1.5s","do":"next","call":6,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"1.5s","do":"result","call":6,"op":"netns","error":{"text":"input/output error (EIO)","class":"unclassified","errno":"input/output error"},"seen":2,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"3.1s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"3.1s","do":"next","call":7,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"3.1s","do":"result","call":7,"op":"netns","error":{"text":"input/output error (EIO)","class":"unclassified","errno":"input/output error"},"seen":2,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"6.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"6.3s","do":"next","call":8,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000002","seen":3}
+  - {"at":"6.3s","do":"result","call":8,"op":"unannotate","version":4,"seen":3}
+  - {"at":"6.3s","do":"next","call":9,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"6.3s","do":"result","call":9,"op":"netns","error":{"text":"input/output error (EIO)","class":"unclassified","errno":"input/output error"},"seen":2,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"6.3s","do":"next","call":10,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000001","seen":2}
+  - {"at":"6.3s","do":"result","call":10,"op":"unannotate","version":5,"seen":2}

@@ -1,0 +1,74 @@
+version: 1
+name: "a pod that only a CNI add has named is let go with its sandbox, and taken up afresh if it is reported after all"
+recording:
+  - {"at":"0s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":6,"period":"10s","jitter":0,"verify":"10s","timeout":"10s","workers":2147483647,"writers":4}}
+  - {"at":"0s","do":"synced"}
+  - {"at":"0s","do":"next","call":1,"op":"list"}
+  - {"at":"0s","do":"result","call":1,"op":"list"}
+  - {"at":"0s","do":"enroll","pod":{"uid":"00000000-0000-4000-8000-000000000001","namespace":"shop","name":"web","ips":["10.0.0.2","fd00::1"],"path":"/run/netns/00000000-0000-4000-8000-000000000001"},"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"0s","do":"next","call":2,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"0s","do":"result","call":2,"op":"netns","cookie":1}
+  - {"at":"0s","do":"next","call":3,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":3,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"}}
+  - {"at":"0s","do":"next","call":4,"op":"control.set","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":4,"op":"control.set"}
+  - {"at":"0s","do":"next","call":5,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":5,"op":"xdp.attach"}
+  - {"at":"0s","do":"next","call":6,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":6,"op":"tc.attach"}
+  - {"at":"0s","do":"next","call":7,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":7,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Attached"}]}
+  - {"at":"0s","do":"next","call":8,"op":"annotate","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":8,"op":"annotate","version":2,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attached","to":"Annotated"}]}
+  - {"at":"10s","do":"tick"}
+  - {"at":"10s","do":"next","call":9,"op":"netns","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"10s","do":"result","call":9,"op":"netns","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"seen":2,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Annotated","to":"Failed"}]}
+  - {"at":"10.1s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"10.1s","do":"next","call":10,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"10.1s","do":"result","call":10,"op":"netns","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"seen":2,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"10.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"10.3s","do":"next","call":11,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"10.3s","do":"result","call":11,"op":"netns","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"seen":2,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"10.7s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"10.7s","do":"next","call":12,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"10.7s","do":"result","call":12,"op":"netns","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"seen":2,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"11.5s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"11.5s","do":"next","call":13,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"11.5s","do":"result","call":13,"op":"netns","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"seen":2,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"13.1s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"13.1s","do":"next","call":14,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"13.1s","do":"result","call":14,"op":"netns","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"seen":2,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"16.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"16.3s","do":"next","call":15,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"16.3s","do":"result","call":15,"op":"netns","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"seen":2,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"16.3s","do":"next","call":16,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000001","seen":2}
+  - {"at":"16.3s","do":"result","call":16,"op":"unannotate","version":3,"seen":2}
+  - {"at":"26.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"26.3s","do":"next","call":17,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"26.3s","do":"result","call":17,"op":"netns","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"seen":3,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"},{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Detaching"}]}
+  - {"at":"26.3s","do":"next","call":18,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"26.3s","do":"result","call":18,"op":"inspect","report":{"control":"missing+owned","xdp":"missing+owned","tc":"missing+owned"},"seen":3}
+  - {"at":"26.3s","do":"next","call":19,"op":"tc.detach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"26.3s","do":"result","call":19,"op":"tc.detach","seen":3}
+  - {"at":"26.3s","do":"next","call":20,"op":"xdp.detach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"26.3s","do":"result","call":20,"op":"xdp.detach","seen":3}
+  - {"at":"26.3s","do":"next","call":21,"op":"control.clear","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"26.3s","do":"result","call":21,"op":"control.clear","seen":3}
+  - {"at":"26.3s","do":"next","call":22,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"26.3s","do":"result","call":22,"op":"inspect","report":{"control":"missing","xdp":"missing","tc":"missing"},"seen":3,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Detaching","to":"Detached"},{"uid":"00000000-0000-4000-8000-000000000001","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"30s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000001","namespace":"shop","name":"web","intent":"wanted","version":3},"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"30s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000001","namespace":"shop","name":"web","ips":["10.0.0.3","fd00::1"],"path":"/run/netns/00000000-0000-4000-8000-000000000001","intent":"wanted","version":4},"seen":3}
+  - {"at":"30s","do":"next","call":23,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"30s","do":"result","call":23,"op":"netns","cookie":2,"seen":4}
+  - {"at":"30s","do":"next","call":24,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"30s","do":"result","call":24,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":4}
+  - {"at":"30s","do":"next","call":25,"op":"control.set","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"30s","do":"result","call":25,"op":"control.set","seen":4}
+  - {"at":"30s","do":"next","call":26,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"30s","do":"result","call":26,"op":"xdp.attach","seen":4}
+  - {"at":"30s","do":"next","call":27,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"30s","do":"result","call":27,"op":"tc.attach","seen":4}
+  - {"at":"30s","do":"next","call":28,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"30s","do":"result","call":28,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":4,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Attached"}]}
+  - {"at":"30s","do":"next","call":29,"op":"annotate","uid":"00000000-0000-4000-8000-000000000001","seen":4}
+  - {"at":"30s","do":"result","call":29,"op":"annotate","version":5,"seen":4,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attached","to":"Annotated"}]}

@@ -1,0 +1,37 @@
+version: 1
+name: "a CNI add enforces a pod before the informer knows it, and updates without IPs erase nothing"
+recording:
+  - {"at":"0s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":6,"period":"10s","jitter":0,"verify":"10s","timeout":"10s","workers":2147483647,"writers":4}}
+  - {"at":"0s","do":"synced"}
+  - {"at":"0s","do":"next","call":1,"op":"list"}
+  - {"at":"0s","do":"result","call":1,"op":"list"}
+  - {"at":"0s","do":"enroll","pod":{"uid":"00000000-0000-4000-8000-000000000001","namespace":"shop","name":"web","ips":["10.0.0.2","fd00::1"],"path":"/run/netns/00000000-0000-4000-8000-000000000001"},"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"0s","do":"next","call":2,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"0s","do":"result","call":2,"op":"netns","cookie":1}
+  - {"at":"0s","do":"next","call":3,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":3,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"}}
+  - {"at":"0s","do":"next","call":4,"op":"control.set","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":4,"op":"control.set"}
+  - {"at":"0s","do":"next","call":5,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":5,"op":"xdp.attach"}
+  - {"at":"0s","do":"next","call":6,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":6,"op":"tc.attach"}
+  - {"at":"0s","do":"next","call":7,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":7,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Attached"}]}
+  - {"at":"0s","do":"next","call":8,"op":"annotate","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":8,"op":"annotate","version":2,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attached","to":"Annotated"}]}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000001","namespace":"shop","name":"web","intent":"wanted","annotated":true,"version":2},"seen":2}
+  - {"at":"10s","do":"tick"}
+  - {"at":"10s","do":"next","call":9,"op":"netns","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"10s","do":"result","call":9,"op":"netns","cookie":1,"seen":3}
+  - {"at":"10s","do":"next","call":10,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"10s","do":"result","call":10,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing+owned"},"seen":3,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Annotated","to":"Pending"}]}
+  - {"at":"10s","do":"next","call":11,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"10s","do":"result","call":11,"op":"netns","cookie":1,"seen":3}
+  - {"at":"10s","do":"next","call":12,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"10s","do":"result","call":12,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing+owned"},"seen":3}
+  - {"at":"10s","do":"next","call":13,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"10s","do":"result","call":13,"op":"tc.attach","seen":3}
+  - {"at":"10s","do":"next","call":14,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"10s","do":"result","call":14,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":3,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Attached"},{"uid":"00000000-0000-4000-8000-000000000001","from":"Attached","to":"Annotated"}]}
+  - {"at":"10s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000001","namespace":"shop","name":"web","ips":["10.0.0.2","fd00::1"],"path":"/run/netns/00000000-0000-4000-8000-000000000001","intent":"wanted","annotated":true,"version":4},"seen":3}

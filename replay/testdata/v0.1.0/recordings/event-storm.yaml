@@ -1,0 +1,135 @@
+version: 1
+name: "6,000 updates in a minute do not shorten the backoff"
+recording:
+  - {"at":"0s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"1s","factor":2,"fast":6,"period":"10s","jitter":0,"verify":"10s","timeout":"10s","workers":2147483647,"writers":4}}
+  - {"at":"0s","do":"synced"}
+  - {"at":"0s","do":"next","call":1,"op":"list"}
+  - {"at":"0s","do":"result","call":1,"op":"list"}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000001","namespace":"shop","name":"transient","ips":["10.0.0.2","fd00::1"],"path":"/run/netns/00000000-0000-4000-8000-000000000001","intent":"wanted","version":1},"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"0s","do":"next","call":2,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"0s","do":"result","call":2,"op":"netns","cookie":1,"seen":1}
+  - {"at":"0s","do":"next","call":3,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":3,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":1}
+  - {"at":"0s","do":"next","call":4,"op":"control.set","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":4,"op":"control.set","seen":1}
+  - {"at":"0s","do":"next","call":5,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":5,"op":"xdp.attach","seen":1}
+  - {"at":"0s","do":"next","call":6,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":6,"op":"tc.attach","seen":1}
+  - {"at":"0s","do":"next","call":7,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":7,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Attached"}]}
+  - {"at":"0s","do":"next","call":8,"op":"annotate","uid":"00000000-0000-4000-8000-000000000001","seen":1}
+  - {"at":"0s","do":"result","call":8,"op":"annotate","error":{"text":"service unavailable","class":"transient"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attached","to":"Failed"}]}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000002","namespace":"shop","name":"permanent","ips":["10.0.0.3","fd00::2"],"path":"/run/netns/00000000-0000-4000-8000-000000000002","intent":"wanted","version":2},"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"0s","do":"next","call":9,"op":"netns","uid":"00000000-0000-4000-8000-000000000002","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Pending","to":"Attaching"}]}
+  - {"at":"0s","do":"result","call":9,"op":"netns","cookie":2,"seen":2}
+  - {"at":"0s","do":"next","call":10,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"0s","do":"result","call":10,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":2}
+  - {"at":"0s","do":"next","call":11,"op":"control.set","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"0s","do":"result","call":11,"op":"control.set","seen":2}
+  - {"at":"0s","do":"next","call":12,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"0s","do":"result","call":12,"op":"xdp.attach","seen":2}
+  - {"at":"0s","do":"next","call":13,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"0s","do":"result","call":13,"op":"tc.attach","seen":2}
+  - {"at":"0s","do":"next","call":14,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"0s","do":"result","call":14,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":2,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attaching","to":"Attached"}]}
+  - {"at":"0s","do":"next","call":15,"op":"annotate","uid":"00000000-0000-4000-8000-000000000002","seen":2}
+  - {"at":"0s","do":"result","call":15,"op":"annotate","error":{"text":"forbidden","class":"permanent"},"seen":2,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attached","to":"Failed"}]}
+  - {"at":"1s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"1s","do":"next","call":16,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"1s","do":"result","call":16,"op":"netns","cookie":1,"seen":201}
+  - {"at":"1s","do":"next","call":17,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"1s","do":"result","call":17,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":201,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Attached"}]}
+  - {"at":"1s","do":"next","call":18,"op":"annotate","uid":"00000000-0000-4000-8000-000000000001","seen":201}
+  - {"at":"1s","do":"result","call":18,"op":"annotate","error":{"text":"service unavailable","class":"transient"},"seen":201,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attached","to":"Failed"}]}
+  - {"at":"3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"3s","do":"next","call":19,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"3s","do":"result","call":19,"op":"netns","cookie":1,"seen":601}
+  - {"at":"3s","do":"next","call":20,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"3s","do":"result","call":20,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":601,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Attached"}]}
+  - {"at":"3s","do":"next","call":21,"op":"annotate","uid":"00000000-0000-4000-8000-000000000001","seen":601}
+  - {"at":"3s","do":"result","call":21,"op":"annotate","error":{"text":"service unavailable","class":"transient"},"seen":601,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attached","to":"Failed"}]}
+  - {"at":"7s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"7s","do":"next","call":22,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"7s","do":"result","call":22,"op":"netns","cookie":1,"seen":1401}
+  - {"at":"7s","do":"next","call":23,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"7s","do":"result","call":23,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":1401,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Attached"}]}
+  - {"at":"7s","do":"next","call":24,"op":"annotate","uid":"00000000-0000-4000-8000-000000000001","seen":1401}
+  - {"at":"7s","do":"result","call":24,"op":"annotate","error":{"text":"service unavailable","class":"transient"},"seen":1401,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attached","to":"Failed"}]}
+  - {"at":"10s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Pending"}]}
+  - {"at":"10s","do":"next","call":25,"op":"netns","uid":"00000000-0000-4000-8000-000000000002","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Pending","to":"Attaching"}]}
+  - {"at":"10s","do":"result","call":25,"op":"netns","cookie":2,"seen":2002}
+  - {"at":"10s","do":"next","call":26,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"10s","do":"result","call":26,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":2002,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attaching","to":"Attached"}]}
+  - {"at":"10s","do":"next","call":27,"op":"annotate","uid":"00000000-0000-4000-8000-000000000002","seen":2002}
+  - {"at":"10s","do":"result","call":27,"op":"annotate","error":{"text":"forbidden","class":"permanent"},"seen":2002,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attached","to":"Failed"}]}
+  - {"at":"15s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"15s","do":"next","call":28,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"15s","do":"result","call":28,"op":"netns","cookie":1,"seen":3001}
+  - {"at":"15s","do":"next","call":29,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"15s","do":"result","call":29,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":3001,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Attached"}]}
+  - {"at":"15s","do":"next","call":30,"op":"annotate","uid":"00000000-0000-4000-8000-000000000001","seen":3001}
+  - {"at":"15s","do":"result","call":30,"op":"annotate","error":{"text":"service unavailable","class":"transient"},"seen":3001,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attached","to":"Failed"}]}
+  - {"at":"20s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Pending"}]}
+  - {"at":"20s","do":"next","call":31,"op":"netns","uid":"00000000-0000-4000-8000-000000000002","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Pending","to":"Attaching"}]}
+  - {"at":"20s","do":"result","call":31,"op":"netns","cookie":2,"seen":4002}
+  - {"at":"20s","do":"next","call":32,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"20s","do":"result","call":32,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":4002,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attaching","to":"Attached"}]}
+  - {"at":"20s","do":"next","call":33,"op":"annotate","uid":"00000000-0000-4000-8000-000000000002","seen":4002}
+  - {"at":"20s","do":"result","call":33,"op":"annotate","error":{"text":"forbidden","class":"permanent"},"seen":4002,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attached","to":"Failed"}]}
+  - {"at":"25s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"25s","do":"next","call":34,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"25s","do":"result","call":34,"op":"netns","cookie":1,"seen":5001}
+  - {"at":"25s","do":"next","call":35,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"25s","do":"result","call":35,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":5001,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Attached"}]}
+  - {"at":"25s","do":"next","call":36,"op":"annotate","uid":"00000000-0000-4000-8000-000000000001","seen":5001}
+  - {"at":"25s","do":"result","call":36,"op":"annotate","error":{"text":"service unavailable","class":"transient"},"seen":5001,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attached","to":"Failed"}]}
+  - {"at":"30s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Pending"}]}
+  - {"at":"30s","do":"next","call":37,"op":"netns","uid":"00000000-0000-4000-8000-000000000002","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Pending","to":"Attaching"}]}
+  - {"at":"30s","do":"result","call":37,"op":"netns","cookie":2,"seen":6002}
+  - {"at":"30s","do":"next","call":38,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"30s","do":"result","call":38,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":6002,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attaching","to":"Attached"}]}
+  - {"at":"30s","do":"next","call":39,"op":"annotate","uid":"00000000-0000-4000-8000-000000000002","seen":6002}
+  - {"at":"30s","do":"result","call":39,"op":"annotate","error":{"text":"forbidden","class":"permanent"},"seen":6002,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attached","to":"Failed"}]}
+  - {"at":"35s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"35s","do":"next","call":40,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"35s","do":"result","call":40,"op":"netns","cookie":1,"seen":7001}
+  - {"at":"35s","do":"next","call":41,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"35s","do":"result","call":41,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":7001,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Attached"}]}
+  - {"at":"35s","do":"next","call":42,"op":"annotate","uid":"00000000-0000-4000-8000-000000000001","seen":7001}
+  - {"at":"35s","do":"result","call":42,"op":"annotate","error":{"text":"service unavailable","class":"transient"},"seen":7001,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attached","to":"Failed"}]}
+  - {"at":"40s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Pending"}]}
+  - {"at":"40s","do":"next","call":43,"op":"netns","uid":"00000000-0000-4000-8000-000000000002","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Pending","to":"Attaching"}]}
+  - {"at":"40s","do":"result","call":43,"op":"netns","cookie":2,"seen":8002}
+  - {"at":"40s","do":"next","call":44,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"40s","do":"result","call":44,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":8002,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attaching","to":"Attached"}]}
+  - {"at":"40s","do":"next","call":45,"op":"annotate","uid":"00000000-0000-4000-8000-000000000002","seen":8002}
+  - {"at":"40s","do":"result","call":45,"op":"annotate","error":{"text":"forbidden","class":"permanent"},"seen":8002,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attached","to":"Failed"}]}
+  - {"at":"45s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"45s","do":"next","call":46,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"45s","do":"result","call":46,"op":"netns","cookie":1,"seen":9001}
+  - {"at":"45s","do":"next","call":47,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"45s","do":"result","call":47,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":9001,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Attached"}]}
+  - {"at":"45s","do":"next","call":48,"op":"annotate","uid":"00000000-0000-4000-8000-000000000001","seen":9001}
+  - {"at":"45s","do":"result","call":48,"op":"annotate","error":{"text":"service unavailable","class":"transient"},"seen":9001,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attached","to":"Failed"}]}
+  - {"at":"50s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Pending"}]}
+  - {"at":"50s","do":"next","call":49,"op":"netns","uid":"00000000-0000-4000-8000-000000000002","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Pending","to":"Attaching"}]}
+  - {"at":"50s","do":"result","call":49,"op":"netns","cookie":2,"seen":10002}
+  - {"at":"50s","do":"next","call":50,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"50s","do":"result","call":50,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":10002,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attaching","to":"Attached"}]}
+  - {"at":"50s","do":"next","call":51,"op":"annotate","uid":"00000000-0000-4000-8000-000000000002","seen":10002}
+  - {"at":"50s","do":"result","call":51,"op":"annotate","error":{"text":"forbidden","class":"permanent"},"seen":10002,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attached","to":"Failed"}]}
+  - {"at":"55s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"55s","do":"next","call":52,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"55s","do":"result","call":52,"op":"netns","cookie":1,"seen":11001}
+  - {"at":"55s","do":"next","call":53,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"55s","do":"result","call":53,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":11001,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Attached"}]}
+  - {"at":"55s","do":"next","call":54,"op":"annotate","uid":"00000000-0000-4000-8000-000000000001","seen":11001}
+  - {"at":"55s","do":"result","call":54,"op":"annotate","error":{"text":"service unavailable","class":"transient"},"seen":11001,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attached","to":"Failed"}]}
+  - {"at":"1m0s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Pending"}]}
+  - {"at":"1m0s","do":"next","call":55,"op":"netns","uid":"00000000-0000-4000-8000-000000000002","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Pending","to":"Attaching"}]}
+  - {"at":"1m0s","do":"result","call":55,"op":"netns","cookie":2,"seen":12002}
+  - {"at":"1m0s","do":"next","call":56,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"1m0s","do":"result","call":56,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":12002,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attaching","to":"Attached"}]}
+  - {"at":"1m0s","do":"next","call":57,"op":"annotate","uid":"00000000-0000-4000-8000-000000000002","seen":12002}
+  - {"at":"1m0s","do":"result","call":57,"op":"annotate","error":{"text":"forbidden","class":"permanent"},"seen":12002,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attached","to":"Failed"}]}

@@ -1,0 +1,190 @@
+version: 1
+name: "a failure of any setup step is reported, keeps the annotation off and is retried"
+recording:
+  - {"at":"0s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":6,"period":"10s","jitter":0,"verify":"10s","timeout":"10s","workers":2147483647,"writers":4}}
+  - {"at":"0s","do":"synced"}
+  - {"at":"0s","do":"next","call":1,"op":"list"}
+  - {"at":"0s","do":"result","call":1,"op":"list"}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000001","namespace":"shop","name":"a","ips":["10.0.0.2","fd00::1"],"path":"/run/netns/00000000-0000-4000-8000-000000000001","intent":"wanted","version":1},"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"0s","do":"next","call":2,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"0s","do":"result","call":2,"op":"netns","error":{"text":"no such file or directory (ENOENT)","class":"unclassified","errno":"no such file or directory"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000002","namespace":"shop","name":"b","ips":["10.0.0.3","fd00::2"],"path":"/run/netns/00000000-0000-4000-8000-000000000002","intent":"wanted","version":2},"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"0s","do":"next","call":3,"op":"netns","uid":"00000000-0000-4000-8000-000000000002","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Pending","to":"Attaching"}]}
+  - {"at":"0s","do":"result","call":3,"op":"netns","cookie":2,"seen":2}
+  - {"at":"0s","do":"next","call":4,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"0s","do":"result","call":4,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":2}
+  - {"at":"0s","do":"next","call":5,"op":"control.set","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"0s","do":"result","call":5,"op":"control.set","error":{"text":"argument list too long (E2BIG)","class":"unclassified","errno":"argument list too long"},"seen":2,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attaching","to":"Failed"}]}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000003","namespace":"shop","name":"c","ips":["10.0.0.4","fd00::3"],"path":"/run/netns/00000000-0000-4000-8000-000000000003","intent":"wanted","version":3},"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"0s","do":"next","call":6,"op":"netns","uid":"00000000-0000-4000-8000-000000000003","then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Pending","to":"Attaching"}]}
+  - {"at":"0s","do":"result","call":6,"op":"netns","cookie":3,"seen":3}
+  - {"at":"0s","do":"next","call":7,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"0s","do":"result","call":7,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":3}
+  - {"at":"0s","do":"next","call":8,"op":"control.set","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"0s","do":"result","call":8,"op":"control.set","seen":3}
+  - {"at":"0s","do":"next","call":9,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"0s","do":"result","call":9,"op":"xdp.attach","error":{"text":"cannot allocate memory (ENOMEM)","class":"unclassified","errno":"cannot allocate memory"},"seen":3,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Attaching","to":"Failed"}]}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000004","namespace":"shop","name":"d","ips":["10.0.0.5","fd00::4"],"path":"/run/netns/00000000-0000-4000-8000-000000000004","intent":"wanted","version":4},"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"0s","do":"next","call":10,"op":"netns","uid":"00000000-0000-4000-8000-000000000004","then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Pending","to":"Attaching"}]}
+  - {"at":"0s","do":"result","call":10,"op":"netns","cookie":4,"seen":4}
+  - {"at":"0s","do":"next","call":11,"op":"inspect","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"0s","do":"result","call":11,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":4}
+  - {"at":"0s","do":"next","call":12,"op":"control.set","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"0s","do":"result","call":12,"op":"control.set","seen":4}
+  - {"at":"0s","do":"next","call":13,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"0s","do":"result","call":13,"op":"xdp.attach","seen":4}
+  - {"at":"0s","do":"next","call":14,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"0s","do":"result","call":14,"op":"tc.attach","error":{"text":"no such device (ENODEV)","class":"unclassified","errno":"no such device"},"seen":4,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Attaching","to":"Failed"}]}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000005","namespace":"shop","name":"e","ips":["10.0.0.6","fd00::5"],"path":"/run/netns/00000000-0000-4000-8000-000000000005","intent":"wanted","version":5},"then":[{"uid":"00000000-0000-4000-8000-000000000005","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"0s","do":"next","call":15,"op":"netns","uid":"00000000-0000-4000-8000-000000000005","then":[{"uid":"00000000-0000-4000-8000-000000000005","from":"Pending","to":"Attaching"}]}
+  - {"at":"0s","do":"result","call":15,"op":"netns","cookie":5,"seen":5}
+  - {"at":"0s","do":"next","call":16,"op":"inspect","uid":"00000000-0000-4000-8000-000000000005"}
+  - {"at":"0s","do":"result","call":16,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":5}
+  - {"at":"0s","do":"next","call":17,"op":"control.set","uid":"00000000-0000-4000-8000-000000000005"}
+  - {"at":"0s","do":"result","call":17,"op":"control.set","seen":5}
+  - {"at":"0s","do":"next","call":18,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000005"}
+  - {"at":"0s","do":"result","call":18,"op":"xdp.attach","seen":5}
+  - {"at":"0s","do":"next","call":19,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000005"}
+  - {"at":"0s","do":"result","call":19,"op":"tc.attach","seen":5}
+  - {"at":"0s","do":"next","call":20,"op":"inspect","uid":"00000000-0000-4000-8000-000000000005"}
+  - {"at":"0s","do":"result","call":20,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":5,"then":[{"uid":"00000000-0000-4000-8000-000000000005","from":"Attaching","to":"Attached"}]}
+  - {"at":"0s","do":"next","call":21,"op":"annotate","uid":"00000000-0000-4000-8000-000000000005","seen":5}
+  - {"at":"0s","do":"result","call":21,"op":"annotate","error":{"text":"connection refused","class":"transient"},"seen":5,"then":[{"uid":"00000000-0000-4000-8000-000000000005","from":"Attached","to":"Failed"}]}
+  - {"at":"100ms","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"},{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Pending"},{"uid":"00000000-0000-4000-8000-000000000003","from":"Failed","to":"Pending"},{"uid":"00000000-0000-4000-8000-000000000004","from":"Failed","to":"Pending"},{"uid":"00000000-0000-4000-8000-000000000005","from":"Failed","to":"Pending"}]}
+  - {"at":"100ms","do":"next","call":22,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"100ms","do":"result","call":22,"op":"netns","error":{"text":"no such file or directory (ENOENT)","class":"unclassified","errno":"no such file or directory"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"100ms","do":"next","call":23,"op":"netns","uid":"00000000-0000-4000-8000-000000000002","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Pending","to":"Attaching"}]}
+  - {"at":"100ms","do":"result","call":23,"op":"netns","cookie":2,"seen":2}
+  - {"at":"100ms","do":"next","call":24,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"100ms","do":"result","call":24,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":2}
+  - {"at":"100ms","do":"next","call":25,"op":"control.set","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"100ms","do":"result","call":25,"op":"control.set","error":{"text":"argument list too long (E2BIG)","class":"unclassified","errno":"argument list too long"},"seen":2,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attaching","to":"Failed"}]}
+  - {"at":"100ms","do":"next","call":26,"op":"netns","uid":"00000000-0000-4000-8000-000000000003","then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Pending","to":"Attaching"}]}
+  - {"at":"100ms","do":"result","call":26,"op":"netns","cookie":3,"seen":3}
+  - {"at":"100ms","do":"next","call":27,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"100ms","do":"result","call":27,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":3}
+  - {"at":"100ms","do":"next","call":28,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"100ms","do":"result","call":28,"op":"xdp.attach","error":{"text":"cannot allocate memory (ENOMEM)","class":"unclassified","errno":"cannot allocate memory"},"seen":3,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Attaching","to":"Failed"}]}
+  - {"at":"100ms","do":"next","call":29,"op":"netns","uid":"00000000-0000-4000-8000-000000000004","then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Pending","to":"Attaching"}]}
+  - {"at":"100ms","do":"result","call":29,"op":"netns","cookie":4,"seen":4}
+  - {"at":"100ms","do":"next","call":30,"op":"inspect","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"100ms","do":"result","call":30,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":4}
+  - {"at":"100ms","do":"next","call":31,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"100ms","do":"result","call":31,"op":"tc.attach","error":{"text":"no such device (ENODEV)","class":"unclassified","errno":"no such device"},"seen":4,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Attaching","to":"Failed"}]}
+  - {"at":"100ms","do":"next","call":32,"op":"netns","uid":"00000000-0000-4000-8000-000000000005","then":[{"uid":"00000000-0000-4000-8000-000000000005","from":"Pending","to":"Attaching"}]}
+  - {"at":"100ms","do":"result","call":32,"op":"netns","cookie":5,"seen":5}
+  - {"at":"100ms","do":"next","call":33,"op":"inspect","uid":"00000000-0000-4000-8000-000000000005"}
+  - {"at":"100ms","do":"result","call":33,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":5,"then":[{"uid":"00000000-0000-4000-8000-000000000005","from":"Attaching","to":"Attached"}]}
+  - {"at":"100ms","do":"next","call":34,"op":"annotate","uid":"00000000-0000-4000-8000-000000000005","seen":5}
+  - {"at":"100ms","do":"result","call":34,"op":"annotate","error":{"text":"connection refused","class":"transient"},"seen":5,"then":[{"uid":"00000000-0000-4000-8000-000000000005","from":"Attached","to":"Failed"}]}
+  - {"at":"300ms","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"},{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Pending"},{"uid":"00000000-0000-4000-8000-000000000003","from":"Failed","to":"Pending"},{"uid":"00000000-0000-4000-8000-000000000004","from":"Failed","to":"Pending"},{"uid":"00000000-0000-4000-8000-000000000005","from":"Failed","to":"Pending"}]}
+  - {"at":"300ms","do":"next","call":35,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"300ms","do":"result","call":35,"op":"netns","error":{"text":"no such file or directory (ENOENT)","class":"unclassified","errno":"no such file or directory"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"300ms","do":"next","call":36,"op":"netns","uid":"00000000-0000-4000-8000-000000000002","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Pending","to":"Attaching"}]}
+  - {"at":"300ms","do":"result","call":36,"op":"netns","cookie":2,"seen":2}
+  - {"at":"300ms","do":"next","call":37,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"300ms","do":"result","call":37,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":2}
+  - {"at":"300ms","do":"next","call":38,"op":"control.set","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"300ms","do":"result","call":38,"op":"control.set","error":{"text":"argument list too long (E2BIG)","class":"unclassified","errno":"argument list too long"},"seen":2,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attaching","to":"Failed"}]}
+  - {"at":"300ms","do":"next","call":39,"op":"netns","uid":"00000000-0000-4000-8000-000000000003","then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Pending","to":"Attaching"}]}
+  - {"at":"300ms","do":"result","call":39,"op":"netns","cookie":3,"seen":3}
+  - {"at":"300ms","do":"next","call":40,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"300ms","do":"result","call":40,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":3}
+  - {"at":"300ms","do":"next","call":41,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"300ms","do":"result","call":41,"op":"xdp.attach","error":{"text":"cannot allocate memory (ENOMEM)","class":"unclassified","errno":"cannot allocate memory"},"seen":3,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Attaching","to":"Failed"}]}
+  - {"at":"300ms","do":"next","call":42,"op":"netns","uid":"00000000-0000-4000-8000-000000000004","then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Pending","to":"Attaching"}]}
+  - {"at":"300ms","do":"result","call":42,"op":"netns","cookie":4,"seen":4}
+  - {"at":"300ms","do":"next","call":43,"op":"inspect","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"300ms","do":"result","call":43,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":4}
+  - {"at":"300ms","do":"next","call":44,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"300ms","do":"result","call":44,"op":"tc.attach","error":{"text":"no such device (ENODEV)","class":"unclassified","errno":"no such device"},"seen":4,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Attaching","to":"Failed"}]}
+  - {"at":"300ms","do":"next","call":45,"op":"netns","uid":"00000000-0000-4000-8000-000000000005","then":[{"uid":"00000000-0000-4000-8000-000000000005","from":"Pending","to":"Attaching"}]}
+  - {"at":"300ms","do":"result","call":45,"op":"netns","cookie":5,"seen":5}
+  - {"at":"300ms","do":"next","call":46,"op":"inspect","uid":"00000000-0000-4000-8000-000000000005"}
+  - {"at":"300ms","do":"result","call":46,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":5,"then":[{"uid":"00000000-0000-4000-8000-000000000005","from":"Attaching","to":"Attached"}]}
+  - {"at":"300ms","do":"next","call":47,"op":"annotate","uid":"00000000-0000-4000-8000-000000000005","seen":5}
+  - {"at":"300ms","do":"result","call":47,"op":"annotate","error":{"text":"connection refused","class":"transient"},"seen":5,"then":[{"uid":"00000000-0000-4000-8000-000000000005","from":"Attached","to":"Failed"}]}
+  - {"at":"700ms","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"},{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Pending"},{"uid":"00000000-0000-4000-8000-000000000003","from":"Failed","to":"Pending"},{"uid":"00000000-0000-4000-8000-000000000004","from":"Failed","to":"Pending"},{"uid":"00000000-0000-4000-8000-000000000005","from":"Failed","to":"Pending"}]}
+  - {"at":"700ms","do":"next","call":48,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"700ms","do":"result","call":48,"op":"netns","error":{"text":"no such file or directory (ENOENT)","class":"unclassified","errno":"no such file or directory"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"700ms","do":"next","call":49,"op":"netns","uid":"00000000-0000-4000-8000-000000000002","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Pending","to":"Attaching"}]}
+  - {"at":"700ms","do":"result","call":49,"op":"netns","cookie":2,"seen":2}
+  - {"at":"700ms","do":"next","call":50,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"700ms","do":"result","call":50,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":2}
+  - {"at":"700ms","do":"next","call":51,"op":"control.set","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"700ms","do":"result","call":51,"op":"control.set","error":{"text":"argument list too long (E2BIG)","class":"unclassified","errno":"argument list too long"},"seen":2,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attaching","to":"Failed"}]}
+  - {"at":"700ms","do":"next","call":52,"op":"netns","uid":"00000000-0000-4000-8000-000000000003","then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Pending","to":"Attaching"}]}
+  - {"at":"700ms","do":"result","call":52,"op":"netns","cookie":3,"seen":3}
+  - {"at":"700ms","do":"next","call":53,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"700ms","do":"result","call":53,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":3}
+  - {"at":"700ms","do":"next","call":54,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"700ms","do":"result","call":54,"op":"xdp.attach","error":{"text":"cannot allocate memory (ENOMEM)","class":"unclassified","errno":"cannot allocate memory"},"seen":3,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Attaching","to":"Failed"}]}
+  - {"at":"700ms","do":"next","call":55,"op":"netns","uid":"00000000-0000-4000-8000-000000000004","then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Pending","to":"Attaching"}]}
+  - {"at":"700ms","do":"result","call":55,"op":"netns","cookie":4,"seen":4}
+  - {"at":"700ms","do":"next","call":56,"op":"inspect","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"700ms","do":"result","call":56,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":4}
+  - {"at":"700ms","do":"next","call":57,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"700ms","do":"result","call":57,"op":"tc.attach","error":{"text":"no such device (ENODEV)","class":"unclassified","errno":"no such device"},"seen":4,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Attaching","to":"Failed"}]}
+  - {"at":"700ms","do":"next","call":58,"op":"netns","uid":"00000000-0000-4000-8000-000000000005","then":[{"uid":"00000000-0000-4000-8000-000000000005","from":"Pending","to":"Attaching"}]}
+  - {"at":"700ms","do":"result","call":58,"op":"netns","cookie":5,"seen":5}
+  - {"at":"700ms","do":"next","call":59,"op":"inspect","uid":"00000000-0000-4000-8000-000000000005"}
+  - {"at":"700ms","do":"result","call":59,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":5,"then":[{"uid":"00000000-0000-4000-8000-000000000005","from":"Attaching","to":"Attached"}]}
+  - {"at":"700ms","do":"next","call":60,"op":"annotate","uid":"00000000-0000-4000-8000-000000000005","seen":5}
+  - {"at":"700ms","do":"result","call":60,"op":"annotate","error":{"text":"connection refused","class":"transient"},"seen":5,"then":[{"uid":"00000000-0000-4000-8000-000000000005","from":"Attached","to":"Failed"}]}
+  - {"at":"1.5s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"},{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Pending"},{"uid":"00000000-0000-4000-8000-000000000003","from":"Failed","to":"Pending"},{"uid":"00000000-0000-4000-8000-000000000004","from":"Failed","to":"Pending"},{"uid":"00000000-0000-4000-8000-000000000005","from":"Failed","to":"Pending"}]}
+  - {"at":"1.5s","do":"next","call":61,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"1.5s","do":"result","call":61,"op":"netns","cookie":1,"seen":1}
+  - {"at":"1.5s","do":"next","call":62,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"1.5s","do":"result","call":62,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":1}
+  - {"at":"1.5s","do":"next","call":63,"op":"control.set","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"1.5s","do":"result","call":63,"op":"control.set","seen":1}
+  - {"at":"1.5s","do":"next","call":64,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"1.5s","do":"result","call":64,"op":"xdp.attach","seen":1}
+  - {"at":"1.5s","do":"next","call":65,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"1.5s","do":"result","call":65,"op":"tc.attach","seen":1}
+  - {"at":"1.5s","do":"next","call":66,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"1.5s","do":"result","call":66,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Attached"}]}
+  - {"at":"1.5s","do":"next","call":67,"op":"annotate","uid":"00000000-0000-4000-8000-000000000001","seen":1}
+  - {"at":"1.5s","do":"result","call":67,"op":"annotate","version":6,"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attached","to":"Annotated"}]}
+  - {"at":"1.5s","do":"next","call":68,"op":"netns","uid":"00000000-0000-4000-8000-000000000002","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Pending","to":"Attaching"}]}
+  - {"at":"1.5s","do":"result","call":68,"op":"netns","cookie":2,"seen":2}
+  - {"at":"1.5s","do":"next","call":69,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"1.5s","do":"result","call":69,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":2}
+  - {"at":"1.5s","do":"next","call":70,"op":"control.set","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"1.5s","do":"result","call":70,"op":"control.set","seen":2}
+  - {"at":"1.5s","do":"next","call":71,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"1.5s","do":"result","call":71,"op":"xdp.attach","seen":2}
+  - {"at":"1.5s","do":"next","call":72,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"1.5s","do":"result","call":72,"op":"tc.attach","seen":2}
+  - {"at":"1.5s","do":"next","call":73,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"1.5s","do":"result","call":73,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":2,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attaching","to":"Attached"}]}
+  - {"at":"1.5s","do":"next","call":74,"op":"annotate","uid":"00000000-0000-4000-8000-000000000002","seen":2}
+  - {"at":"1.5s","do":"result","call":74,"op":"annotate","version":7,"seen":2,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attached","to":"Annotated"}]}
+  - {"at":"1.5s","do":"next","call":75,"op":"netns","uid":"00000000-0000-4000-8000-000000000003","then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Pending","to":"Attaching"}]}
+  - {"at":"1.5s","do":"result","call":75,"op":"netns","cookie":3,"seen":3}
+  - {"at":"1.5s","do":"next","call":76,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"1.5s","do":"result","call":76,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":3}
+  - {"at":"1.5s","do":"next","call":77,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"1.5s","do":"result","call":77,"op":"xdp.attach","seen":3}
+  - {"at":"1.5s","do":"next","call":78,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"1.5s","do":"result","call":78,"op":"tc.attach","seen":3}
+  - {"at":"1.5s","do":"next","call":79,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"1.5s","do":"result","call":79,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":3,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Attaching","to":"Attached"}]}
+  - {"at":"1.5s","do":"next","call":80,"op":"annotate","uid":"00000000-0000-4000-8000-000000000003","seen":3}
+  - {"at":"1.5s","do":"result","call":80,"op":"annotate","version":8,"seen":3,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Attached","to":"Annotated"}]}
+  - {"at":"1.5s","do":"next","call":81,"op":"netns","uid":"00000000-0000-4000-8000-000000000004","then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Pending","to":"Attaching"}]}
+  - {"at":"1.5s","do":"result","call":81,"op":"netns","cookie":4,"seen":4}
+  - {"at":"1.5s","do":"next","call":82,"op":"inspect","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"1.5s","do":"result","call":82,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":4}
+  - {"at":"1.5s","do":"next","call":83,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"1.5s","do":"result","call":83,"op":"tc.attach","seen":4}
+  - {"at":"1.5s","do":"next","call":84,"op":"inspect","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"1.5s","do":"result","call":84,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":4,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Attaching","to":"Attached"}]}
+  - {"at":"1.5s","do":"next","call":85,"op":"annotate","uid":"00000000-0000-4000-8000-000000000004","seen":4}
+  - {"at":"1.5s","do":"result","call":85,"op":"annotate","version":9,"seen":4,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Attached","to":"Annotated"}]}
+  - {"at":"1.5s","do":"next","call":86,"op":"netns","uid":"00000000-0000-4000-8000-000000000005","then":[{"uid":"00000000-0000-4000-8000-000000000005","from":"Pending","to":"Attaching"}]}
+  - {"at":"1.5s","do":"result","call":86,"op":"netns","cookie":5,"seen":5}
+  - {"at":"1.5s","do":"next","call":87,"op":"inspect","uid":"00000000-0000-4000-8000-000000000005"}
+  - {"at":"1.5s","do":"result","call":87,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":5,"then":[{"uid":"00000000-0000-4000-8000-000000000005","from":"Attaching","to":"Attached"}]}
+  - {"at":"1.5s","do":"next","call":88,"op":"annotate","uid":"00000000-0000-4000-8000-000000000005","seen":5}
+  - {"at":"1.5s","do":"result","call":88,"op":"annotate","version":10,"seen":5,"then":[{"uid":"00000000-0000-4000-8000-000000000005","from":"Attached","to":"Annotated"}]}

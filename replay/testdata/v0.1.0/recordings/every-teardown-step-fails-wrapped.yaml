@@ -1,0 +1,127 @@
+version: 1
+name: the annotation stays until every part is gone
+recording:
+  - {"at":"16.3s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":6,"period":"10s","jitter":0,"verify":"10s","timeout":"10s","workers":2147483647,"writers":4,"synced":true,"listed":true,"lastCall":92}}
+  - {"at":"16.3s","do":"pod","pod":{"uid":"00000000-0000-4000-8000-000000000001","namespace":"shop","name":"web-0","ips":["10.0.0.2","fd00::1"],"path":"/run/netns/00000000-0000-4000-8000-000000000001","intent":"unwanted","annotated":true,"version":9},"state":{"is":"Detaching","step":"inspect","queued":true,"flags":["inspected","owned","reported","sighted"],"times":{"began":"16.3s","failing":"0s","since":"16.3s"},"cookie":1,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"failures":7,"op":"tc.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"}}}
+  - {"at":"16.3s","do":"pod","pod":{"uid":"00000000-0000-4000-8000-000000000002","namespace":"shop","name":"web-1","ips":["10.0.0.3","fd00::2"],"path":"/run/netns/00000000-0000-4000-8000-000000000002","intent":"unwanted","annotated":true,"version":10},"state":{"is":"Detaching","step":"inspect","queued":true,"flags":["inspected","owned","reported","sighted"],"times":{"began":"16.3s","failing":"0s","since":"16.3s"},"cookie":2,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"failures":7,"op":"xdp.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"}}}
+  - {"at":"16.3s","do":"pod","pod":{"uid":"00000000-0000-4000-8000-000000000003","namespace":"shop","name":"web-2","ips":["10.0.0.4","fd00::3"],"path":"/run/netns/00000000-0000-4000-8000-000000000003","intent":"unwanted","annotated":true,"version":11},"state":{"is":"Detaching","step":"inspect","queued":true,"flags":["inspected","owned","reported","sighted"],"times":{"began":"16.3s","failing":"0s","since":"16.3s"},"cookie":3,"report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"failures":7,"op":"control.clear","error":{"text":"resource temporarily unavailable (EAGAIN)","class":"transient","errno":"resource temporarily unavailable"}}}
+  - {"at":"16.3s","do":"pod","pod":{"uid":"00000000-0000-4000-8000-000000000004","namespace":"shop","name":"web-3","ips":["10.0.0.5","fd00::4"],"path":"/run/netns/00000000-0000-4000-8000-000000000004","intent":"unwanted","annotated":true,"version":12},"state":{"is":"Detaching","step":"inspect","queued":true,"flags":["inspected","maybeCleared","reported","sighted"],"times":{"began":"16.3s","failing":"0s","since":"16.3s"},"cookie":4,"report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"failures":7,"op":"unannotate","error":{"text":"service unavailable","class":"transient"}}}
+  - {"at":"16.3s","do":"next","call":93,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"16.3s","do":"result","call":93,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":9}
+  - {"at":"16.3s","do":"next","call":94,"op":"tc.detach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"16.3s","do":"result","call":94,"op":"tc.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":9,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Detaching","to":"Failed"}]}
+  - {"at":"16.3s","do":"next","call":95,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"16.3s","do":"result","call":95,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":10}
+  - {"at":"16.3s","do":"next","call":96,"op":"xdp.detach","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"16.3s","do":"result","call":96,"op":"xdp.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":10,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Detaching","to":"Failed"}]}
+  - {"at":"16.3s","do":"next","call":97,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"16.3s","do":"result","call":97,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":11}
+  - {"at":"16.3s","do":"next","call":98,"op":"control.clear","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"16.3s","do":"result","call":98,"op":"control.clear","error":{"text":"resource temporarily unavailable (EAGAIN)","class":"transient","errno":"resource temporarily unavailable"},"seen":11,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Detaching","to":"Failed"}]}
+  - {"at":"16.3s","do":"next","call":99,"op":"inspect","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"16.3s","do":"result","call":99,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detaching","to":"Detached"}]}
+  - {"at":"16.3s","do":"next","call":100,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000004","seen":12}
+  - {"at":"16.3s","do":"result","call":100,"op":"unannotate","error":{"text":"service unavailable","class":"transient"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detached","to":"Failed"}]}
+  - {"at":"26.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000003","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000004","from":"Failed","to":"Detaching"}]}
+  - {"at":"26.3s","do":"next","call":101,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"26.3s","do":"result","call":101,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":9}
+  - {"at":"26.3s","do":"next","call":102,"op":"tc.detach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"26.3s","do":"result","call":102,"op":"tc.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":9,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Detaching","to":"Failed"}]}
+  - {"at":"26.3s","do":"next","call":103,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"26.3s","do":"result","call":103,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":10}
+  - {"at":"26.3s","do":"next","call":104,"op":"xdp.detach","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"26.3s","do":"result","call":104,"op":"xdp.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":10,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Detaching","to":"Failed"}]}
+  - {"at":"26.3s","do":"next","call":105,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"26.3s","do":"result","call":105,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":11}
+  - {"at":"26.3s","do":"next","call":106,"op":"control.clear","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"26.3s","do":"result","call":106,"op":"control.clear","error":{"text":"resource temporarily unavailable (EAGAIN)","class":"transient","errno":"resource temporarily unavailable"},"seen":11,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Detaching","to":"Failed"}]}
+  - {"at":"26.3s","do":"next","call":107,"op":"inspect","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"26.3s","do":"result","call":107,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detaching","to":"Detached"}]}
+  - {"at":"26.3s","do":"next","call":108,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000004","seen":12}
+  - {"at":"26.3s","do":"result","call":108,"op":"unannotate","error":{"text":"service unavailable","class":"transient"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detached","to":"Failed"}]}
+  - {"at":"36.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000003","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000004","from":"Failed","to":"Detaching"}]}
+  - {"at":"36.3s","do":"next","call":109,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"36.3s","do":"result","call":109,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":9}
+  - {"at":"36.3s","do":"next","call":110,"op":"tc.detach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"36.3s","do":"result","call":110,"op":"tc.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":9,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Detaching","to":"Failed"}]}
+  - {"at":"36.3s","do":"next","call":111,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"36.3s","do":"result","call":111,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":10}
+  - {"at":"36.3s","do":"next","call":112,"op":"xdp.detach","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"36.3s","do":"result","call":112,"op":"xdp.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":10,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Detaching","to":"Failed"}]}
+  - {"at":"36.3s","do":"next","call":113,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"36.3s","do":"result","call":113,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":11}
+  - {"at":"36.3s","do":"next","call":114,"op":"control.clear","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"36.3s","do":"result","call":114,"op":"control.clear","error":{"text":"resource temporarily unavailable (EAGAIN)","class":"transient","errno":"resource temporarily unavailable"},"seen":11,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Detaching","to":"Failed"}]}
+  - {"at":"36.3s","do":"next","call":115,"op":"inspect","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"36.3s","do":"result","call":115,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detaching","to":"Detached"}]}
+  - {"at":"36.3s","do":"next","call":116,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000004","seen":12}
+  - {"at":"36.3s","do":"result","call":116,"op":"unannotate","error":{"text":"service unavailable","class":"transient"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detached","to":"Failed"}]}
+  - {"at":"46.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000003","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000004","from":"Failed","to":"Detaching"}]}
+  - {"at":"46.3s","do":"next","call":117,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"46.3s","do":"result","call":117,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":9}
+  - {"at":"46.3s","do":"next","call":118,"op":"tc.detach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"46.3s","do":"result","call":118,"op":"tc.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":9,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Detaching","to":"Failed"}]}
+  - {"at":"46.3s","do":"next","call":119,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"46.3s","do":"result","call":119,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":10}
+  - {"at":"46.3s","do":"next","call":120,"op":"xdp.detach","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"46.3s","do":"result","call":120,"op":"xdp.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":10,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Detaching","to":"Failed"}]}
+  - {"at":"46.3s","do":"next","call":121,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"46.3s","do":"result","call":121,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":11}
+  - {"at":"46.3s","do":"next","call":122,"op":"control.clear","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"46.3s","do":"result","call":122,"op":"control.clear","error":{"text":"resource temporarily unavailable (EAGAIN)","class":"transient","errno":"resource temporarily unavailable"},"seen":11,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Detaching","to":"Failed"}]}
+  - {"at":"46.3s","do":"next","call":123,"op":"inspect","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"46.3s","do":"result","call":123,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detaching","to":"Detached"}]}
+  - {"at":"46.3s","do":"next","call":124,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000004","seen":12}
+  - {"at":"46.3s","do":"result","call":124,"op":"unannotate","error":{"text":"service unavailable","class":"transient"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detached","to":"Failed"}]}
+  - {"at":"56.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000003","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000004","from":"Failed","to":"Detaching"}]}
+  - {"at":"56.3s","do":"next","call":125,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"56.3s","do":"result","call":125,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":9}
+  - {"at":"56.3s","do":"next","call":126,"op":"tc.detach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"56.3s","do":"result","call":126,"op":"tc.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":9,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Detaching","to":"Failed"}]}
+  - {"at":"56.3s","do":"next","call":127,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"56.3s","do":"result","call":127,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":10}
+  - {"at":"56.3s","do":"next","call":128,"op":"xdp.detach","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"56.3s","do":"result","call":128,"op":"xdp.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":10,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Detaching","to":"Failed"}]}
+  - {"at":"56.3s","do":"next","call":129,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"56.3s","do":"result","call":129,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":11}
+  - {"at":"56.3s","do":"next","call":130,"op":"control.clear","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"56.3s","do":"result","call":130,"op":"control.clear","error":{"text":"resource temporarily unavailable (EAGAIN)","class":"transient","errno":"resource temporarily unavailable"},"seen":11,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Detaching","to":"Failed"}]}
+  - {"at":"56.3s","do":"next","call":131,"op":"inspect","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"56.3s","do":"result","call":131,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detaching","to":"Detached"}]}
+  - {"at":"56.3s","do":"next","call":132,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000004","seen":12}
+  - {"at":"56.3s","do":"result","call":132,"op":"unannotate","error":{"text":"service unavailable","class":"transient"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detached","to":"Failed"}]}
+  - {"at":"1m6.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000003","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000004","from":"Failed","to":"Detaching"}]}
+  - {"at":"1m6.3s","do":"next","call":133,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"1m6.3s","do":"result","call":133,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":9}
+  - {"at":"1m6.3s","do":"next","call":134,"op":"tc.detach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"1m6.3s","do":"result","call":134,"op":"tc.detach","seen":9}
+  - {"at":"1m6.3s","do":"next","call":135,"op":"xdp.detach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"1m6.3s","do":"result","call":135,"op":"xdp.detach","seen":9}
+  - {"at":"1m6.3s","do":"next","call":136,"op":"control.clear","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"1m6.3s","do":"result","call":136,"op":"control.clear","seen":9}
+  - {"at":"1m6.3s","do":"next","call":137,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"1m6.3s","do":"result","call":137,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":9,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Detaching","to":"Detached"}]}
+  - {"at":"1m6.3s","do":"next","call":138,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000001","seen":9}
+  - {"at":"1m6.3s","do":"result","call":138,"op":"unannotate","version":13,"seen":9,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"1m6.3s","do":"next","call":139,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"1m6.3s","do":"result","call":139,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":10}
+  - {"at":"1m6.3s","do":"next","call":140,"op":"xdp.detach","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"1m6.3s","do":"result","call":140,"op":"xdp.detach","seen":10}
+  - {"at":"1m6.3s","do":"next","call":141,"op":"control.clear","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"1m6.3s","do":"result","call":141,"op":"control.clear","seen":10}
+  - {"at":"1m6.3s","do":"next","call":142,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"1m6.3s","do":"result","call":142,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":10,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Detaching","to":"Detached"}]}
+  - {"at":"1m6.3s","do":"next","call":143,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000002","seen":10}
+  - {"at":"1m6.3s","do":"result","call":143,"op":"unannotate","version":14,"seen":10,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"1m6.3s","do":"next","call":144,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"1m6.3s","do":"result","call":144,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":11}
+  - {"at":"1m6.3s","do":"next","call":145,"op":"control.clear","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"1m6.3s","do":"result","call":145,"op":"control.clear","seen":11}
+  - {"at":"1m6.3s","do":"next","call":146,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"1m6.3s","do":"result","call":146,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":11,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Detaching","to":"Detached"}]}
+  - {"at":"1m6.3s","do":"next","call":147,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000003","seen":11}
+  - {"at":"1m6.3s","do":"result","call":147,"op":"unannotate","version":15,"seen":11,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"1m6.3s","do":"next","call":148,"op":"inspect","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"1m6.3s","do":"result","call":148,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detaching","to":"Detached"}]}
+  - {"at":"1m6.3s","do":"next","call":149,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000004","seen":12}
+  - {"at":"1m6.3s","do":"result","call":149,"op":"unannotate","version":16,"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detached","to":"Unmanaged"}]}

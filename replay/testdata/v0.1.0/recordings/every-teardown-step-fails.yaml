@@ -1,0 +1,323 @@
+version: 1
+name: the annotation stays until every part is gone
+recording:
+  - {"at":"0s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":6,"period":"10s","jitter":0,"verify":"10s","timeout":"10s","workers":2147483647,"writers":4}}
+  - {"at":"0s","do":"synced"}
+  - {"at":"0s","do":"next","call":1,"op":"list"}
+  - {"at":"0s","do":"result","call":1,"op":"list"}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000001","namespace":"shop","name":"web-0","ips":["10.0.0.2","fd00::1"],"path":"/run/netns/00000000-0000-4000-8000-000000000001","intent":"wanted","version":1},"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000002","namespace":"shop","name":"web-1","ips":["10.0.0.3","fd00::2"],"path":"/run/netns/00000000-0000-4000-8000-000000000002","intent":"wanted","version":2},"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000003","namespace":"shop","name":"web-2","ips":["10.0.0.4","fd00::3"],"path":"/run/netns/00000000-0000-4000-8000-000000000003","intent":"wanted","version":3},"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000004","namespace":"shop","name":"web-3","ips":["10.0.0.5","fd00::4"],"path":"/run/netns/00000000-0000-4000-8000-000000000004","intent":"wanted","version":4},"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"0s","do":"next","call":2,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"0s","do":"result","call":2,"op":"netns","cookie":1,"seen":1}
+  - {"at":"0s","do":"next","call":3,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":3,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":1}
+  - {"at":"0s","do":"next","call":4,"op":"control.set","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":4,"op":"control.set","seen":1}
+  - {"at":"0s","do":"next","call":5,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":5,"op":"xdp.attach","seen":1}
+  - {"at":"0s","do":"next","call":6,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":6,"op":"tc.attach","seen":1}
+  - {"at":"0s","do":"next","call":7,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":7,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Attached"}]}
+  - {"at":"0s","do":"next","call":8,"op":"annotate","uid":"00000000-0000-4000-8000-000000000001","seen":1}
+  - {"at":"0s","do":"result","call":8,"op":"annotate","version":5,"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attached","to":"Annotated"}]}
+  - {"at":"0s","do":"next","call":9,"op":"netns","uid":"00000000-0000-4000-8000-000000000002","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Pending","to":"Attaching"}]}
+  - {"at":"0s","do":"result","call":9,"op":"netns","cookie":2,"seen":2}
+  - {"at":"0s","do":"next","call":10,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"0s","do":"result","call":10,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":2}
+  - {"at":"0s","do":"next","call":11,"op":"control.set","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"0s","do":"result","call":11,"op":"control.set","seen":2}
+  - {"at":"0s","do":"next","call":12,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"0s","do":"result","call":12,"op":"xdp.attach","seen":2}
+  - {"at":"0s","do":"next","call":13,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"0s","do":"result","call":13,"op":"tc.attach","seen":2}
+  - {"at":"0s","do":"next","call":14,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"0s","do":"result","call":14,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":2,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attaching","to":"Attached"}]}
+  - {"at":"0s","do":"next","call":15,"op":"annotate","uid":"00000000-0000-4000-8000-000000000002","seen":2}
+  - {"at":"0s","do":"result","call":15,"op":"annotate","version":6,"seen":2,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attached","to":"Annotated"}]}
+  - {"at":"0s","do":"next","call":16,"op":"netns","uid":"00000000-0000-4000-8000-000000000003","then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Pending","to":"Attaching"}]}
+  - {"at":"0s","do":"result","call":16,"op":"netns","cookie":3,"seen":3}
+  - {"at":"0s","do":"next","call":17,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"0s","do":"result","call":17,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":3}
+  - {"at":"0s","do":"next","call":18,"op":"control.set","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"0s","do":"result","call":18,"op":"control.set","seen":3}
+  - {"at":"0s","do":"next","call":19,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"0s","do":"result","call":19,"op":"xdp.attach","seen":3}
+  - {"at":"0s","do":"next","call":20,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"0s","do":"result","call":20,"op":"tc.attach","seen":3}
+  - {"at":"0s","do":"next","call":21,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"0s","do":"result","call":21,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":3,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Attaching","to":"Attached"}]}
+  - {"at":"0s","do":"next","call":22,"op":"annotate","uid":"00000000-0000-4000-8000-000000000003","seen":3}
+  - {"at":"0s","do":"result","call":22,"op":"annotate","version":7,"seen":3,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Attached","to":"Annotated"}]}
+  - {"at":"0s","do":"next","call":23,"op":"netns","uid":"00000000-0000-4000-8000-000000000004","then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Pending","to":"Attaching"}]}
+  - {"at":"0s","do":"result","call":23,"op":"netns","cookie":4,"seen":4}
+  - {"at":"0s","do":"next","call":24,"op":"inspect","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"0s","do":"result","call":24,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":4}
+  - {"at":"0s","do":"next","call":25,"op":"control.set","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"0s","do":"result","call":25,"op":"control.set","seen":4}
+  - {"at":"0s","do":"next","call":26,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"0s","do":"result","call":26,"op":"xdp.attach","seen":4}
+  - {"at":"0s","do":"next","call":27,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"0s","do":"result","call":27,"op":"tc.attach","seen":4}
+  - {"at":"0s","do":"next","call":28,"op":"inspect","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"0s","do":"result","call":28,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":4,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Attaching","to":"Attached"}]}
+  - {"at":"0s","do":"next","call":29,"op":"annotate","uid":"00000000-0000-4000-8000-000000000004","seen":4}
+  - {"at":"0s","do":"result","call":29,"op":"annotate","version":8,"seen":4,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Attached","to":"Annotated"}]}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000001","namespace":"shop","name":"web-0","ips":["10.0.0.2","fd00::1"],"path":"/run/netns/00000000-0000-4000-8000-000000000001","intent":"unwanted","annotated":true,"version":9},"seen":5,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Annotated","to":"Detaching"}]}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000002","namespace":"shop","name":"web-1","ips":["10.0.0.3","fd00::2"],"path":"/run/netns/00000000-0000-4000-8000-000000000002","intent":"unwanted","annotated":true,"version":10},"seen":6,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Annotated","to":"Detaching"}]}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000003","namespace":"shop","name":"web-2","ips":["10.0.0.4","fd00::3"],"path":"/run/netns/00000000-0000-4000-8000-000000000003","intent":"unwanted","annotated":true,"version":11},"seen":7,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Annotated","to":"Detaching"}]}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000004","namespace":"shop","name":"web-3","ips":["10.0.0.5","fd00::4"],"path":"/run/netns/00000000-0000-4000-8000-000000000004","intent":"unwanted","annotated":true,"version":12},"seen":8,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Annotated","to":"Detaching"}]}
+  - {"at":"0s","do":"next","call":30,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":30,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":9}
+  - {"at":"0s","do":"next","call":31,"op":"tc.detach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":31,"op":"tc.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":9,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Detaching","to":"Failed"}]}
+  - {"at":"0s","do":"next","call":32,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"0s","do":"result","call":32,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":10}
+  - {"at":"0s","do":"next","call":33,"op":"tc.detach","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"0s","do":"result","call":33,"op":"tc.detach","seen":10}
+  - {"at":"0s","do":"next","call":34,"op":"xdp.detach","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"0s","do":"result","call":34,"op":"xdp.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":10,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Detaching","to":"Failed"}]}
+  - {"at":"0s","do":"next","call":35,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"0s","do":"result","call":35,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":11}
+  - {"at":"0s","do":"next","call":36,"op":"tc.detach","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"0s","do":"result","call":36,"op":"tc.detach","seen":11}
+  - {"at":"0s","do":"next","call":37,"op":"xdp.detach","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"0s","do":"result","call":37,"op":"xdp.detach","seen":11}
+  - {"at":"0s","do":"next","call":38,"op":"control.clear","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"0s","do":"result","call":38,"op":"control.clear","error":{"text":"resource temporarily unavailable (EAGAIN)","class":"transient","errno":"resource temporarily unavailable"},"seen":11,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Detaching","to":"Failed"}]}
+  - {"at":"0s","do":"next","call":39,"op":"inspect","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"0s","do":"result","call":39,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":12}
+  - {"at":"0s","do":"next","call":40,"op":"tc.detach","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"0s","do":"result","call":40,"op":"tc.detach","seen":12}
+  - {"at":"0s","do":"next","call":41,"op":"xdp.detach","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"0s","do":"result","call":41,"op":"xdp.detach","seen":12}
+  - {"at":"0s","do":"next","call":42,"op":"control.clear","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"0s","do":"result","call":42,"op":"control.clear","seen":12}
+  - {"at":"0s","do":"next","call":43,"op":"inspect","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"0s","do":"result","call":43,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detaching","to":"Detached"}]}
+  - {"at":"0s","do":"next","call":44,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000004","seen":12}
+  - {"at":"0s","do":"result","call":44,"op":"unannotate","error":{"text":"service unavailable","class":"transient"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detached","to":"Failed"}]}
+  - {"at":"100ms","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000003","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000004","from":"Failed","to":"Detaching"}]}
+  - {"at":"100ms","do":"next","call":45,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"100ms","do":"result","call":45,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":9}
+  - {"at":"100ms","do":"next","call":46,"op":"tc.detach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"100ms","do":"result","call":46,"op":"tc.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":9,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Detaching","to":"Failed"}]}
+  - {"at":"100ms","do":"next","call":47,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"100ms","do":"result","call":47,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":10}
+  - {"at":"100ms","do":"next","call":48,"op":"xdp.detach","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"100ms","do":"result","call":48,"op":"xdp.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":10,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Detaching","to":"Failed"}]}
+  - {"at":"100ms","do":"next","call":49,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"100ms","do":"result","call":49,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":11}
+  - {"at":"100ms","do":"next","call":50,"op":"control.clear","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"100ms","do":"result","call":50,"op":"control.clear","error":{"text":"resource temporarily unavailable (EAGAIN)","class":"transient","errno":"resource temporarily unavailable"},"seen":11,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Detaching","to":"Failed"}]}
+  - {"at":"100ms","do":"next","call":51,"op":"inspect","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"100ms","do":"result","call":51,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detaching","to":"Detached"}]}
+  - {"at":"100ms","do":"next","call":52,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000004","seen":12}
+  - {"at":"100ms","do":"result","call":52,"op":"unannotate","error":{"text":"service unavailable","class":"transient"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detached","to":"Failed"}]}
+  - {"at":"300ms","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000003","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000004","from":"Failed","to":"Detaching"}]}
+  - {"at":"300ms","do":"next","call":53,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"300ms","do":"result","call":53,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":9}
+  - {"at":"300ms","do":"next","call":54,"op":"tc.detach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"300ms","do":"result","call":54,"op":"tc.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":9,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Detaching","to":"Failed"}]}
+  - {"at":"300ms","do":"next","call":55,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"300ms","do":"result","call":55,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":10}
+  - {"at":"300ms","do":"next","call":56,"op":"xdp.detach","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"300ms","do":"result","call":56,"op":"xdp.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":10,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Detaching","to":"Failed"}]}
+  - {"at":"300ms","do":"next","call":57,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"300ms","do":"result","call":57,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":11}
+  - {"at":"300ms","do":"next","call":58,"op":"control.clear","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"300ms","do":"result","call":58,"op":"control.clear","error":{"text":"resource temporarily unavailable (EAGAIN)","class":"transient","errno":"resource temporarily unavailable"},"seen":11,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Detaching","to":"Failed"}]}
+  - {"at":"300ms","do":"next","call":59,"op":"inspect","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"300ms","do":"result","call":59,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detaching","to":"Detached"}]}
+  - {"at":"300ms","do":"next","call":60,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000004","seen":12}
+  - {"at":"300ms","do":"result","call":60,"op":"unannotate","error":{"text":"service unavailable","class":"transient"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detached","to":"Failed"}]}
+  - {"at":"700ms","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000003","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000004","from":"Failed","to":"Detaching"}]}
+  - {"at":"700ms","do":"next","call":61,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"700ms","do":"result","call":61,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":9}
+  - {"at":"700ms","do":"next","call":62,"op":"tc.detach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"700ms","do":"result","call":62,"op":"tc.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":9,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Detaching","to":"Failed"}]}
+  - {"at":"700ms","do":"next","call":63,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"700ms","do":"result","call":63,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":10}
+  - {"at":"700ms","do":"next","call":64,"op":"xdp.detach","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"700ms","do":"result","call":64,"op":"xdp.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":10,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Detaching","to":"Failed"}]}
+  - {"at":"700ms","do":"next","call":65,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"700ms","do":"result","call":65,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":11}
+  - {"at":"700ms","do":"next","call":66,"op":"control.clear","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"700ms","do":"result","call":66,"op":"control.clear","error":{"text":"resource temporarily unavailable (EAGAIN)","class":"transient","errno":"resource temporarily unavailable"},"seen":11,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Detaching","to":"Failed"}]}
+  - {"at":"700ms","do":"next","call":67,"op":"inspect","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"700ms","do":"result","call":67,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detaching","to":"Detached"}]}
+  - {"at":"700ms","do":"next","call":68,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000004","seen":12}
+  - {"at":"700ms","do":"result","call":68,"op":"unannotate","error":{"text":"service unavailable","class":"transient"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detached","to":"Failed"}]}
+  - {"at":"1.5s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000003","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000004","from":"Failed","to":"Detaching"}]}
+  - {"at":"1.5s","do":"next","call":69,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"1.5s","do":"result","call":69,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":9}
+  - {"at":"1.5s","do":"next","call":70,"op":"tc.detach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"1.5s","do":"result","call":70,"op":"tc.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":9,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Detaching","to":"Failed"}]}
+  - {"at":"1.5s","do":"next","call":71,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"1.5s","do":"result","call":71,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":10}
+  - {"at":"1.5s","do":"next","call":72,"op":"xdp.detach","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"1.5s","do":"result","call":72,"op":"xdp.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":10,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Detaching","to":"Failed"}]}
+  - {"at":"1.5s","do":"next","call":73,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"1.5s","do":"result","call":73,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":11}
+  - {"at":"1.5s","do":"next","call":74,"op":"control.clear","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"1.5s","do":"result","call":74,"op":"control.clear","error":{"text":"resource temporarily unavailable (EAGAIN)","class":"transient","errno":"resource temporarily unavailable"},"seen":11,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Detaching","to":"Failed"}]}
+  - {"at":"1.5s","do":"next","call":75,"op":"inspect","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"1.5s","do":"result","call":75,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detaching","to":"Detached"}]}
+  - {"at":"1.5s","do":"next","call":76,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000004","seen":12}
+  - {"at":"1.5s","do":"result","call":76,"op":"unannotate","error":{"text":"service unavailable","class":"transient"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detached","to":"Failed"}]}
+  - {"at":"3.1s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000003","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000004","from":"Failed","to":"Detaching"}]}
+  - {"at":"3.1s","do":"next","call":77,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"3.1s","do":"result","call":77,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":9}
+  - {"at":"3.1s","do":"next","call":78,"op":"tc.detach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"3.1s","do":"result","call":78,"op":"tc.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":9,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Detaching","to":"Failed"}]}
+  - {"at":"3.1s","do":"next","call":79,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"3.1s","do":"result","call":79,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":10}
+  - {"at":"3.1s","do":"next","call":80,"op":"xdp.detach","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"3.1s","do":"result","call":80,"op":"xdp.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":10,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Detaching","to":"Failed"}]}
+  - {"at":"3.1s","do":"next","call":81,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"3.1s","do":"result","call":81,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":11}
+  - {"at":"3.1s","do":"next","call":82,"op":"control.clear","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"3.1s","do":"result","call":82,"op":"control.clear","error":{"text":"resource temporarily unavailable (EAGAIN)","class":"transient","errno":"resource temporarily unavailable"},"seen":11,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Detaching","to":"Failed"}]}
+  - {"at":"3.1s","do":"next","call":83,"op":"inspect","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"3.1s","do":"result","call":83,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detaching","to":"Detached"}]}
+  - {"at":"3.1s","do":"next","call":84,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000004","seen":12}
+  - {"at":"3.1s","do":"result","call":84,"op":"unannotate","error":{"text":"service unavailable","class":"transient"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detached","to":"Failed"}]}
+  - {"at":"6.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000003","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000004","from":"Failed","to":"Detaching"}]}
+  - {"at":"6.3s","do":"next","call":85,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"6.3s","do":"result","call":85,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":9}
+  - {"at":"6.3s","do":"next","call":86,"op":"tc.detach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"6.3s","do":"result","call":86,"op":"tc.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":9,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Detaching","to":"Failed"}]}
+  - {"at":"6.3s","do":"next","call":87,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"6.3s","do":"result","call":87,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":10}
+  - {"at":"6.3s","do":"next","call":88,"op":"xdp.detach","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"6.3s","do":"result","call":88,"op":"xdp.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":10,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Detaching","to":"Failed"}]}
+  - {"at":"6.3s","do":"next","call":89,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"6.3s","do":"result","call":89,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":11}
+  - {"at":"6.3s","do":"next","call":90,"op":"control.clear","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"6.3s","do":"result","call":90,"op":"control.clear","error":{"text":"resource temporarily unavailable (EAGAIN)","class":"transient","errno":"resource temporarily unavailable"},"seen":11,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Detaching","to":"Failed"}]}
+  - {"at":"6.3s","do":"next","call":91,"op":"inspect","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"6.3s","do":"result","call":91,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detaching","to":"Detached"}]}
+  - {"at":"6.3s","do":"next","call":92,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000004","seen":12}
+  - {"at":"6.3s","do":"result","call":92,"op":"unannotate","error":{"text":"service unavailable","class":"transient"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detached","to":"Failed"}]}
+  - {"at":"16.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000003","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000004","from":"Failed","to":"Detaching"}]}
+  - {"at":"16.3s","do":"next","call":93,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"16.3s","do":"result","call":93,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":9}
+  - {"at":"16.3s","do":"next","call":94,"op":"tc.detach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"16.3s","do":"result","call":94,"op":"tc.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":9,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Detaching","to":"Failed"}]}
+  - {"at":"16.3s","do":"next","call":95,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"16.3s","do":"result","call":95,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":10}
+  - {"at":"16.3s","do":"next","call":96,"op":"xdp.detach","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"16.3s","do":"result","call":96,"op":"xdp.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":10,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Detaching","to":"Failed"}]}
+  - {"at":"16.3s","do":"next","call":97,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"16.3s","do":"result","call":97,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":11}
+  - {"at":"16.3s","do":"next","call":98,"op":"control.clear","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"16.3s","do":"result","call":98,"op":"control.clear","error":{"text":"resource temporarily unavailable (EAGAIN)","class":"transient","errno":"resource temporarily unavailable"},"seen":11,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Detaching","to":"Failed"}]}
+  - {"at":"16.3s","do":"next","call":99,"op":"inspect","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"16.3s","do":"result","call":99,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detaching","to":"Detached"}]}
+  - {"at":"16.3s","do":"next","call":100,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000004","seen":12}
+  - {"at":"16.3s","do":"result","call":100,"op":"unannotate","error":{"text":"service unavailable","class":"transient"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detached","to":"Failed"}]}
+  - {"at":"26.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000003","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000004","from":"Failed","to":"Detaching"}]}
+  - {"at":"26.3s","do":"next","call":101,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"26.3s","do":"result","call":101,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":9}
+  - {"at":"26.3s","do":"next","call":102,"op":"tc.detach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"26.3s","do":"result","call":102,"op":"tc.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":9,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Detaching","to":"Failed"}]}
+  - {"at":"26.3s","do":"next","call":103,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"26.3s","do":"result","call":103,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":10}
+  - {"at":"26.3s","do":"next","call":104,"op":"xdp.detach","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"26.3s","do":"result","call":104,"op":"xdp.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":10,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Detaching","to":"Failed"}]}
+  - {"at":"26.3s","do":"next","call":105,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"26.3s","do":"result","call":105,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":11}
+  - {"at":"26.3s","do":"next","call":106,"op":"control.clear","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"26.3s","do":"result","call":106,"op":"control.clear","error":{"text":"resource temporarily unavailable (EAGAIN)","class":"transient","errno":"resource temporarily unavailable"},"seen":11,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Detaching","to":"Failed"}]}
+  - {"at":"26.3s","do":"next","call":107,"op":"inspect","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"26.3s","do":"result","call":107,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detaching","to":"Detached"}]}
+  - {"at":"26.3s","do":"next","call":108,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000004","seen":12}
+  - {"at":"26.3s","do":"result","call":108,"op":"unannotate","error":{"text":"service unavailable","class":"transient"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detached","to":"Failed"}]}
+  - {"at":"36.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000003","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000004","from":"Failed","to":"Detaching"}]}
+  - {"at":"36.3s","do":"next","call":109,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"36.3s","do":"result","call":109,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":9}
+  - {"at":"36.3s","do":"next","call":110,"op":"tc.detach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"36.3s","do":"result","call":110,"op":"tc.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":9,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Detaching","to":"Failed"}]}
+  - {"at":"36.3s","do":"next","call":111,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"36.3s","do":"result","call":111,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":10}
+  - {"at":"36.3s","do":"next","call":112,"op":"xdp.detach","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"36.3s","do":"result","call":112,"op":"xdp.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":10,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Detaching","to":"Failed"}]}
+  - {"at":"36.3s","do":"next","call":113,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"36.3s","do":"result","call":113,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":11}
+  - {"at":"36.3s","do":"next","call":114,"op":"control.clear","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"36.3s","do":"result","call":114,"op":"control.clear","error":{"text":"resource temporarily unavailable (EAGAIN)","class":"transient","errno":"resource temporarily unavailable"},"seen":11,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Detaching","to":"Failed"}]}
+  - {"at":"36.3s","do":"next","call":115,"op":"inspect","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"36.3s","do":"result","call":115,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detaching","to":"Detached"}]}
+  - {"at":"36.3s","do":"next","call":116,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000004","seen":12}
+  - {"at":"36.3s","do":"result","call":116,"op":"unannotate","error":{"text":"service unavailable","class":"transient"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detached","to":"Failed"}]}
+  - {"at":"46.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000003","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000004","from":"Failed","to":"Detaching"}]}
+  - {"at":"46.3s","do":"next","call":117,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"46.3s","do":"result","call":117,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":9}
+  - {"at":"46.3s","do":"next","call":118,"op":"tc.detach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"46.3s","do":"result","call":118,"op":"tc.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":9,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Detaching","to":"Failed"}]}
+  - {"at":"46.3s","do":"next","call":119,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"46.3s","do":"result","call":119,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":10}
+  - {"at":"46.3s","do":"next","call":120,"op":"xdp.detach","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"46.3s","do":"result","call":120,"op":"xdp.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":10,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Detaching","to":"Failed"}]}
+  - {"at":"46.3s","do":"next","call":121,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"46.3s","do":"result","call":121,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":11}
+  - {"at":"46.3s","do":"next","call":122,"op":"control.clear","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"46.3s","do":"result","call":122,"op":"control.clear","error":{"text":"resource temporarily unavailable (EAGAIN)","class":"transient","errno":"resource temporarily unavailable"},"seen":11,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Detaching","to":"Failed"}]}
+  - {"at":"46.3s","do":"next","call":123,"op":"inspect","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"46.3s","do":"result","call":123,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detaching","to":"Detached"}]}
+  - {"at":"46.3s","do":"next","call":124,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000004","seen":12}
+  - {"at":"46.3s","do":"result","call":124,"op":"unannotate","error":{"text":"service unavailable","class":"transient"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detached","to":"Failed"}]}
+  - {"at":"56.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000003","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000004","from":"Failed","to":"Detaching"}]}
+  - {"at":"56.3s","do":"next","call":125,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"56.3s","do":"result","call":125,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":9}
+  - {"at":"56.3s","do":"next","call":126,"op":"tc.detach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"56.3s","do":"result","call":126,"op":"tc.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":9,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Detaching","to":"Failed"}]}
+  - {"at":"56.3s","do":"next","call":127,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"56.3s","do":"result","call":127,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":10}
+  - {"at":"56.3s","do":"next","call":128,"op":"xdp.detach","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"56.3s","do":"result","call":128,"op":"xdp.detach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":10,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Detaching","to":"Failed"}]}
+  - {"at":"56.3s","do":"next","call":129,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"56.3s","do":"result","call":129,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":11}
+  - {"at":"56.3s","do":"next","call":130,"op":"control.clear","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"56.3s","do":"result","call":130,"op":"control.clear","error":{"text":"resource temporarily unavailable (EAGAIN)","class":"transient","errno":"resource temporarily unavailable"},"seen":11,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Detaching","to":"Failed"}]}
+  - {"at":"56.3s","do":"next","call":131,"op":"inspect","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"56.3s","do":"result","call":131,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detaching","to":"Detached"}]}
+  - {"at":"56.3s","do":"next","call":132,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000004","seen":12}
+  - {"at":"56.3s","do":"result","call":132,"op":"unannotate","error":{"text":"service unavailable","class":"transient"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detached","to":"Failed"}]}
+  - {"at":"1m6.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000003","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000004","from":"Failed","to":"Detaching"}]}
+  - {"at":"1m6.3s","do":"next","call":133,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"1m6.3s","do":"result","call":133,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":9}
+  - {"at":"1m6.3s","do":"next","call":134,"op":"tc.detach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"1m6.3s","do":"result","call":134,"op":"tc.detach","seen":9}
+  - {"at":"1m6.3s","do":"next","call":135,"op":"xdp.detach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"1m6.3s","do":"result","call":135,"op":"xdp.detach","seen":9}
+  - {"at":"1m6.3s","do":"next","call":136,"op":"control.clear","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"1m6.3s","do":"result","call":136,"op":"control.clear","seen":9}
+  - {"at":"1m6.3s","do":"next","call":137,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"1m6.3s","do":"result","call":137,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":9,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Detaching","to":"Detached"}]}
+  - {"at":"1m6.3s","do":"next","call":138,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000001","seen":9}
+  - {"at":"1m6.3s","do":"result","call":138,"op":"unannotate","version":13,"seen":9,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"1m6.3s","do":"next","call":139,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"1m6.3s","do":"result","call":139,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":10}
+  - {"at":"1m6.3s","do":"next","call":140,"op":"xdp.detach","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"1m6.3s","do":"result","call":140,"op":"xdp.detach","seen":10}
+  - {"at":"1m6.3s","do":"next","call":141,"op":"control.clear","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"1m6.3s","do":"result","call":141,"op":"control.clear","seen":10}
+  - {"at":"1m6.3s","do":"next","call":142,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"1m6.3s","do":"result","call":142,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":10,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Detaching","to":"Detached"}]}
+  - {"at":"1m6.3s","do":"next","call":143,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000002","seen":10}
+  - {"at":"1m6.3s","do":"result","call":143,"op":"unannotate","version":14,"seen":10,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"1m6.3s","do":"next","call":144,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"1m6.3s","do":"result","call":144,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":11}
+  - {"at":"1m6.3s","do":"next","call":145,"op":"control.clear","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"1m6.3s","do":"result","call":145,"op":"control.clear","seen":11}
+  - {"at":"1m6.3s","do":"next","call":146,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"1m6.3s","do":"result","call":146,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":11,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Detaching","to":"Detached"}]}
+  - {"at":"1m6.3s","do":"next","call":147,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000003","seen":11}
+  - {"at":"1m6.3s","do":"result","call":147,"op":"unannotate","version":15,"seen":11,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"1m6.3s","do":"next","call":148,"op":"inspect","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"1m6.3s","do":"result","call":148,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detaching","to":"Detached"}]}
+  - {"at":"1m6.3s","do":"next","call":149,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000004","seen":12}
+  - {"at":"1m6.3s","do":"result","call":149,"op":"unannotate","version":16,"seen":12,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detached","to":"Unmanaged"}]}

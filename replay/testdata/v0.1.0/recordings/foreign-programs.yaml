@@ -1,0 +1,160 @@
+version: 1
+name: other programs stay where they are
+recording:
+  - {"at":"0s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":6,"period":"10s","jitter":0,"verify":"10s","timeout":"10s","workers":2147483647,"writers":4}}
+  - {"at":"0s","do":"synced"}
+  - {"at":"0s","do":"next","call":1,"op":"list"}
+  - {"at":"0s","do":"result","call":1,"op":"list"}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000001","namespace":"shop","name":"xdp","ips":["10.0.0.2","fd00::1"],"path":"/run/netns/00000000-0000-4000-8000-000000000001","intent":"unwanted","version":1}}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000002","namespace":"shop","name":"tc","ips":["10.0.0.3","fd00::2"],"path":"/run/netns/00000000-0000-4000-8000-000000000002","intent":"unwanted","version":2}}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000001","namespace":"shop","name":"xdp","ips":["10.0.0.2","fd00::1"],"path":"/run/netns/00000000-0000-4000-8000-000000000001","intent":"wanted","version":3},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000002","namespace":"shop","name":"tc","ips":["10.0.0.3","fd00::2"],"path":"/run/netns/00000000-0000-4000-8000-000000000002","intent":"wanted","version":4},"seen":2,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"0s","do":"next","call":2,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"0s","do":"result","call":2,"op":"netns","cookie":1,"seen":3}
+  - {"at":"0s","do":"next","call":3,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":3,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":3}
+  - {"at":"0s","do":"next","call":4,"op":"control.set","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":4,"op":"control.set","seen":3}
+  - {"at":"0s","do":"next","call":5,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":5,"op":"xdp.attach","error":{"text":"eth0: another program holds the hook: \"foreign\"","class":"unclassified"},"seen":3,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"0s","do":"next","call":6,"op":"netns","uid":"00000000-0000-4000-8000-000000000002","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Pending","to":"Attaching"}]}
+  - {"at":"0s","do":"result","call":6,"op":"netns","cookie":2,"seen":4}
+  - {"at":"0s","do":"next","call":7,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"0s","do":"result","call":7,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":4}
+  - {"at":"0s","do":"next","call":8,"op":"control.set","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"0s","do":"result","call":8,"op":"control.set","seen":4}
+  - {"at":"0s","do":"next","call":9,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"0s","do":"result","call":9,"op":"xdp.attach","seen":4}
+  - {"at":"0s","do":"next","call":10,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"0s","do":"result","call":10,"op":"tc.attach","seen":4}
+  - {"at":"0s","do":"next","call":11,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"0s","do":"result","call":11,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":4,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attaching","to":"Attached"}]}
+  - {"at":"0s","do":"next","call":12,"op":"annotate","uid":"00000000-0000-4000-8000-000000000002","seen":4}
+  - {"at":"0s","do":"result","call":12,"op":"annotate","version":5,"seen":4,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attached","to":"Annotated"}]}
+  - {"at":"100ms","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"100ms","do":"next","call":13,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"100ms","do":"result","call":13,"op":"netns","cookie":1,"seen":3}
+  - {"at":"100ms","do":"next","call":14,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"100ms","do":"result","call":14,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":3}
+  - {"at":"100ms","do":"next","call":15,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"100ms","do":"result","call":15,"op":"xdp.attach","error":{"text":"eth0: another program holds the hook: \"foreign\"","class":"unclassified"},"seen":3,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"300ms","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"300ms","do":"next","call":16,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"300ms","do":"result","call":16,"op":"netns","cookie":1,"seen":3}
+  - {"at":"300ms","do":"next","call":17,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"300ms","do":"result","call":17,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":3}
+  - {"at":"300ms","do":"next","call":18,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"300ms","do":"result","call":18,"op":"xdp.attach","error":{"text":"eth0: another program holds the hook: \"foreign\"","class":"unclassified"},"seen":3,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"700ms","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"700ms","do":"next","call":19,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"700ms","do":"result","call":19,"op":"netns","cookie":1,"seen":3}
+  - {"at":"700ms","do":"next","call":20,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"700ms","do":"result","call":20,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":3}
+  - {"at":"700ms","do":"next","call":21,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"700ms","do":"result","call":21,"op":"xdp.attach","error":{"text":"eth0: another program holds the hook: \"foreign\"","class":"unclassified"},"seen":3,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"1.5s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"1.5s","do":"next","call":22,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"1.5s","do":"result","call":22,"op":"netns","cookie":1,"seen":3}
+  - {"at":"1.5s","do":"next","call":23,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"1.5s","do":"result","call":23,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":3}
+  - {"at":"1.5s","do":"next","call":24,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"1.5s","do":"result","call":24,"op":"xdp.attach","error":{"text":"eth0: another program holds the hook: \"foreign\"","class":"unclassified"},"seen":3,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"3.1s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"3.1s","do":"next","call":25,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"3.1s","do":"result","call":25,"op":"netns","cookie":1,"seen":3}
+  - {"at":"3.1s","do":"next","call":26,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"3.1s","do":"result","call":26,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":3}
+  - {"at":"3.1s","do":"next","call":27,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"3.1s","do":"result","call":27,"op":"xdp.attach","error":{"text":"eth0: another program holds the hook: \"foreign\"","class":"unclassified"},"seen":3,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"6.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"6.3s","do":"next","call":28,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"6.3s","do":"result","call":28,"op":"netns","cookie":1,"seen":3}
+  - {"at":"6.3s","do":"next","call":29,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"6.3s","do":"result","call":29,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":3}
+  - {"at":"6.3s","do":"next","call":30,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"6.3s","do":"result","call":30,"op":"xdp.attach","error":{"text":"eth0: another program holds the hook: \"foreign\"","class":"unclassified"},"seen":3,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"10s","do":"tick"}
+  - {"at":"10s","do":"next","call":31,"op":"netns","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"10s","do":"result","call":31,"op":"netns","cookie":2,"seen":5}
+  - {"at":"10s","do":"next","call":32,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"10s","do":"result","call":32,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":5}
+  - {"at":"16.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"16.3s","do":"next","call":33,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"16.3s","do":"result","call":33,"op":"netns","cookie":1,"seen":3}
+  - {"at":"16.3s","do":"next","call":34,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"16.3s","do":"result","call":34,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":3}
+  - {"at":"16.3s","do":"next","call":35,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"16.3s","do":"result","call":35,"op":"xdp.attach","error":{"text":"eth0: another program holds the hook: \"foreign\"","class":"unclassified"},"seen":3,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"20s","do":"tick"}
+  - {"at":"20s","do":"next","call":36,"op":"netns","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"20s","do":"result","call":36,"op":"netns","cookie":2,"seen":5}
+  - {"at":"20s","do":"next","call":37,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"20s","do":"result","call":37,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":5}
+  - {"at":"26.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"26.3s","do":"next","call":38,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"26.3s","do":"result","call":38,"op":"netns","cookie":1,"seen":3}
+  - {"at":"26.3s","do":"next","call":39,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"26.3s","do":"result","call":39,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":3}
+  - {"at":"26.3s","do":"next","call":40,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"26.3s","do":"result","call":40,"op":"xdp.attach","error":{"text":"eth0: another program holds the hook: \"foreign\"","class":"unclassified"},"seen":3,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"30s","do":"tick"}
+  - {"at":"30s","do":"next","call":41,"op":"netns","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"30s","do":"result","call":41,"op":"netns","cookie":2,"seen":5}
+  - {"at":"30s","do":"next","call":42,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"30s","do":"result","call":42,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":5}
+  - {"at":"36.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"36.3s","do":"next","call":43,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"36.3s","do":"result","call":43,"op":"netns","cookie":1,"seen":3}
+  - {"at":"36.3s","do":"next","call":44,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"36.3s","do":"result","call":44,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":3}
+  - {"at":"36.3s","do":"next","call":45,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"36.3s","do":"result","call":45,"op":"xdp.attach","error":{"text":"eth0: another program holds the hook: \"foreign\"","class":"unclassified"},"seen":3,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"40s","do":"tick"}
+  - {"at":"40s","do":"next","call":46,"op":"netns","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"40s","do":"result","call":46,"op":"netns","cookie":2,"seen":5}
+  - {"at":"40s","do":"next","call":47,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"40s","do":"result","call":47,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":5}
+  - {"at":"46.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"46.3s","do":"next","call":48,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"46.3s","do":"result","call":48,"op":"netns","cookie":1,"seen":3}
+  - {"at":"46.3s","do":"next","call":49,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"46.3s","do":"result","call":49,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":3}
+  - {"at":"46.3s","do":"next","call":50,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"46.3s","do":"result","call":50,"op":"xdp.attach","error":{"text":"eth0: another program holds the hook: \"foreign\"","class":"unclassified"},"seen":3,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"50s","do":"tick"}
+  - {"at":"50s","do":"next","call":51,"op":"netns","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"50s","do":"result","call":51,"op":"netns","cookie":2,"seen":5}
+  - {"at":"50s","do":"next","call":52,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"50s","do":"result","call":52,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":5}
+  - {"at":"56.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"56.3s","do":"next","call":53,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"56.3s","do":"result","call":53,"op":"netns","cookie":1,"seen":3}
+  - {"at":"56.3s","do":"next","call":54,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"56.3s","do":"result","call":54,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":3}
+  - {"at":"56.3s","do":"next","call":55,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"56.3s","do":"result","call":55,"op":"xdp.attach","error":{"text":"eth0: another program holds the hook: \"foreign\"","class":"unclassified"},"seen":3,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"1m0s","do":"tick"}
+  - {"at":"1m0s","do":"next","call":56,"op":"netns","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"1m0s","do":"result","call":56,"op":"netns","cookie":2,"seen":5}
+  - {"at":"1m0s","do":"next","call":57,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"1m0s","do":"result","call":57,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":5}
+  - {"at":"1m0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000001","namespace":"shop","name":"xdp","ips":["10.0.0.2","fd00::1"],"path":"/run/netns/00000000-0000-4000-8000-000000000001","intent":"unwanted","version":6},"seen":3,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Detaching"}]}
+  - {"at":"1m0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000002","namespace":"shop","name":"tc","ips":["10.0.0.3","fd00::2"],"path":"/run/netns/00000000-0000-4000-8000-000000000002","intent":"unwanted","annotated":true,"version":7},"seen":5,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Annotated","to":"Detaching"}]}
+  - {"at":"1m0s","do":"next","call":58,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"1m0s","do":"result","call":58,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":6}
+  - {"at":"1m0s","do":"next","call":59,"op":"control.clear","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"1m0s","do":"result","call":59,"op":"control.clear","seen":6}
+  - {"at":"1m0s","do":"next","call":60,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"1m0s","do":"result","call":60,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":6,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Detaching","to":"Detached"},{"uid":"00000000-0000-4000-8000-000000000001","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"1m0s","do":"next","call":61,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"1m0s","do":"result","call":61,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":7}
+  - {"at":"1m0s","do":"next","call":62,"op":"tc.detach","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"1m0s","do":"result","call":62,"op":"tc.detach","seen":7}
+  - {"at":"1m0s","do":"next","call":63,"op":"xdp.detach","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"1m0s","do":"result","call":63,"op":"xdp.detach","seen":7}
+  - {"at":"1m0s","do":"next","call":64,"op":"control.clear","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"1m0s","do":"result","call":64,"op":"control.clear","seen":7}
+  - {"at":"1m0s","do":"next","call":65,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"1m0s","do":"result","call":65,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":7,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Detaching","to":"Detached"}]}
+  - {"at":"1m0s","do":"next","call":66,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000002","seen":7}
+  - {"at":"1m0s","do":"result","call":66,"op":"unannotate","version":8,"seen":7,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Detached","to":"Unmanaged"}]}

@@ -1,0 +1,31 @@
+version: 1
+name: "once a pod can be inspected again, only a failed repair withdraws its annotation"
+recording:
+  - {"at":"0s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":6,"period":"10s","jitter":0,"verify":"10s","timeout":"10s","workers":2147483647,"writers":4}}
+  - {"at":"0s","do":"synced"}
+  - {"at":"0s","do":"next","call":1,"op":"list"}
+  - {"at":"0s","do":"result","call":1,"op":"list"}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000001","namespace":"shop","name":"web","intent":"wanted","annotated":true,"version":1},"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000001","namespace":"shop","name":"web","ips":["10.0.0.2","fd00::1"],"path":"/run/netns/00000000-0000-4000-8000-000000000001","intent":"wanted","annotated":true,"version":2},"seen":1}
+  - {"at":"0s","do":"next","call":2,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"0s","do":"result","call":2,"op":"netns","cookie":1,"seen":2}
+  - {"at":"0s","do":"next","call":3,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":3,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":2}
+  - {"at":"0s","do":"next","call":4,"op":"control.set","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000001","namespace":"shop","name":"web","ips":["10.0.0.3","fd00::1"],"path":"/run/netns/00000000-0000-4000-8000-000000000001","intent":"wanted","annotated":true,"version":3},"seen":2}
+  - {"at":"10s","do":"tick"}
+  - {"at":"20s","do":"tick"}
+  - {"at":"20s","do":"next","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"20.1s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"20.1s","do":"next","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"},{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"20.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"20.3s","do":"next","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"},{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"20.7s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"20.7s","do":"next","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"},{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"21.5s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"21.5s","do":"next","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"},{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"23.1s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"23.1s","do":"next","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"},{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"26.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"26.3s","do":"next","call":5,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000001","seen":3,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"},{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"26.3s","do":"result","call":5,"op":"unannotate","version":4,"seen":3}

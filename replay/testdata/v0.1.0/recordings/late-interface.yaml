@@ -1,0 +1,53 @@
+version: 1
+name: "an interface that appears later is drift, and one that fails does not hold up the others"
+recording:
+  - {"at":"0s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":6,"period":"10s","jitter":0,"verify":"10s","timeout":"10s","workers":2147483647,"writers":4}}
+  - {"at":"0s","do":"synced"}
+  - {"at":"0s","do":"next","call":1,"op":"list"}
+  - {"at":"0s","do":"result","call":1,"op":"list"}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000001","namespace":"shop","name":"web","ips":["10.0.0.2","fd00::1"],"path":"/run/netns/00000000-0000-4000-8000-000000000001","intent":"wanted","version":1},"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"0s","do":"next","call":2,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"0s","do":"result","call":2,"op":"netns","cookie":1,"seen":1}
+  - {"at":"0s","do":"next","call":3,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":3,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":1}
+  - {"at":"0s","do":"next","call":4,"op":"control.set","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":4,"op":"control.set","seen":1}
+  - {"at":"0s","do":"next","call":5,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":5,"op":"xdp.attach","seen":1}
+  - {"at":"0s","do":"next","call":6,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":6,"op":"tc.attach","seen":1}
+  - {"at":"0s","do":"next","call":7,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":7,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Attached"}]}
+  - {"at":"0s","do":"next","call":8,"op":"annotate","uid":"00000000-0000-4000-8000-000000000001","seen":1}
+  - {"at":"0s","do":"result","call":8,"op":"annotate","version":2,"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attached","to":"Annotated"}]}
+  - {"at":"10s","do":"tick"}
+  - {"at":"10s","do":"next","call":9,"op":"netns","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"10s","do":"result","call":9,"op":"netns","cookie":1,"seen":2}
+  - {"at":"10s","do":"next","call":10,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"10s","do":"result","call":10,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":2}
+  - {"at":"20s","do":"tick"}
+  - {"at":"20s","do":"next","call":11,"op":"netns","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"20s","do":"result","call":11,"op":"netns","cookie":1,"seen":2}
+  - {"at":"20s","do":"next","call":12,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"20s","do":"result","call":12,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing+owned","tc":"missing+owned"},"seen":2,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Annotated","to":"Pending"}]}
+  - {"at":"20s","do":"next","call":13,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"20s","do":"result","call":13,"op":"netns","cookie":1,"seen":2}
+  - {"at":"20s","do":"next","call":14,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"20s","do":"result","call":14,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing+owned","tc":"missing+owned"},"seen":2}
+  - {"at":"20s","do":"next","call":15,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"20s","do":"result","call":15,"op":"xdp.attach","error":{"text":"eth1: operation not permitted (EPERM)","class":"permanent","errno":"operation not permitted"},"seen":2,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"20s","do":"next","call":16,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000001","seen":2}
+  - {"at":"20s","do":"result","call":16,"op":"unannotate","version":3,"seen":2}
+  - {"at":"29s","do":"retry","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"29s","do":"next","call":17,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"29s","do":"result","call":17,"op":"netns","cookie":1,"seen":3}
+  - {"at":"29s","do":"next","call":18,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"29s","do":"result","call":18,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing+owned","tc":"missing+owned"},"seen":3}
+  - {"at":"29s","do":"next","call":19,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"29s","do":"result","call":19,"op":"xdp.attach","seen":3}
+  - {"at":"29s","do":"next","call":20,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"29s","do":"result","call":20,"op":"tc.attach","seen":3}
+  - {"at":"29s","do":"next","call":21,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"29s","do":"result","call":21,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":3,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Attached"}]}
+  - {"at":"29s","do":"next","call":22,"op":"annotate","uid":"00000000-0000-4000-8000-000000000001","seen":3}
+  - {"at":"29s","do":"result","call":22,"op":"annotate","version":4,"seen":3,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attached","to":"Annotated"}]}

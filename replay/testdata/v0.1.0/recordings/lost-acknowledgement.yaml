@@ -1,0 +1,95 @@
+version: 1
+name: "a write that failed may have been applied, and the server's retry-after holds back writes alone"
+recording:
+  - {"at":"0s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":6,"period":"10s","jitter":0,"verify":"10s","timeout":"10s","workers":2147483647,"writers":4}}
+  - {"at":"0s","do":"synced"}
+  - {"at":"0s","do":"next","call":1,"op":"list"}
+  - {"at":"0s","do":"result","call":1,"op":"list"}
+  - {"at":"0s","do":"enroll","pod":{"uid":"00000000-0000-4000-8000-000000000001","namespace":"shop","name":"web","ips":["10.0.0.2","fd00::1"],"path":"/run/netns/00000000-0000-4000-8000-000000000001"},"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"0s","do":"next","call":2,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"0s","do":"result","call":2,"op":"netns","cookie":1}
+  - {"at":"0s","do":"next","call":3,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":3,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"}}
+  - {"at":"0s","do":"next","call":4,"op":"control.set","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":4,"op":"control.set"}
+  - {"at":"0s","do":"next","call":5,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":5,"op":"xdp.attach"}
+  - {"at":"0s","do":"next","call":6,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":6,"op":"tc.attach"}
+  - {"at":"0s","do":"next","call":7,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":7,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Attached"}]}
+  - {"at":"0s","do":"next","call":8,"op":"annotate","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":8,"op":"annotate","error":{"text":"too many requests","class":"transient","after":"1m0s"},"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attached","to":"Failed"}]}
+  - {"at":"10s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"10s","do":"next","call":9,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"10s","do":"result","call":9,"op":"netns","cookie":1}
+  - {"at":"10s","do":"next","call":10,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"10s","do":"result","call":10,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing+owned"}}
+  - {"at":"10s","do":"next","call":11,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"10s","do":"result","call":11,"op":"tc.attach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"10.2s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"10.2s","do":"next","call":12,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"10.2s","do":"result","call":12,"op":"netns","cookie":1}
+  - {"at":"10.2s","do":"next","call":13,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"10.2s","do":"result","call":13,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing+owned"}}
+  - {"at":"10.2s","do":"next","call":14,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"10.2s","do":"result","call":14,"op":"tc.attach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"10.6s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"10.6s","do":"next","call":15,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"10.6s","do":"result","call":15,"op":"netns","cookie":1}
+  - {"at":"10.6s","do":"next","call":16,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"10.6s","do":"result","call":16,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing+owned"}}
+  - {"at":"10.6s","do":"next","call":17,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"10.6s","do":"result","call":17,"op":"tc.attach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"11.4s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"11.4s","do":"next","call":18,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"11.4s","do":"result","call":18,"op":"netns","cookie":1}
+  - {"at":"11.4s","do":"next","call":19,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"11.4s","do":"result","call":19,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing+owned"}}
+  - {"at":"11.4s","do":"next","call":20,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"11.4s","do":"result","call":20,"op":"tc.attach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"13s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"13s","do":"next","call":21,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"13s","do":"result","call":21,"op":"netns","cookie":1}
+  - {"at":"13s","do":"next","call":22,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"13s","do":"result","call":22,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing+owned"}}
+  - {"at":"13s","do":"next","call":23,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"13s","do":"result","call":23,"op":"tc.attach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"16.2s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"16.2s","do":"next","call":24,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"16.2s","do":"result","call":24,"op":"netns","cookie":1}
+  - {"at":"16.2s","do":"next","call":25,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"16.2s","do":"result","call":25,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing+owned"}}
+  - {"at":"16.2s","do":"next","call":26,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"16.2s","do":"result","call":26,"op":"tc.attach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"26.2s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"26.2s","do":"next","call":27,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"26.2s","do":"result","call":27,"op":"netns","cookie":1}
+  - {"at":"26.2s","do":"next","call":28,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"26.2s","do":"result","call":28,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing+owned"}}
+  - {"at":"26.2s","do":"next","call":29,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"26.2s","do":"result","call":29,"op":"tc.attach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"36.2s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"36.2s","do":"next","call":30,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"36.2s","do":"result","call":30,"op":"netns","cookie":1}
+  - {"at":"36.2s","do":"next","call":31,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"36.2s","do":"result","call":31,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing+owned"}}
+  - {"at":"36.2s","do":"next","call":32,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"36.2s","do":"result","call":32,"op":"tc.attach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"46.2s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"46.2s","do":"next","call":33,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"46.2s","do":"result","call":33,"op":"netns","cookie":1}
+  - {"at":"46.2s","do":"next","call":34,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"46.2s","do":"result","call":34,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing+owned"}}
+  - {"at":"46.2s","do":"next","call":35,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"46.2s","do":"result","call":35,"op":"tc.attach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"56.2s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"56.2s","do":"next","call":36,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"56.2s","do":"result","call":36,"op":"netns","cookie":1}
+  - {"at":"56.2s","do":"next","call":37,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"56.2s","do":"result","call":37,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing+owned"}}
+  - {"at":"56.2s","do":"next","call":38,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"56.2s","do":"result","call":38,"op":"tc.attach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"1m0s","do":"tick"}
+  - {"at":"1m0s","do":"next","call":39,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"1m0s","do":"result","call":39,"op":"unannotate","version":3}

@@ -1,0 +1,192 @@
+version: 1
+name: "fast retries, then periodic ones for as long as it takes"
+recording:
+  - {"at":"55m56.3s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":6,"period":"10s","jitter":0,"verify":"10s","timeout":"10s","workers":2147483647,"writers":4,"synced":true,"listed":true,"lastCall":1029}}
+  - {"at":"55m56.3s","do":"pod","pod":{"uid":"00000000-0000-4000-8000-000000000001","namespace":"shop","name":"web","ips":["10.0.0.2","fd00::1"],"path":"/run/netns/00000000-0000-4000-8000-000000000001","intent":"wanted","version":1},"state":{"is":"Attaching","step":"change","flags":["inspected","owned","reported","sighted"],"times":{"began":"55m56.3s","failing":"0s","since":"55m56.3s","withdraw":"0s"},"cookie":1,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"failures":341,"op":"tc.attach","error":{"text":"cannot allocate memory (ENOMEM)","class":"unclassified","errno":"cannot allocate memory"},"calls":[{"call":1029,"op":"tc.attach","started":"55m56.3s","version":1}]}}
+  - {"at":"55m56.3s","do":"result","call":1029,"op":"tc.attach","error":{"text":"cannot allocate memory (ENOMEM)","class":"unclassified","errno":"cannot allocate memory"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"56m6.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"56m6.3s","do":"next","call":1030,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"56m6.3s","do":"result","call":1030,"op":"netns","cookie":1,"seen":1}
+  - {"at":"56m6.3s","do":"next","call":1031,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"56m6.3s","do":"result","call":1031,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":1}
+  - {"at":"56m6.3s","do":"next","call":1032,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"56m6.3s","do":"result","call":1032,"op":"tc.attach","error":{"text":"cannot allocate memory (ENOMEM)","class":"unclassified","errno":"cannot allocate memory"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"56m16.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"56m16.3s","do":"next","call":1033,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"56m16.3s","do":"result","call":1033,"op":"netns","cookie":1,"seen":1}
+  - {"at":"56m16.3s","do":"next","call":1034,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"56m16.3s","do":"result","call":1034,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":1}
+  - {"at":"56m16.3s","do":"next","call":1035,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"56m16.3s","do":"result","call":1035,"op":"tc.attach","error":{"text":"cannot allocate memory (ENOMEM)","class":"unclassified","errno":"cannot allocate memory"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"56m26.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"56m26.3s","do":"next","call":1036,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"56m26.3s","do":"result","call":1036,"op":"netns","cookie":1,"seen":1}
+  - {"at":"56m26.3s","do":"next","call":1037,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"56m26.3s","do":"result","call":1037,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":1}
+  - {"at":"56m26.3s","do":"next","call":1038,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"56m26.3s","do":"result","call":1038,"op":"tc.attach","error":{"text":"cannot allocate memory (ENOMEM)","class":"unclassified","errno":"cannot allocate memory"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"56m36.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"56m36.3s","do":"next","call":1039,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"56m36.3s","do":"result","call":1039,"op":"netns","cookie":1,"seen":1}
+  - {"at":"56m36.3s","do":"next","call":1040,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"56m36.3s","do":"result","call":1040,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":1}
+  - {"at":"56m36.3s","do":"next","call":1041,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"56m36.3s","do":"result","call":1041,"op":"tc.attach","error":{"text":"cannot allocate memory (ENOMEM)","class":"unclassified","errno":"cannot allocate memory"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"56m46.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"56m46.3s","do":"next","call":1042,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"56m46.3s","do":"result","call":1042,"op":"netns","cookie":1,"seen":1}
+  - {"at":"56m46.3s","do":"next","call":1043,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"56m46.3s","do":"result","call":1043,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":1}
+  - {"at":"56m46.3s","do":"next","call":1044,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"56m46.3s","do":"result","call":1044,"op":"tc.attach","error":{"text":"cannot allocate memory (ENOMEM)","class":"unclassified","errno":"cannot allocate memory"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"56m56.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"56m56.3s","do":"next","call":1045,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"56m56.3s","do":"result","call":1045,"op":"netns","cookie":1,"seen":1}
+  - {"at":"56m56.3s","do":"next","call":1046,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"56m56.3s","do":"result","call":1046,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":1}
+  - {"at":"56m56.3s","do":"next","call":1047,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"56m56.3s","do":"result","call":1047,"op":"tc.attach","error":{"text":"cannot allocate memory (ENOMEM)","class":"unclassified","errno":"cannot allocate memory"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"57m6.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"57m6.3s","do":"next","call":1048,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"57m6.3s","do":"result","call":1048,"op":"netns","cookie":1,"seen":1}
+  - {"at":"57m6.3s","do":"next","call":1049,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"57m6.3s","do":"result","call":1049,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":1}
+  - {"at":"57m6.3s","do":"next","call":1050,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"57m6.3s","do":"result","call":1050,"op":"tc.attach","error":{"text":"cannot allocate memory (ENOMEM)","class":"unclassified","errno":"cannot allocate memory"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"57m16.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"57m16.3s","do":"next","call":1051,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"57m16.3s","do":"result","call":1051,"op":"netns","cookie":1,"seen":1}
+  - {"at":"57m16.3s","do":"next","call":1052,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"57m16.3s","do":"result","call":1052,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":1}
+  - {"at":"57m16.3s","do":"next","call":1053,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"57m16.3s","do":"result","call":1053,"op":"tc.attach","error":{"text":"cannot allocate memory (ENOMEM)","class":"unclassified","errno":"cannot allocate memory"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"57m26.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"57m26.3s","do":"next","call":1054,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"57m26.3s","do":"result","call":1054,"op":"netns","cookie":1,"seen":1}
+  - {"at":"57m26.3s","do":"next","call":1055,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"57m26.3s","do":"result","call":1055,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":1}
+  - {"at":"57m26.3s","do":"next","call":1056,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"57m26.3s","do":"result","call":1056,"op":"tc.attach","error":{"text":"cannot allocate memory (ENOMEM)","class":"unclassified","errno":"cannot allocate memory"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"57m36.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"57m36.3s","do":"next","call":1057,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"57m36.3s","do":"result","call":1057,"op":"netns","cookie":1,"seen":1}
+  - {"at":"57m36.3s","do":"next","call":1058,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"57m36.3s","do":"result","call":1058,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":1}
+  - {"at":"57m36.3s","do":"next","call":1059,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"57m36.3s","do":"result","call":1059,"op":"tc.attach","error":{"text":"cannot allocate memory (ENOMEM)","class":"unclassified","errno":"cannot allocate memory"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"57m46.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"57m46.3s","do":"next","call":1060,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"57m46.3s","do":"result","call":1060,"op":"netns","cookie":1,"seen":1}
+  - {"at":"57m46.3s","do":"next","call":1061,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"57m46.3s","do":"result","call":1061,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":1}
+  - {"at":"57m46.3s","do":"next","call":1062,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"57m46.3s","do":"result","call":1062,"op":"tc.attach","error":{"text":"cannot allocate memory (ENOMEM)","class":"unclassified","errno":"cannot allocate memory"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"57m56.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"57m56.3s","do":"next","call":1063,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"57m56.3s","do":"result","call":1063,"op":"netns","cookie":1,"seen":1}
+  - {"at":"57m56.3s","do":"next","call":1064,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"57m56.3s","do":"result","call":1064,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":1}
+  - {"at":"57m56.3s","do":"next","call":1065,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"57m56.3s","do":"result","call":1065,"op":"tc.attach","error":{"text":"cannot allocate memory (ENOMEM)","class":"unclassified","errno":"cannot allocate memory"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"58m6.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"58m6.3s","do":"next","call":1066,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"58m6.3s","do":"result","call":1066,"op":"netns","cookie":1,"seen":1}
+  - {"at":"58m6.3s","do":"next","call":1067,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"58m6.3s","do":"result","call":1067,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":1}
+  - {"at":"58m6.3s","do":"next","call":1068,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"58m6.3s","do":"result","call":1068,"op":"tc.attach","error":{"text":"cannot allocate memory (ENOMEM)","class":"unclassified","errno":"cannot allocate memory"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"58m16.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"58m16.3s","do":"next","call":1069,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"58m16.3s","do":"result","call":1069,"op":"netns","cookie":1,"seen":1}
+  - {"at":"58m16.3s","do":"next","call":1070,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"58m16.3s","do":"result","call":1070,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":1}
+  - {"at":"58m16.3s","do":"next","call":1071,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"58m16.3s","do":"result","call":1071,"op":"tc.attach","error":{"text":"cannot allocate memory (ENOMEM)","class":"unclassified","errno":"cannot allocate memory"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"58m26.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"58m26.3s","do":"next","call":1072,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"58m26.3s","do":"result","call":1072,"op":"netns","cookie":1,"seen":1}
+  - {"at":"58m26.3s","do":"next","call":1073,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"58m26.3s","do":"result","call":1073,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":1}
+  - {"at":"58m26.3s","do":"next","call":1074,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"58m26.3s","do":"result","call":1074,"op":"tc.attach","error":{"text":"cannot allocate memory (ENOMEM)","class":"unclassified","errno":"cannot allocate memory"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"58m36.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"58m36.3s","do":"next","call":1075,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"58m36.3s","do":"result","call":1075,"op":"netns","cookie":1,"seen":1}
+  - {"at":"58m36.3s","do":"next","call":1076,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"58m36.3s","do":"result","call":1076,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":1}
+  - {"at":"58m36.3s","do":"next","call":1077,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"58m36.3s","do":"result","call":1077,"op":"tc.attach","error":{"text":"cannot allocate memory (ENOMEM)","class":"unclassified","errno":"cannot allocate memory"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"58m46.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"58m46.3s","do":"next","call":1078,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"58m46.3s","do":"result","call":1078,"op":"netns","cookie":1,"seen":1}
+  - {"at":"58m46.3s","do":"next","call":1079,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"58m46.3s","do":"result","call":1079,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":1}
+  - {"at":"58m46.3s","do":"next","call":1080,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"58m46.3s","do":"result","call":1080,"op":"tc.attach","error":{"text":"cannot allocate memory (ENOMEM)","class":"unclassified","errno":"cannot allocate memory"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"58m56.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"58m56.3s","do":"next","call":1081,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"58m56.3s","do":"result","call":1081,"op":"netns","cookie":1,"seen":1}
+  - {"at":"58m56.3s","do":"next","call":1082,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"58m56.3s","do":"result","call":1082,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":1}
+  - {"at":"58m56.3s","do":"next","call":1083,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"58m56.3s","do":"result","call":1083,"op":"tc.attach","error":{"text":"cannot allocate memory (ENOMEM)","class":"unclassified","errno":"cannot allocate memory"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"59m6.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"59m6.3s","do":"next","call":1084,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"59m6.3s","do":"result","call":1084,"op":"netns","cookie":1,"seen":1}
+  - {"at":"59m6.3s","do":"next","call":1085,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"59m6.3s","do":"result","call":1085,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":1}
+  - {"at":"59m6.3s","do":"next","call":1086,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"59m6.3s","do":"result","call":1086,"op":"tc.attach","error":{"text":"cannot allocate memory (ENOMEM)","class":"unclassified","errno":"cannot allocate memory"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"59m16.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"59m16.3s","do":"next","call":1087,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"59m16.3s","do":"result","call":1087,"op":"netns","cookie":1,"seen":1}
+  - {"at":"59m16.3s","do":"next","call":1088,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"59m16.3s","do":"result","call":1088,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":1}
+  - {"at":"59m16.3s","do":"next","call":1089,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"59m16.3s","do":"result","call":1089,"op":"tc.attach","error":{"text":"cannot allocate memory (ENOMEM)","class":"unclassified","errno":"cannot allocate memory"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"59m26.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"59m26.3s","do":"next","call":1090,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"59m26.3s","do":"result","call":1090,"op":"netns","cookie":1,"seen":1}
+  - {"at":"59m26.3s","do":"next","call":1091,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"59m26.3s","do":"result","call":1091,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":1}
+  - {"at":"59m26.3s","do":"next","call":1092,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"59m26.3s","do":"result","call":1092,"op":"tc.attach","error":{"text":"cannot allocate memory (ENOMEM)","class":"unclassified","errno":"cannot allocate memory"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"59m36.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"59m36.3s","do":"next","call":1093,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"59m36.3s","do":"result","call":1093,"op":"netns","cookie":1,"seen":1}
+  - {"at":"59m36.3s","do":"next","call":1094,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"59m36.3s","do":"result","call":1094,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":1}
+  - {"at":"59m36.3s","do":"next","call":1095,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"59m36.3s","do":"result","call":1095,"op":"tc.attach","error":{"text":"cannot allocate memory (ENOMEM)","class":"unclassified","errno":"cannot allocate memory"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"59m46.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"59m46.3s","do":"next","call":1096,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"59m46.3s","do":"result","call":1096,"op":"netns","cookie":1,"seen":1}
+  - {"at":"59m46.3s","do":"next","call":1097,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"59m46.3s","do":"result","call":1097,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":1}
+  - {"at":"59m46.3s","do":"next","call":1098,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"59m46.3s","do":"result","call":1098,"op":"tc.attach","error":{"text":"cannot allocate memory (ENOMEM)","class":"unclassified","errno":"cannot allocate memory"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"59m56.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"59m56.3s","do":"next","call":1099,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"59m56.3s","do":"result","call":1099,"op":"netns","cookie":1,"seen":1}
+  - {"at":"59m56.3s","do":"next","call":1100,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"59m56.3s","do":"result","call":1100,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":1}
+  - {"at":"59m56.3s","do":"next","call":1101,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"59m56.3s","do":"result","call":1101,"op":"tc.attach","error":{"text":"cannot allocate memory (ENOMEM)","class":"unclassified","errno":"cannot allocate memory"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"1h0m6.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"1h0m6.3s","do":"next","call":1102,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"1h0m6.3s","do":"result","call":1102,"op":"netns","cookie":1,"seen":1}
+  - {"at":"1h0m6.3s","do":"next","call":1103,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"1h0m6.3s","do":"result","call":1103,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":1}
+  - {"at":"1h0m6.3s","do":"next","call":1104,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"1h0m6.3s","do":"result","call":1104,"op":"tc.attach","error":{"text":"cannot allocate memory (ENOMEM)","class":"unclassified","errno":"cannot allocate memory"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"1h0m16.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"1h0m16.3s","do":"next","call":1105,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"1h0m16.3s","do":"result","call":1105,"op":"netns","cookie":1,"seen":1}
+  - {"at":"1h0m16.3s","do":"next","call":1106,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"1h0m16.3s","do":"result","call":1106,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":1}
+  - {"at":"1h0m16.3s","do":"next","call":1107,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"1h0m16.3s","do":"result","call":1107,"op":"tc.attach","seen":1}
+  - {"at":"1h0m16.3s","do":"next","call":1108,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"1h0m16.3s","do":"result","call":1108,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Attached"}]}
+  - {"at":"1h0m16.3s","do":"next","call":1109,"op":"annotate","uid":"00000000-0000-4000-8000-000000000001","seen":1}
+  - {"at":"1h0m16.3s","do":"result","call":1109,"op":"annotate","version":2,"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attached","to":"Annotated"}]}

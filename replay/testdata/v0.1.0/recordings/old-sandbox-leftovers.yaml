@@ -1,0 +1,45 @@
+version: 1
+name: a detach that fails on one interface still clears what an earlier sandbox left
+recording:
+  - {"at":"0s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":6,"period":"10s","jitter":0,"verify":"10s","timeout":"10s","workers":2147483647,"writers":4}}
+  - {"at":"0s","do":"synced"}
+  - {"at":"0s","do":"next","call":1,"op":"list"}
+  - {"at":"0s","do":"result","call":1,"op":"list"}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000001","namespace":"shop","name":"web","ips":["10.0.0.2","fd00::1"],"path":"/run/netns/00000000-0000-4000-8000-000000000001","intent":"wanted","version":1},"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"0s","do":"next","call":2,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"0s","do":"result","call":2,"op":"netns","cookie":1,"seen":1}
+  - {"at":"0s","do":"next","call":3,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":3,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":1}
+  - {"at":"0s","do":"next","call":4,"op":"control.set","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":4,"op":"control.set","seen":1}
+  - {"at":"0s","do":"next","call":5,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":5,"op":"xdp.attach","seen":1}
+  - {"at":"0s","do":"next","call":6,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":6,"op":"tc.attach","seen":1}
+  - {"at":"0s","do":"next","call":7,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":7,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Attached"}]}
+  - {"at":"0s","do":"next","call":8,"op":"annotate","uid":"00000000-0000-4000-8000-000000000001","seen":1}
+  - {"at":"0s","do":"result","call":8,"op":"annotate","version":2,"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attached","to":"Annotated"}]}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000001","namespace":"shop","name":"web","ips":["10.0.0.3","fd00::1"],"path":"/run/netns/00000000-0000-4000-8000-000000000001","intent":"wanted","annotated":true,"version":3},"seen":2,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Annotated","to":"Pending"}]}
+  - {"at":"0s","do":"next","call":9,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"0s","do":"result","call":9,"op":"netns","cookie":2,"seen":3}
+  - {"at":"0s","do":"next","call":10,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":10,"op":"inspect","report":{"running":true,"control":"missing+owned","xdp":"missing+owned","tc":"missing+owned"},"seen":3}
+  - {"at":"0s","do":"next","call":11,"op":"control.set","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":11,"op":"control.set","error":{"text":"input/output error (EIO)","class":"unclassified","errno":"input/output error"},"seen":3,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"0s","do":"next","call":12,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000001","seen":3}
+  - {"at":"0s","do":"result","call":12,"op":"unannotate","version":4,"seen":3}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000001","namespace":"shop","name":"web","ips":["10.0.0.3","fd00::1"],"path":"/run/netns/00000000-0000-4000-8000-000000000001","intent":"unwanted","version":5},"seen":4,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Detaching"}]}
+  - {"at":"0s","do":"next","call":13,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":13,"op":"inspect","report":{"running":true,"control":"missing+owned","xdp":"missing+owned","tc":"missing+owned"},"seen":5}
+  - {"at":"0s","do":"next","call":14,"op":"tc.detach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":14,"op":"tc.detach","error":{"text":"eth0: device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":5,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Detaching","to":"Failed"}]}
+  - {"at":"100ms","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Detaching"}]}
+  - {"at":"100ms","do":"next","call":15,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"100ms","do":"result","call":15,"op":"inspect","report":{"running":true,"control":"missing+owned","xdp":"missing+owned","tc":"missing"},"seen":5}
+  - {"at":"100ms","do":"next","call":16,"op":"xdp.detach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"100ms","do":"result","call":16,"op":"xdp.detach","seen":5}
+  - {"at":"100ms","do":"next","call":17,"op":"control.clear","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"100ms","do":"result","call":17,"op":"control.clear","seen":5}
+  - {"at":"100ms","do":"next","call":18,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"100ms","do":"result","call":18,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":5,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Detaching","to":"Detached"},{"uid":"00000000-0000-4000-8000-000000000001","from":"Detached","to":"Unmanaged"}]}

@@ -1,0 +1,76 @@
+version: 1
+name: a retry follows the latest intent
+recording:
+  - {"at":"0s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":6,"period":"10s","jitter":0,"verify":"10s","timeout":"10s","workers":2147483647,"writers":4}}
+  - {"at":"0s","do":"synced"}
+  - {"at":"0s","do":"next","call":1,"op":"list"}
+  - {"at":"0s","do":"result","call":1,"op":"list"}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000001","namespace":"shop","name":"web","ips":["10.0.0.2","fd00::1"],"path":"/run/netns/00000000-0000-4000-8000-000000000001","intent":"wanted","version":1},"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"0s","do":"next","call":2,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"0s","do":"result","call":2,"op":"netns","cookie":1,"seen":1}
+  - {"at":"0s","do":"next","call":3,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":3,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":1}
+  - {"at":"0s","do":"next","call":4,"op":"control.set","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":4,"op":"control.set","seen":1}
+  - {"at":"0s","do":"next","call":5,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":5,"op":"xdp.attach","seen":1}
+  - {"at":"0s","do":"next","call":6,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":6,"op":"tc.attach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"100ms","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"100ms","do":"next","call":7,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"100ms","do":"result","call":7,"op":"netns","cookie":1,"seen":1}
+  - {"at":"100ms","do":"next","call":8,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"100ms","do":"result","call":8,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":1}
+  - {"at":"100ms","do":"next","call":9,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"100ms","do":"result","call":9,"op":"tc.attach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"300ms","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"300ms","do":"next","call":10,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"300ms","do":"result","call":10,"op":"netns","cookie":1,"seen":1}
+  - {"at":"300ms","do":"next","call":11,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"300ms","do":"result","call":11,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":1}
+  - {"at":"300ms","do":"next","call":12,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"300ms","do":"result","call":12,"op":"tc.attach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"700ms","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"700ms","do":"next","call":13,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"700ms","do":"result","call":13,"op":"netns","cookie":1,"seen":1}
+  - {"at":"700ms","do":"next","call":14,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"700ms","do":"result","call":14,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":1}
+  - {"at":"700ms","do":"next","call":15,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"700ms","do":"result","call":15,"op":"tc.attach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"1.5s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"1.5s","do":"next","call":16,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"1.5s","do":"result","call":16,"op":"netns","cookie":1,"seen":1}
+  - {"at":"1.5s","do":"next","call":17,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"1.5s","do":"result","call":17,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":1}
+  - {"at":"1.5s","do":"next","call":18,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"1.5s","do":"result","call":18,"op":"tc.attach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"3.1s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"3.1s","do":"next","call":19,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"3.1s","do":"result","call":19,"op":"netns","cookie":1,"seen":1}
+  - {"at":"3.1s","do":"next","call":20,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"3.1s","do":"result","call":20,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":1}
+  - {"at":"3.1s","do":"next","call":21,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"3.1s","do":"result","call":21,"op":"tc.attach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"6.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"6.3s","do":"next","call":22,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"6.3s","do":"result","call":22,"op":"netns","cookie":1,"seen":1}
+  - {"at":"6.3s","do":"next","call":23,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"6.3s","do":"result","call":23,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":1}
+  - {"at":"6.3s","do":"next","call":24,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"6.3s","do":"result","call":24,"op":"tc.attach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"16.3s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"16.3s","do":"next","call":25,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"16.3s","do":"result","call":25,"op":"netns","cookie":1,"seen":1}
+  - {"at":"16.3s","do":"next","call":26,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"16.3s","do":"result","call":26,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":1}
+  - {"at":"16.3s","do":"next","call":27,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"16.3s","do":"result","call":27,"op":"tc.attach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"20s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000001","namespace":"shop","name":"web","ips":["10.0.0.2","fd00::1"],"path":"/run/netns/00000000-0000-4000-8000-000000000001","intent":"unwanted","version":2},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Detaching"}]}
+  - {"at":"20s","do":"next","call":28,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"20s","do":"result","call":28,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":2}
+  - {"at":"20s","do":"next","call":29,"op":"xdp.detach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"20s","do":"result","call":29,"op":"xdp.detach","seen":2}
+  - {"at":"20s","do":"next","call":30,"op":"control.clear","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"20s","do":"result","call":30,"op":"control.clear","seen":2}
+  - {"at":"20s","do":"next","call":31,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"20s","do":"result","call":31,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":2,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Detaching","to":"Detached"},{"uid":"00000000-0000-4000-8000-000000000001","from":"Detached","to":"Unmanaged"}]}

@@ -1,0 +1,37 @@
+version: 1
+name: a random history
+recording:
+  - {"at":"1m10.7s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":3,"period":"30s","jitter":0,"verify":"3s","timeout":"1s","workers":2,"writers":2,"synced":true,"listed":true,"lastCall":21}}
+  - {"at":"1m10.7s","do":"pod","pod":{"uid":"00000000-0000-4000-8000-000000000001","namespace":"shop","name":"a","ips":["10.0.0.2","fd00::1"],"path":"/run/netns/00000000-0000-4000-8000-000000000001","intent":"wanted","annotated":true,"version":8},"state":{"is":"Detaching","step":"inspect","queued":true,"flags":["deleted","enforced","inspected","owned","reported","sighted"],"times":{"began":"1m10.7s","failing":"1m10s","since":"1m10.7s"},"cookie":2,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"failures":3,"op":"inspect","error":{"text":"conflict","class":"transient"}}}
+  - {"at":"1m10.7s","do":"pod","pod":{"uid":"00000000-0000-4000-8000-000000000002","namespace":"shop","name":"c","intent":"wanted","version":9},"state":{"is":"Pending","flags":["reported"],"times":{"began":"0s","blind":"0s","since":"0s","withdraw":"700ms"},"report":{"control":"missing","xdp":"missing","tc":"missing"}}}
+  - {"at":"1m10.7s","do":"pod","pod":{"uid":"00000000-0000-4000-8000-000000000003","namespace":"shop","name":"b","ips":["10.0.0.4","fd00::3"],"path":"/run/netns/00000000-0000-4000-8000-000000000003","intent":"wanted","version":7},"state":{"is":"Failed","flags":["inspected","owned","reported","sighted"],"times":{"began":"1m9.6s","due":"1m39.6s","failing":"1m8s","since":"1m9.6s","withdraw":"1m8s"},"cookie":3,"report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"failures":4,"op":"xdp.attach","error":{"text":"no answer within 1s: context deadline exceeded","class":"transient"},"calls":[{"call":12,"op":"xdp.attach","started":"1m7s","version":7,"expired":true}]}}
+  - {"at":"1m10.7s","do":"next","call":22,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"1m10.7s","do":"result","call":22,"op":"inspect","error":{"text":"conflict","class":"transient"},"seen":8,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Detaching","to":"Failed"}]}
+  - {"at":"1m39.6s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Failed","to":"Pending"}]}
+  - {"at":"1m39.6s","do":"next","then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Pending","to":"Attaching"},{"uid":"00000000-0000-4000-8000-000000000003","from":"Attaching","to":"Failed"}]}
+  - {"at":"1m40.7s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Detaching"}]}
+  - {"at":"1m40.7s","do":"next","call":23,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"1m40.7s","do":"result","call":23,"op":"inspect","error":{"text":"conflict","class":"transient"},"seen":8,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Detaching","to":"Failed"}]}
+  - {"at":"1m42s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000002","namespace":"shop","name":"c","version":11},"seen":9}
+  - {"at":"1m42s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000003","namespace":"shop","name":"b","ips":["10.0.0.4","fd00::3"],"path":"/run/netns/00000000-0000-4000-8000-000000000003","version":12},"seen":7}
+  - {"at":"1m42s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000004","namespace":"shop","name":"a","intent":"wanted","version":13},"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"2m10.7s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Detaching"}]}
+  - {"at":"2m10.7s","do":"next","call":24,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"2m11.7s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Detaching","to":"Failed"}]}
+  - {"at":"2m15s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000005","namespace":"shop","name":"a","intent":"wanted","version":15},"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Pending","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000004","from":"Detaching","to":"Detached"},{"uid":"00000000-0000-4000-8000-000000000004","from":"Detached","to":"Unmanaged"},{"uid":"00000000-0000-4000-8000-000000000005","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"2m15s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000006","namespace":"shop","name":"a","ips":["10.0.0.5","fd00::6"],"path":"/run/netns/00000000-0000-4000-8000-000000000006","intent":"wanted","version":17},"then":[{"uid":"00000000-0000-4000-8000-000000000005","from":"Pending","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000005","from":"Detaching","to":"Detached"},{"uid":"00000000-0000-4000-8000-000000000005","from":"Detached","to":"Unmanaged"},{"uid":"00000000-0000-4000-8000-000000000006","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"2m15s","do":"next","call":25,"op":"netns","uid":"00000000-0000-4000-8000-000000000006","then":[{"uid":"00000000-0000-4000-8000-000000000006","from":"Pending","to":"Attaching"}]}
+  - {"at":"2m15s","do":"result","call":25,"op":"netns","cookie":4,"seen":17}
+  - {"at":"2m15s","do":"next","call":26,"op":"inspect","uid":"00000000-0000-4000-8000-000000000006"}
+  - {"at":"2m16s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000006","from":"Attaching","to":"Failed"}]}
+  - {"at":"2m17s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000006","from":"Failed","to":"Pending"}]}
+  - {"at":"2m17s","do":"next","then":[{"uid":"00000000-0000-4000-8000-000000000006","from":"Pending","to":"Attaching"},{"uid":"00000000-0000-4000-8000-000000000006","from":"Attaching","to":"Failed"}]}
+  - {"at":"2m17.2s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000006","from":"Failed","to":"Pending"}]}
+  - {"at":"2m17.2s","do":"next","then":[{"uid":"00000000-0000-4000-8000-000000000006","from":"Pending","to":"Attaching"},{"uid":"00000000-0000-4000-8000-000000000006","from":"Attaching","to":"Failed"}]}
+  - {"at":"2m17.6s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000006","from":"Failed","to":"Pending"}]}
+  - {"at":"2m17.6s","do":"next","then":[{"uid":"00000000-0000-4000-8000-000000000006","from":"Pending","to":"Attaching"},{"uid":"00000000-0000-4000-8000-000000000006","from":"Attaching","to":"Failed"}]}
+  - {"at":"2m41.7s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Detaching"}]}
+  - {"at":"2m41.7s","do":"next","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Detaching","to":"Failed"}]}
+  - {"at":"2m47s","do":"retry","uid":"00000000-0000-4000-8000-000000000006","then":[{"uid":"00000000-0000-4000-8000-000000000006","from":"Failed","to":"Pending"}]}
+  - {"at":"2m47s","do":"next","then":[{"uid":"00000000-0000-4000-8000-000000000006","from":"Pending","to":"Attaching"},{"uid":"00000000-0000-4000-8000-000000000006","from":"Attaching","to":"Failed"}]}
+  - {"at":"2m47s","do":"delete","uid":"00000000-0000-4000-8000-000000000006","then":[{"uid":"00000000-0000-4000-8000-000000000006","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000006","from":"Detaching","to":"Detached"},{"uid":"00000000-0000-4000-8000-000000000006","from":"Detached","to":"Unmanaged"}]}

@@ -1,0 +1,85 @@
+version: 1
+name: a random history
+recording:
+  - {"at":"0s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"1s","factor":1.5,"fast":0,"period":"2s","jitter":0.1,"verify":"10s","timeout":"10s","workers":2147483647,"writers":4,"synced":true,"listed":true,"lastCall":16}}
+  - {"at":"0s","do":"pod","pod":{"uid":"00000000-0000-4000-8000-000000000002","namespace":"shop","name":"a","ips":["10.0.0.5","fd00::2"],"path":"/run/netns/00000000-0000-4000-8000-000000000002","intent":"unwanted","annotated":true,"version":9},"state":{"is":"Detaching","flags":["reported","sighted"],"times":{"began":"0s","due":"1.895369276s","since":"0s","steady":"0s"},"cookie":3,"report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"failures":1}}
+  - {"at":"0s","do":"pod","pod":{"uid":"00000000-0000-4000-8000-000000000003","namespace":"shop","name":"c","ips":["10.0.0.6","fd00::3"],"path":"/run/netns/00000000-0000-4000-8000-000000000003","intent":"wanted","annotated":true,"version":10},"state":{"is":"Attaching","step":"change","queued":true,"flags":["inspected","reported","sighted"],"times":{"began":"0s","since":"0s"},"cookie":5,"report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"}}}
+  - {"at":"0s","do":"next","call":17,"op":"control.set","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"0s","do":"result","call":17,"op":"control.set","seen":10}
+  - {"at":"0s","do":"next","call":18,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"1.895369276s","do":"tick"}
+  - {"at":"1.895369276s","do":"next","call":19,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"1.895369276s","do":"result","call":19,"op":"inspect","report":{"control":"missing","xdp":"missing","tc":"missing"},"seen":9,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Detaching","to":"Detached"}]}
+  - {"at":"1.895369276s","do":"next","call":20,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000002","seen":9}
+  - {"at":"1.895369276s","do":"result","call":20,"op":"unannotate","version":11,"seen":9,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"10s","do":"tick","draws":[0.50092138792625],"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Attaching","to":"Failed"}]}
+  - {"at":"10s","do":"result","call":18,"op":"xdp.attach","error":{"text":"context deadline exceeded","class":"transient"},"seen":10}
+  - {"at":"10s","do":"next","call":21,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000003","seen":10}
+  - {"at":"10s","do":"result","call":21,"op":"unannotate","version":12,"seen":10}
+  - {"at":"12.000368555s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Failed","to":"Pending"}]}
+  - {"at":"12.000368555s","do":"next","call":22,"op":"netns","uid":"00000000-0000-4000-8000-000000000003","then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Pending","to":"Attaching"}]}
+  - {"at":"12.000368555s","do":"result","call":22,"op":"netns","cookie":5,"seen":12}
+  - {"at":"12.000368555s","do":"next","call":23,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"12.000368555s","do":"result","call":23,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":12}
+  - {"at":"12.000368555s","do":"next","call":24,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"22.000368555s","do":"tick","draws":[0.04999911180706662],"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Attaching","to":"Failed"}]}
+  - {"at":"22.000368555s","do":"result","call":24,"op":"xdp.attach","error":{"text":"context deadline exceeded","class":"transient"},"seen":12}
+  - {"at":"20s","do":"start","core":{"time":"2000-01-01T00:00:22.5Z","initial":"1s","factor":1.5,"fast":0,"period":"2s","jitter":0.1,"verify":"10s","timeout":"10s","workers":2147483647,"writers":4,"synced":true,"uninstalling":true,"listFailures":1,"listCall":{"call":8,"op":"list","started":"12.100006715s"},"lastCall":8}}
+  - {"at":"20s","do":"pod","pod":{"uid":"00000000-0000-4000-8000-000000000002","namespace":"shop","name":"a","ips":["10.0.0.5","fd00::2"],"path":"/run/netns/00000000-0000-4000-8000-000000000002","intent":"unwanted","version":13},"state":{"is":"Failed","flags":["owned","reported"],"times":{"began":"10s","due":"22.029030558s","failing":"20s","since":"20s"},"cookie":6,"report":{"control":"missing","xdp":"missing","tc":"missing"},"failures":1,"op":"inspect","error":{"text":"no answer within 10s: context deadline exceeded","class":"transient"},"calls":[{"call":6,"op":"inspect","started":"10s","version":11,"expired":true}]}}
+  - {"at":"20s","do":"pod","pod":{"uid":"00000000-0000-4000-8000-000000000003","namespace":"shop","name":"c","ips":["10.0.0.8","fd00::3"],"path":"/run/netns/00000000-0000-4000-8000-000000000003","intent":"unwanted","version":14},"state":{"is":"Failed","flags":["owned","reported","sighted"],"times":{"began":"10s","due":"21.84615771s","failing":"20s","since":"20s"},"cookie":5,"report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"failures":1,"op":"inspect","error":{"text":"no answer within 10s: context deadline exceeded","class":"transient"},"calls":[{"call":7,"op":"inspect","started":"10s","version":12,"expired":true}]}}
+  - {"at":"20s","do":"result","call":6,"op":"inspect","error":{"text":"context deadline exceeded","class":"transient"},"seen":13}
+  - {"at":"20s","do":"result","call":7,"op":"inspect","error":{"text":"context deadline exceeded","class":"transient"},"seen":14}
+  - {"at":"20.5s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000004","namespace":"shop","name":"a","ips":["10.0.0.9","fd00::4"],"path":"/run/netns/00000000-0000-4000-8000-000000000004","intent":"unwanted","version":16},"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000004","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"20.5s","do":"next","call":9,"op":"inspect","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"20.5s","do":"next","call":10,"op":"netns","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"20.5s","do":"result","call":10,"op":"netns","cookie":8,"seen":16}
+  - {"at":"20.5s","do":"next","call":11,"op":"inspect","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"20.5s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000004","namespace":"shop","name":"a","ips":["10.0.0.9","fd00::4"],"path":"/run/netns/00000000-0000-4000-8000-000000000004","intent":"unwanted","annotated":true,"version":17},"seen":16}
+  - {"at":"20.5s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000005","namespace":"shop","name":"c","ips":["10.0.0.10","fd00::5"],"path":"/run/netns/00000000-0000-4000-8000-000000000005","intent":"unwanted","version":19},"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000005","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"20.5s","do":"next","call":12,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"20.5s","do":"next","call":13,"op":"netns","uid":"00000000-0000-4000-8000-000000000005"}
+  - {"at":"20.5s","do":"result","call":13,"op":"netns","cookie":9,"seen":19}
+  - {"at":"20.5s","do":"next","call":14,"op":"inspect","uid":"00000000-0000-4000-8000-000000000005"}
+  - {"at":"20.5s","do":"result","call":8,"op":"list","uids":["00000000-0000-4000-8000-000000000003"]}
+  - {"at":"20.5s","do":"result","call":9,"op":"inspect","report":{"control":"missing","xdp":"missing","tc":"missing"},"seen":13,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Detaching","to":"Detached"},{"uid":"00000000-0000-4000-8000-000000000002","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"20.5s","do":"result","call":11,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":17,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detaching","to":"Detached"}]}
+  - {"at":"20.5s","do":"result","call":12,"op":"inspect","report":{"control":"missing+owned","xdp":"missing","tc":"missing"},"seen":14}
+  - {"at":"20.5s","do":"result","call":14,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":19,"then":[{"uid":"00000000-0000-4000-8000-000000000005","from":"Detaching","to":"Detached"},{"uid":"00000000-0000-4000-8000-000000000005","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"20.5s","do":"next","call":15,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000004","seen":17}
+  - {"at":"20.5s","do":"result","call":15,"op":"unannotate","version":20,"seen":17,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"20.5s","do":"next","call":16,"op":"control.clear","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"20.5s","do":"result","call":16,"op":"control.clear","seen":14}
+  - {"at":"20.5s","do":"next","call":17,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"20.5s","do":"result","call":17,"op":"inspect","report":{"control":"missing","xdp":"missing","tc":"missing"},"seen":14,"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Detaching","to":"Detached"},{"uid":"00000000-0000-4000-8000-000000000003","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"1m29.96666673s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000006","namespace":"shop","name":"b","ips":["10.0.0.11","fd00::6"],"path":"/run/netns/00000000-0000-4000-8000-000000000006","intent":"unwanted","version":22},"then":[{"uid":"00000000-0000-4000-8000-000000000006","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"1m29.96666673s","do":"next","call":18,"op":"netns","uid":"00000000-0000-4000-8000-000000000006"}
+  - {"at":"1m29.96666673s","do":"result","call":18,"op":"netns","cookie":10,"seen":22}
+  - {"at":"1m29.96666673s","do":"next","call":19,"op":"inspect","uid":"00000000-0000-4000-8000-000000000006"}
+  - {"at":"1m29.96666673s","do":"result","call":19,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":22,"then":[{"uid":"00000000-0000-4000-8000-000000000006","from":"Detaching","to":"Detached"},{"uid":"00000000-0000-4000-8000-000000000006","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"0s","do":"start","core":{"time":"2000-01-01T00:01:52.46666673Z","initial":"1s","factor":1.5,"fast":0,"period":"2s","jitter":0.1,"verify":"10s","timeout":"10s","workers":2147483647,"writers":4,"synced":true,"listCall":{"call":8,"op":"list","started":"0s"},"lastCall":8}}
+  - {"at":"0s","do":"pod","pod":{"uid":"00000000-0000-4000-8000-000000000004","namespace":"shop","name":"a","ips":["10.0.0.9","fd00::4"],"path":"/run/netns/00000000-0000-4000-8000-000000000004","intent":"unwanted","version":21},"state":{"is":"Unmanaged","flags":["reported"],"times":{"since":"0s"},"report":{"control":"missing","xdp":"missing","tc":"missing"}}}
+  - {"at":"0s","do":"pod","pod":{"uid":"00000000-0000-4000-8000-000000000005","namespace":"shop","name":"c","ips":["10.0.0.10","fd00::5"],"path":"/run/netns/00000000-0000-4000-8000-000000000005","intent":"unwanted","version":19},"state":{"is":"Unmanaged","flags":["reported"],"times":{"since":"0s"},"report":{"control":"missing","xdp":"missing","tc":"missing"}}}
+  - {"at":"0s","do":"pod","pod":{"uid":"00000000-0000-4000-8000-000000000006","namespace":"shop","name":"b","ips":["10.0.0.11","fd00::6"],"path":"/run/netns/00000000-0000-4000-8000-000000000006","intent":"wanted","annotated":true,"version":23},"state":{"is":"Failed","flags":["enforced","inspected","maybeSet","owned","reported","sighted"],"times":{"began":"0s","due":"1.802266085s","failing":"0s","since":"0s","steady":"0s"},"cookie":10,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"failures":1,"op":"annotate","error":{"text":"service unavailable","class":"transient"}}}
+  - {"at":"0s","do":"result","call":8,"op":"list","uids":["00000000-0000-4000-8000-000000000006"]}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000004","namespace":"shop","name":"a","ips":["10.0.0.9","fd00::4"],"path":"/run/netns/00000000-0000-4000-8000-000000000004","intent":"unwanted","annotated":true,"version":24},"seen":21,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000005","namespace":"shop","name":"c","ips":["10.0.0.10","fd00::5"],"path":"/run/netns/00000000-0000-4000-8000-000000000005","intent":"unwanted","annotated":true,"version":25},"seen":19,"then":[{"uid":"00000000-0000-4000-8000-000000000005","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"0s","do":"next","call":9,"op":"netns","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"0s","do":"result","call":9,"op":"netns","cookie":8,"seen":24}
+  - {"at":"0s","do":"next","call":10,"op":"inspect","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"0s","do":"result","call":10,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":24,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detaching","to":"Detached"}]}
+  - {"at":"0s","do":"next","call":11,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000004","seen":24}
+  - {"at":"0s","do":"result","call":11,"op":"unannotate","version":26,"seen":24,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"0s","do":"next","call":12,"op":"netns","uid":"00000000-0000-4000-8000-000000000005"}
+  - {"at":"0s","do":"result","call":12,"op":"netns","cookie":11,"seen":25}
+  - {"at":"0s","do":"next","call":13,"op":"inspect","uid":"00000000-0000-4000-8000-000000000005"}
+  - {"at":"0s","do":"result","call":13,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":25,"then":[{"uid":"00000000-0000-4000-8000-000000000005","from":"Detaching","to":"Detached"}]}
+  - {"at":"0s","do":"next","call":14,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000005","seen":25}
+  - {"at":"0s","do":"result","call":14,"op":"unannotate","version":27,"seen":25,"then":[{"uid":"00000000-0000-4000-8000-000000000005","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000006","namespace":"shop","name":"b","ips":["10.0.0.13","fd00::6"],"path":"/run/netns/00000000-0000-4000-8000-000000000006","intent":"wanted","annotated":true,"version":28},"seen":23,"then":[{"uid":"00000000-0000-4000-8000-000000000006","from":"Failed","to":"Pending"}]}
+  - {"at":"0s","do":"next","call":15,"op":"netns","uid":"00000000-0000-4000-8000-000000000006","then":[{"uid":"00000000-0000-4000-8000-000000000006","from":"Pending","to":"Attaching"}]}
+  - {"at":"0s","do":"result","call":15,"op":"netns","cookie":12,"seen":28}
+  - {"at":"0s","do":"next","call":16,"op":"inspect","uid":"00000000-0000-4000-8000-000000000006"}
+  - {"at":"0s","do":"result","call":16,"op":"inspect","report":{"running":true,"control":"missing+owned","xdp":"missing+owned","tc":"missing+owned"},"seen":28}
+  - {"at":"0s","do":"next","call":17,"op":"control.set","uid":"00000000-0000-4000-8000-000000000006"}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000006","namespace":"shop","name":"b","ips":["10.0.0.13","fd00::6"],"path":"/run/netns/00000000-0000-4000-8000-000000000006","intent":"unwanted","annotated":true,"version":29},"seen":28,"then":[{"uid":"00000000-0000-4000-8000-000000000006","from":"Attaching","to":"Detaching"}]}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000006","namespace":"shop","name":"b","ips":["10.0.0.13","fd00::6"],"path":"/run/netns/00000000-0000-4000-8000-000000000006","intent":"wanted","annotated":true,"version":30},"seen":29,"then":[{"uid":"00000000-0000-4000-8000-000000000006","from":"Detaching","to":"Pending"}]}

@@ -1,0 +1,30 @@
+version: 1
+name: a random history
+recording:
+  - {"at":"0s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"3s","factor":3,"fast":6,"period":"2s","jitter":0.5,"verify":"10s","timeout":"10s","workers":2,"writers":1}}
+  - {"at":"0s","do":"synced"}
+  - {"at":"0s","do":"next","call":1,"op":"list"}
+  - {"at":"0s","do":"result","call":1,"op":"list"}
+  - {"at":"0s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"3s","factor":3,"fast":6,"period":"2s","jitter":0.5,"verify":"10s","timeout":"10s","workers":2,"writers":1}}
+  - {"at":"0s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"3s","factor":3,"fast":6,"period":"2s","jitter":0.5,"verify":"10s","timeout":"10s","workers":2,"writers":1}}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000005","namespace":"shop","name":"a","ips":["10.0.0.5","fd00::5"],"path":"/run/netns/00000000-0000-4000-8000-000000000005","intent":"unwanted","version":17}}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000008","namespace":"shop","name":"c","annotated":true,"version":23}}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000009","namespace":"shop","name":"b","intent":"wanted","version":22},"then":[{"uid":"00000000-0000-4000-8000-000000000009","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"0s","do":"synced"}
+  - {"at":"0s","do":"next","call":1,"op":"list"}
+  - {"at":"0s","do":"result","call":1,"op":"list"}
+  - {"at":"58.000000032s","do":"uninstall","then":[{"uid":"00000000-0000-4000-8000-000000000005","from":"Unmanaged","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000008","from":"Unmanaged","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000009","from":"Pending","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000009","from":"Detaching","to":"Detached"},{"uid":"00000000-0000-4000-8000-000000000009","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"58.000000032s","do":"next","call":2,"op":"netns","uid":"00000000-0000-4000-8000-000000000005"}
+  - {"at":"58.000000032s","do":"result","call":2,"op":"netns","cookie":4,"seen":17}
+  - {"at":"58.000000032s","do":"next","call":3,"op":"inspect","uid":"00000000-0000-4000-8000-000000000005"}
+  - {"at":"58.000000032s","do":"result","call":3,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":17,"then":[{"uid":"00000000-0000-4000-8000-000000000005","from":"Detaching","to":"Detached"},{"uid":"00000000-0000-4000-8000-000000000005","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"58.000000032s","do":"next","call":4,"op":"inspect","uid":"00000000-0000-4000-8000-000000000008"}
+  - {"at":"58.000000032s","do":"result","call":4,"op":"inspect","report":{"control":"missing","xdp":"missing","tc":"missing"},"seen":23,"then":[{"uid":"00000000-0000-4000-8000-000000000008","from":"Detaching","to":"Detached"}]}
+  - {"at":"58.000000032s","do":"next","call":5,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000008","seen":23}
+  - {"at":"58.000000032s","do":"result","call":5,"op":"unannotate","version":24,"seen":23,"then":[{"uid":"00000000-0000-4000-8000-000000000008","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"1m10.000000032s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000010","namespace":"shop","name":"a","intent":"unwanted","annotated":true,"version":26},"then":[{"uid":"00000000-0000-4000-8000-000000000010","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"1m10.000000032s","do":"next","call":6,"op":"inspect","uid":"00000000-0000-4000-8000-000000000010"}
+  - {"at":"1m10.000000032s","do":"result","call":6,"op":"inspect","report":{"control":"missing","xdp":"missing","tc":"missing"},"seen":26,"then":[{"uid":"00000000-0000-4000-8000-000000000010","from":"Detaching","to":"Detached"}]}
+  - {"at":"1m10.000000032s","do":"next","call":7,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000010","seen":26}
+  - {"at":"1m10.000000032s","do":"result","call":7,"op":"unannotate","version":27,"seen":26,"then":[{"uid":"00000000-0000-4000-8000-000000000010","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"1m12.166666698s","do":"delete","uid":"00000000-0000-4000-8000-000000000009"}

@@ -1,0 +1,58 @@
+version: 1
+name: a random history
+recording:
+  - {"at":"0s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"10ms","factor":2,"fast":1,"period":"2s","jitter":0.1,"verify":"10s","timeout":"10s","workers":8,"writers":2}}
+  - {"at":"0s","do":"synced"}
+  - {"at":"0s","do":"next","call":1,"op":"list"}
+  - {"at":"0s","do":"result","call":1,"op":"list"}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000001","namespace":"shop","name":"a","ips":["10.0.0.2","fd00::1"],"path":"/run/netns/00000000-0000-4000-8000-000000000001","intent":"wanted","version":1},"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"0s","do":"next","call":2,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"0s","do":"result","call":2,"op":"netns","cookie":1,"seen":1}
+  - {"at":"0s","do":"next","call":3,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":3,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":1}
+  - {"at":"0s","do":"next","call":4,"op":"control.set","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":4,"op":"control.set","seen":1}
+  - {"at":"0s","do":"next","call":5,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":5,"op":"xdp.attach","seen":1}
+  - {"at":"0s","do":"next","call":6,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":6,"op":"tc.attach","seen":1}
+  - {"at":"0s","do":"next","call":7,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":7,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Attached"}]}
+  - {"at":"0s","do":"next","call":8,"op":"annotate","uid":"00000000-0000-4000-8000-000000000001","seen":1}
+  - {"at":"0s","do":"result","call":8,"op":"annotate","version":2,"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attached","to":"Annotated"}]}
+  - {"at":"0s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"10ms","factor":2,"fast":1,"period":"2s","jitter":0.1,"verify":"10s","timeout":"10s","workers":8,"writers":2}}
+  - {"at":"0s","do":"start","core":{"time":"2000-01-01T00:00:10.666666666Z","initial":"10ms","factor":2,"fast":1,"period":"2s","jitter":0.1,"verify":"10s","timeout":"10s","workers":8,"writers":2,"synced":true,"listed":true,"lastCall":8}}
+  - {"at":"0s","do":"pod","pod":{"uid":"00000000-0000-4000-8000-000000000002","namespace":"shop","name":"b","ips":["10.0.0.4","fd00::2"],"path":"/run/netns/00000000-0000-4000-8000-000000000002","intent":"wanted","version":3},"state":{"is":"Failed","flags":["lost","reported"],"times":{"began":"0s","blind":"0s","due":"10.071998ms","failing":"0s","since":"0s","withdraw":"10ms"},"report":{"control":"missing","xdp":"missing","tc":"missing"},"failures":1,"op":"netns","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]}}}
+  - {"at":"0s","do":"pod","pod":{"uid":"00000000-0000-4000-8000-000000000004","namespace":"shop","name":"a","intent":"wanted","version":8},"state":{"is":"Pending","flags":["reported"],"times":{"began":"0s","blind":"0s","since":"0s","withdraw":"10ms"},"report":{"control":"missing","xdp":"missing","tc":"missing"}}}
+  - {"at":"0s","do":"pod","pod":{"uid":"00000000-0000-4000-8000-000000000005","namespace":"shop","name":"c","ips":["10.0.0.7","fd00::5"],"path":"/run/netns/00000000-0000-4000-8000-000000000005","intent":"wanted","version":9},"state":{"is":"Attaching","step":"inspect","queued":true,"flags":["reported","sighted"],"times":{"began":"0s","since":"0s"},"cookie":6,"report":{"control":"missing","xdp":"missing","tc":"missing"}}}
+  - {"at":"0s","do":"next","call":9,"op":"inspect","uid":"00000000-0000-4000-8000-000000000005"}
+  - {"at":"0s","do":"result","call":9,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":9}
+  - {"at":"0s","do":"next","call":10,"op":"control.set","uid":"00000000-0000-4000-8000-000000000005"}
+  - {"at":"10.071998ms","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Pending"}]}
+  - {"at":"10.071998ms","do":"next","call":11,"op":"netns","uid":"00000000-0000-4000-8000-000000000002","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Pending","to":"Attaching"}]}
+  - {"at":"10.071998ms","do":"result","call":11,"op":"netns","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"seen":3,"draws":[0.42866132589528594],"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attaching","to":"Failed"}]}
+  - {"at":"1.981536528s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Pending"}]}
+  - {"at":"1.981536528s","do":"next","call":12,"op":"netns","uid":"00000000-0000-4000-8000-000000000002","then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Pending","to":"Attaching"}]}
+  - {"at":"1.981536528s","do":"result","call":12,"op":"netns","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"seen":3,"draws":[0.8549196400274051],"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Attaching","to":"Failed"}]}
+  - {"at":"2s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000004","namespace":"shop","name":"a","intent":"unwanted","finished":true,"version":10},"seen":8,"then":[{"uid":"00000000-0000-4000-8000-000000000004","from":"Pending","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000004","from":"Detaching","to":"Detached"},{"uid":"00000000-0000-4000-8000-000000000004","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"2s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000002","namespace":"shop","name":"b","ips":["10.0.0.4","fd00::2"],"path":"/run/netns/00000000-0000-4000-8000-000000000002","intent":"unwanted","finished":true,"version":11},"seen":3,"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Failed","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000002","from":"Detaching","to":"Detached"},{"uid":"00000000-0000-4000-8000-000000000002","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"2s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000005","namespace":"shop","name":"c","ips":["10.0.0.7","fd00::5"],"path":"/run/netns/00000000-0000-4000-8000-000000000005","intent":"unwanted","finished":true,"version":12},"seen":9,"then":[{"uid":"00000000-0000-4000-8000-000000000005","from":"Attaching","to":"Detaching"}]}
+  - {"at":"2s","do":"retry","uid":"00000000-0000-4000-8000-000000000004"}
+  - {"at":"2s","do":"retry","uid":"00000000-0000-4000-8000-000000000002"}
+  - {"at":"2s","do":"retry","uid":"00000000-0000-4000-8000-000000000005"}
+  - {"at":"2.666666666s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000006","namespace":"shop","name":"a","intent":"unwanted","annotated":true,"version":15},"then":[{"uid":"00000000-0000-4000-8000-000000000006","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"2.666666666s","do":"next","call":13,"op":"inspect","uid":"00000000-0000-4000-8000-000000000006"}
+  - {"at":"2.666666666s","do":"result","call":13,"op":"inspect","report":{"control":"missing","xdp":"missing","tc":"missing"},"seen":15,"then":[{"uid":"00000000-0000-4000-8000-000000000006","from":"Detaching","to":"Detached"}]}
+  - {"at":"2.666666666s","do":"next","call":14,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000006","seen":15}
+  - {"at":"2.666666666s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000007","namespace":"shop","name":"b","intent":"wanted","version":17},"then":[{"uid":"00000000-0000-4000-8000-000000000007","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"0s","do":"start","core":{"time":"2000-01-01T00:00:13.333333332Z","initial":"10ms","factor":2,"fast":1,"period":"2s","jitter":0.1,"verify":"10s","timeout":"10s","workers":8,"writers":2}}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000005","namespace":"shop","name":"c","ips":["10.0.0.7","fd00::5"],"path":"/run/netns/00000000-0000-4000-8000-000000000005","intent":"unwanted","finished":true,"version":12}}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000006","namespace":"shop","name":"a","intent":"unwanted","annotated":true,"version":15},"then":[{"uid":"00000000-0000-4000-8000-000000000006","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000007","namespace":"shop","name":"b","intent":"wanted","version":17},"then":[{"uid":"00000000-0000-4000-8000-000000000007","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"0s","do":"synced"}
+  - {"at":"0s","do":"next","call":1,"op":"list"}
+  - {"at":"0s","do":"result","call":1,"op":"list"}
+  - {"at":"0s","do":"next","call":2,"op":"inspect","uid":"00000000-0000-4000-8000-000000000006"}
+  - {"at":"0s","do":"result","call":2,"op":"inspect","report":{"control":"missing","xdp":"missing","tc":"missing"},"seen":15,"then":[{"uid":"00000000-0000-4000-8000-000000000006","from":"Detaching","to":"Detached"}]}
+  - {"at":"0s","do":"next","call":3,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000006","seen":15}
+  - {"at":"666.666666ms","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000006","namespace":"shop","name":"a","ips":["10.0.0.9","fd00::6"],"path":"/run/netns/00000000-0000-4000-8000-000000000006","intent":"unwanted","annotated":true,"version":19},"seen":18}

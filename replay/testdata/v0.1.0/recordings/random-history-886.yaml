@@ -1,0 +1,36 @@
+version: 1
+name: a random history
+recording:
+  - {"at":"0s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"1s","factor":3,"fast":6,"period":"5s","jitter":0.1,"verify":"30s","timeout":"25s","workers":2147483647,"writers":2}}
+  - {"at":"0s","do":"synced"}
+  - {"at":"0s","do":"next","call":1,"op":"list"}
+  - {"at":"0s","do":"result","call":1,"op":"list"}
+  - {"at":"35s","do":"start","core":{"time":"2000-01-01T00:00:01Z","initial":"1s","factor":3,"fast":6,"period":"5s","jitter":0.1,"verify":"30s","timeout":"25s","workers":2147483647,"writers":2,"synced":true,"listed":true,"lastCall":59}}
+  - {"at":"35s","do":"pod","pod":{"uid":"00000000-0000-4000-8000-000000000002","namespace":"shop","name":"b","ips":["10.0.0.3","fd00::2"],"path":"/run/netns/00000000-0000-4000-8000-000000000002","intent":"wanted","version":17},"state":{"is":"Failed","flags":["inspected","owned","reported","sighted"],"times":{"began":"34.658876199s","due":"39.915603833s","failing":"0s","since":"34.658876199s","withdraw":"0s"},"cookie":2,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"failures":9,"op":"tc.attach","error":{"text":"eth0: forbidden; eth1: forbidden","class":"permanent","after":"500ms"}}}
+  - {"at":"35s","do":"pod","pod":{"uid":"00000000-0000-4000-8000-000000000003","namespace":"shop","name":"a","ips":["10.0.0.4","fd00::3"],"path":"/run/netns/00000000-0000-4000-8000-000000000003","intent":"wanted","version":16},"state":{"is":"Attaching","step":"inspect","queued":true,"flags":["enrolled","owned","reported","sighted"],"times":{"began":"35s","failing":"25s","since":"35s","withdraw":"25s"},"added":{"uid":"00000000-0000-4000-8000-000000000003","ips":["10.0.0.7","fd00::3"],"path":"/run/netns/00000000-0000-4000-8000-000000000003"},"cookie":6,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"op":"tc.attach","error":{"text":"eth0: forbidden","class":"permanent"}}}
+  - {"at":"35s","do":"pod","pod":{"uid":"00000000-0000-4000-8000-000000000004","namespace":"shop","name":"c","ips":["10.0.0.5","fd00::4"],"path":"/run/netns/00000000-0000-4000-8000-000000000004","intent":"wanted","version":14},"state":{"is":"Failed","flags":["inspected","owned","paused","reported","sighted"],"times":{"began":"0s","due":"4.70170718s","failing":"0s","since":"0s","withdraw":"0s"},"cookie":4,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"failures":1,"op":"tc.attach","error":{"text":"eth0: forbidden","class":"permanent"}}}
+  - {"at":"35s","do":"next","call":60,"op":"inspect","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"35s","do":"result","call":60,"op":"inspect","report":{"running":true,"control":"missing+owned","xdp":"missing+owned","tc":"missing"},"seen":16}
+  - {"at":"35s","do":"next","call":61,"op":"control.set","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"35s","do":"result","call":61,"op":"control.set","seen":16}
+  - {"at":"35s","do":"next","call":62,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"35s","do":"result","call":62,"op":"xdp.attach","seen":16}
+  - {"at":"35s","do":"next","call":63,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000003"}
+  - {"at":"35s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000005","namespace":"shop","name":"a","ips":["10.0.0.8","fd00::5"],"path":"/run/netns/00000000-0000-4000-8000-000000000005","intent":"wanted","version":19},"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Attaching","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000005","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"35s","do":"next","call":64,"op":"netns","uid":"00000000-0000-4000-8000-000000000005","then":[{"uid":"00000000-0000-4000-8000-000000000005","from":"Pending","to":"Attaching"}]}
+  - {"at":"35s","do":"result","call":64,"op":"netns","cookie":7,"seen":19}
+  - {"at":"35s","do":"next","call":65,"op":"inspect","uid":"00000000-0000-4000-8000-000000000005"}
+  - {"at":"35s","do":"result","call":65,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":19}
+  - {"at":"35s","do":"next","call":66,"op":"control.set","uid":"00000000-0000-4000-8000-000000000005"}
+  - {"at":"35s","do":"result","call":66,"op":"control.set","seen":19}
+  - {"at":"35s","do":"next","call":67,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000005"}
+  - {"at":"35s","do":"result","call":67,"op":"xdp.attach","seen":19}
+  - {"at":"35s","do":"next","call":68,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000005"}
+  - {"at":"35s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000006","namespace":"shop","name":"a","ips":["10.0.0.9","fd00::6"],"path":"/run/netns/00000000-0000-4000-8000-000000000006","intent":"unwanted","annotated":true,"version":21},"then":[{"uid":"00000000-0000-4000-8000-000000000005","from":"Attaching","to":"Detaching"},{"uid":"00000000-0000-4000-8000-000000000006","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"35s","do":"next","call":69,"op":"netns","uid":"00000000-0000-4000-8000-000000000006"}
+  - {"at":"35s","do":"result","call":69,"op":"netns","cookie":8,"seen":21}
+  - {"at":"35s","do":"next","call":70,"op":"inspect","uid":"00000000-0000-4000-8000-000000000006"}
+  - {"at":"35s","do":"result","call":70,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":21,"then":[{"uid":"00000000-0000-4000-8000-000000000006","from":"Detaching","to":"Detached"}]}
+  - {"at":"35s","do":"next","call":71,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000006","seen":21}
+  - {"at":"35s","do":"result","call":71,"op":"unannotate","error":{"text":"service unavailable","class":"transient","after":"15s"},"seen":21,"draws":[0.04915333006335798],"then":[{"uid":"00000000-0000-4000-8000-000000000006","from":"Detached","to":"Failed"}]}
+  - {"at":"35s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000006","namespace":"shop","name":"a","ips":["10.0.0.9","fd00::6"],"path":"/run/netns/00000000-0000-4000-8000-000000000006","intent":"unwanted","version":22},"seen":21}

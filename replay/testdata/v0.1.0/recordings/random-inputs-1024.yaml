@@ -1,0 +1,43 @@
+version: 1
+name: random inputs
+recording:
+  - {"at":"1m30.367736974s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":1,"period":"1s","jitter":0.5,"verify":"3s","timeout":"1s","workers":2,"writers":1,"synced":true,"listed":true,"lastCall":108}}
+  - {"at":"1m30.367736974s","do":"pod","pod":{"uid":"u2"},"state":{"is":"Detaching","flags":["deleted","inspected","orphan","owned"],"times":{"began":"1m30s","due":"1m32.25s","since":"1m3.336203797s"},"report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"},"failures":6}}
+  - {"at":"1m30.367736974s","do":"pod","pod":{"uid":"u1","mirrorUID":"m2","namespace":"shop","name":"p1","ips":["10.0.0.1"],"path":"/run/netns/b","intent":"wanted","annotated":true,"version":11},"state":{"is":"Pending","flags":["enrolled","owned","reported"],"times":{"began":"1m30.367736974s","due":"1m30.367736974s","since":"1m30.367736974s"},"added":{"uid":"u1","ips":["10.0.0.1","fd00::1"],"path":"/run/netns/a"},"cookie":2,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"calls":[{"call":108,"op":"tc.detach","started":"1m30.367736974s","version":11},{"call":94,"op":"unannotate","started":"1m24.898627793s","version":6,"expired":true,"oldMirror":true}]}}
+  - {"at":"1m30.367736974s","do":"pod","pod":{"uid":"u0","intent":"wanted"},"state":{"is":"Failed","flags":["enrolled","owned"],"times":{"began":"1m27.887106073s","blind":"1m27.887106073s","due":"1m34.887106073s","failing":"1m27.887106073s","since":"1m27.887106073s","withdraw":"1m27.987106073s"},"added":{"uid":"u0","ips":["10.0.0.3"]},"cookie":1,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"failures":1,"op":"netns","error":{"text":"slow down","class":"transient","after":"7s"}}}
+  - {"at":"1m30.367736974s","do":"result","call":108,"op":"tc.detach","seen":11}
+  - {"at":"1m30.367736974s","do":"next","call":109,"op":"netns","uid":"u1","then":[{"uid":"u1","from":"Pending","to":"Attaching"}]}
+  - {"at":"1m30.367736974s","do":"result","call":109,"op":"netns","error":{"text":"the network namespace belongs to another pod","class":"unclassified","is":["conflict"]},"seen":11,"draws":[0.531875221115611],"then":[{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"1m30.719736974s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"1m30.719736974s","do":"next","call":110,"op":"netns","uid":"u1","then":[{"uid":"u1","from":"Pending","to":"Attaching"}]}
+  - {"at":"1m30.719736974s","do":"result","call":110,"op":"netns","cookie":2,"seen":11}
+  - {"at":"1m30.719736974s","do":"next","call":111,"op":"inspect","uid":"u1"}
+  - {"at":"1m30.719736974s","do":"result","call":94,"op":"unannotate","version":13,"seen":11}
+  - {"at":"1m30.719736974s","do":"result","call":111,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":11}
+  - {"at":"1m30.719736974s","do":"next","call":112,"op":"tc.attach","uid":"u1"}
+  - {"at":"1m30.719736974s","do":"result","call":112,"op":"tc.attach","seen":11}
+  - {"at":"1m30.719736974s","do":"next","call":113,"op":"inspect","uid":"u1"}
+  - {"at":"1m30.719736974s","do":"result","call":113,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":11,"draws":[0.7251645283666547],"then":[{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"1m30.719736974s","do":"next","call":114,"op":"unannotate","uid":"u1","seen":11}
+  - {"at":"1m30.719736974s","do":"result","call":114,"op":"unannotate","version":14,"seen":11}
+  - {"at":"1m31.944901502s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"1m31.944901502s","do":"next","call":115,"op":"netns","uid":"u1","then":[{"uid":"u1","from":"Pending","to":"Attaching"}]}
+  - {"at":"1m31.944901502s","do":"enroll","pod":{"uid":"u0","ips":["10.0.0.1"]},"then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"1m31.944901502s","do":"next","call":116,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"1m31.944901502s","do":"result","call":116,"op":"netns","error":{"text":"the network namespace belongs to another pod","class":"unclassified","is":["conflict"]},"draws":[0.9509089006475409],"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"1m31.944901502s","do":"result","call":115,"op":"netns","cookie":2,"seen":14}
+  - {"at":"1m31.944901502s","do":"next","call":117,"op":"inspect","uid":"u1"}
+  - {"at":"1m31.944901502s","do":"result","call":117,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":14}
+  - {"at":"1m31.944901502s","do":"next","call":118,"op":"tc.attach","uid":"u1"}
+  - {"at":"1m31.944901502s","do":"result","call":118,"op":"tc.attach","seen":14}
+  - {"at":"1m31.944901502s","do":"next","call":119,"op":"inspect","uid":"u1"}
+  - {"at":"1m32.089992392s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"1m32.089992392s","do":"next","call":120,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"1m32.089992392s","do":"result","call":120,"op":"netns","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"draws":[0.8309507225015239],"then":[{"uid":"u0","from":"Attaching","to":"Failed"},{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"1m32.089992392s","do":"next","call":121,"op":"inspect","uid":"u0"}
+  - {"at":"1m32.089992392s","do":"update","pod":{"uid":"u1","mirrorUID":"m2","namespace":"shop","name":"p1","ips":["10.0.0.1"],"path":"/run/netns/b","intent":"unwanted","version":15},"seen":14,"then":[{"uid":"u1","from":"Attaching","to":"Detaching"}]}
+  - {"at":"1m32.089992392s","do":"result","call":121,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"}}
+  - {"at":"1m32.25s","do":"tick"}
+  - {"at":"1m32.25s","do":"next","call":122,"op":"inspect","uid":"u2"}
+  - {"at":"1m32.25s","do":"next","call":123,"op":"inspect","uid":"u0"}
+  - {"at":"1m32.25s","do":"update","pod":{"uid":"u1","mirrorUID":"m2","namespace":"shop","name":"p1","ips":["10.0.0.1"],"path":"/run/netns/b","intent":"unwanted","annotated":true,"version":17},"seen":15}

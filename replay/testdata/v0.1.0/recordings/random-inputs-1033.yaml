@@ -1,0 +1,58 @@
+version: 1
+name: random inputs
+recording:
+  - {"at":"58.910275058s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":2,"period":"2s","jitter":0.5,"verify":"3s","timeout":"2s","workers":2,"writers":2,"synced":true,"listed":true,"lastCall":62}}
+  - {"at":"58.910275058s","do":"pod","pod":{"uid":"u0","namespace":"shop","name":"p0","ips":["10.0.0.2"],"path":"/run/netns/a","intent":"unwanted","annotated":true,"version":41},"state":{"is":"Failed","flags":["inspected","maybeCleared","reported"],"times":{"began":"56.910275058s","due":"59.13904316s","failing":"56.778952628s","since":"58.910275058s","steady":"24.506490453s"},"added":{"uid":"u0","ips":["10.0.0.3"],"path":"/run/netns/a"},"cookie":11,"report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"failures":2,"op":"unannotate","error":{"text":"no answer within 2s: context deadline exceeded","class":"transient"},"calls":[{"call":60,"op":"unannotate","started":"56.910275058s","version":41,"expired":true}]}}
+  - {"at":"58.910275058s","do":"pod","pod":{"uid":"u1","mirrorUID":"m0","namespace":"shop","name":"p1","intent":"unwanted","finished":true,"version":7},"state":{"is":"Detaching","step":"change","flags":["inspected","owned","reported"],"times":{"began":"58.910275058s","since":"56.778952628s","writeAfter":"16.182193372s"},"cookie":12,"report":{"running":true,"control":"current+owned","xdp":"missing","tc":"current+owned"},"calls":[{"call":62,"op":"tc.detach","started":"58.910275058s","version":7}]}}
+  - {"at":"58.910275058s","do":"pod","pod":{"uid":"u2","mirrorUID":"m1","namespace":"shop","name":"p2","ips":["10.0.0.3"],"intent":"wanted","version":42},"state":{"is":"Pending","flags":["owned","paused","reported"],"times":{"began":"24.39755391s","blind":"16.182193372s","due":"56.778952628s","failing":"16.182193372s","since":"56.778952628s","withdraw":"16.482193372s"},"added":{"uid":"u2","ips":["10.0.0.1","fd00::1"]},"cookie":13,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"op":"inspect","error":{"text":"no answer within 2s: context deadline exceeded","class":"transient"}}}
+  - {"at":"58.910275058s","do":"result","call":62,"op":"tc.detach","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"seen":7,"draws":[0.5678811253000489],"then":[{"uid":"u1","from":"Detaching","to":"Failed"}]}
+  - {"at":"58.910275058s","do":"result","call":60,"op":"unannotate","version":44,"seen":41}
+  - {"at":"59.01706317s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Detaching"}]}
+  - {"at":"59.01706317s","do":"next","call":63,"op":"inspect","uid":"u1"}
+  - {"at":"59.01706317s","do":"result","call":63,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"current+owned"},"seen":7}
+  - {"at":"59.01706317s","do":"next","call":64,"op":"tc.detach","uid":"u1"}
+  - {"at":"59.01706317s","do":"result","call":64,"op":"tc.detach","seen":7}
+  - {"at":"59.01706317s","do":"next","call":65,"op":"control.clear","uid":"u1"}
+  - {"at":"59.01706317s","do":"result","call":65,"op":"control.clear","seen":7}
+  - {"at":"59.01706317s","do":"next","call":66,"op":"inspect","uid":"u1"}
+  - {"at":"59.01706317s","do":"result","call":66,"op":"inspect","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"seen":7,"draws":[0.6344743724012114],"then":[{"uid":"u1","from":"Detaching","to":"Failed"}]}
+  - {"at":"59.13904316s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Detaching"},{"uid":"u0","from":"Detaching","to":"Detached"},{"uid":"u0","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"59.243958044s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Detaching"}]}
+  - {"at":"59.243958044s","do":"next","call":67,"op":"inspect","uid":"u1"}
+  - {"at":"59.243958044s","do":"result","call":67,"op":"inspect","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"seen":7,"draws":[0.7387037497018777],"then":[{"uid":"u1","from":"Detaching","to":"Failed"}]}
+  - {"at":"59.243958044s","do":"uninstall","then":[{"uid":"u0","from":"Unmanaged","to":"Detaching"},{"uid":"u1","from":"Failed","to":"Detaching"},{"uid":"u2","from":"Pending","to":"Detaching"}]}
+  - {"at":"59.243958044s","do":"next","call":68,"op":"inspect","uid":"u0"}
+  - {"at":"59.243958044s","do":"next","call":69,"op":"inspect","uid":"u1"}
+  - {"at":"59.243958044s","do":"result","call":68,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":45,"then":[{"uid":"u0","from":"Detaching","to":"Detached"},{"uid":"u0","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"59.243958044s","do":"next","call":70,"op":"inspect","uid":"u2"}
+  - {"at":"59.243958044s","do":"result","call":69,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":7,"then":[{"uid":"u1","from":"Detaching","to":"Detached"},{"uid":"u1","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"1m1.243958044s","do":"tick","draws":[0.2172222050087257],"then":[{"uid":"u2","from":"Detaching","to":"Failed"}]}
+  - {"at":"1m3.243958044s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Detaching"}]}
+  - {"at":"1m3.243958044s","do":"next","draws":[0.6338175892465019],"then":[{"uid":"u2","from":"Detaching","to":"Failed"}]}
+  - {"at":"1m3.243958044s","do":"result","call":70,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":43}
+  - {"at":"1m3.470721561s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Detaching"}]}
+  - {"at":"1m3.470721561s","do":"next","call":71,"op":"inspect","uid":"u2"}
+  - {"at":"1m3.470721561s","do":"result","call":71,"op":"inspect","error":{"text":"context canceled","class":"unclassified"},"aborted":true,"seen":46}
+  - {"at":"1m3.470721561s","do":"next","call":72,"op":"inspect","uid":"u2"}
+  - {"at":"1m3.470721561s","do":"result","call":72,"op":"inspect","report":{"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":46}
+  - {"at":"1m3.470721561s","do":"next","call":73,"op":"xdp.detach","uid":"u2"}
+  - {"at":"1m3.470721561s","do":"result","call":73,"op":"xdp.detach","seen":46}
+  - {"at":"1m3.470721561s","do":"next","call":74,"op":"control.clear","uid":"u2"}
+  - {"at":"1m3.470721561s","do":"result","call":74,"op":"control.clear","seen":46}
+  - {"at":"1m3.470721561s","do":"next","call":75,"op":"inspect","uid":"u2"}
+  - {"at":"1m3.470721561s","do":"result","call":75,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":46,"then":[{"uid":"u2","from":"Detaching","to":"Detached"},{"uid":"u2","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"1m10.786721561s","do":"update","pod":{"uid":"u2","mirrorUID":"m1","namespace":"shop","name":"p2","ips":["10.0.0.2"],"intent":"unwanted","annotated":true,"version":16},"seen":46,"then":[{"uid":"u2","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"1m10.786721561s","do":"next","call":76,"op":"inspect","uid":"u2"}
+  - {"at":"1m10.786721561s","do":"result","call":76,"op":"inspect","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"seen":46,"draws":[0.5536794473228341],"then":[{"uid":"u2","from":"Detaching","to":"Failed"}]}
+  - {"at":"1m12.894080455s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Detaching"}]}
+  - {"at":"1m12.894080455s","do":"next","call":77,"op":"inspect","uid":"u2"}
+  - {"at":"1m12.894080455s","do":"result","call":77,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":46,"then":[{"uid":"u2","from":"Detaching","to":"Detached"},{"uid":"u2","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"1m32.160080455s","do":"update","pod":{"uid":"u2","mirrorUID":"m1","namespace":"shop","name":"p2","ips":["10.0.0.2"],"path":"/run/netns/b","intent":"unwanted","version":55},"seen":54,"then":[{"uid":"u2","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"1m32.160080455s","do":"next","call":78,"op":"inspect","uid":"u2"}
+  - {"at":"1m32.160080455s","do":"result","call":78,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":55,"then":[{"uid":"u2","from":"Detaching","to":"Detached"},{"uid":"u2","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"1m45.171080455s","do":"update","pod":{"uid":"u0","namespace":"shop","name":"p0","path":"/run/netns/a","intent":"unwanted","annotated":true,"version":56},"seen":49,"then":[{"uid":"u0","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"1m45.171080455s","do":"next","call":79,"op":"inspect","uid":"u0"}
+  - {"at":"1m45.171080455s","do":"result","call":79,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":56,"then":[{"uid":"u0","from":"Detaching","to":"Detached"}]}
+  - {"at":"1m45.171080455s","do":"next","call":80,"op":"unannotate","uid":"u0","seen":56}
+  - {"at":"1m45.171080455s","do":"result","call":80,"op":"unannotate","version":57,"seen":56,"then":[{"uid":"u0","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"2m3.746080455s","do":"retry","uid":"u2"}

@@ -1,0 +1,54 @@
+version: 1
+name: random inputs
+recording:
+  - {"at":"3m4.556653093s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":3,"period":"1s","jitter":0.5,"verify":"3s","timeout":"1s","workers":1,"writers":2,"synced":true,"listed":true,"lastCall":77}}
+  - {"at":"3m4.556653093s","do":"pod","pod":{"uid":"u3","namespace":"shop","name":"p0","ips":["10.0.0.1"],"intent":"unwanted"},"state":{"is":"Unmanaged","flags":["reported"],"times":{"began":"51.322s","since":"51.322s","steady":"51.322s","writeAfter":"33.309s"},"report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"}}}
+  - {"at":"3m4.556653093s","do":"pod","pod":{"uid":"u2","namespace":"shop","name":"p2","ips":["10.0.0.3"],"intent":"wanted"},"state":{"is":"Attaching","step":"inspect","queued":true,"flags":["inspected","lost","owned","reported","sighted"],"times":{"began":"3m4.556653093s","failing":"1m55.679999523s","since":"3m4.556653093s","withdraw":"2m49.329986518s"},"cookie":13,"report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"failures":42,"op":"netns","error":{"text":"no answer within 1s: context deadline exceeded","class":"transient"}}}
+  - {"at":"3m4.556653093s","do":"pod","pod":{"uid":"u1","namespace":"shop","name":"p1","path":"/run/netns/a","intent":"unwanted"},"state":{"is":"Unmanaged","flags":["reported"],"times":{"since":"2m57.020873717s"},"report":{"control":"missing","xdp":"missing","tc":"missing"}}}
+  - {"at":"3m4.556653093s","do":"next","call":78,"op":"inspect","uid":"u2"}
+  - {"at":"3m4.556653093s","do":"result","call":78,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"3m4.556653093s","do":"next","call":79,"op":"xdp.attach","uid":"u2"}
+  - {"at":"3m4.556653093s","do":"update","pod":{"uid":"u3","namespace":"shop","name":"p0","ips":["10.0.0.1"],"intent":"unwanted","annotated":true},"then":[{"uid":"u3","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"3m4.556653093s","do":"result","call":79,"op":"xdp.attach","error":{"text":"context canceled","class":"unclassified"},"aborted":true}
+  - {"at":"3m4.556653093s","do":"next","call":80,"op":"netns","uid":"u2"}
+  - {"at":"3m4.556653093s","do":"result","call":80,"op":"netns","error":{"text":"operation not permitted","class":"permanent","errno":"operation not permitted"},"draws":[0.9000045844857253],"then":[{"uid":"u2","from":"Attaching","to":"Failed"}]}
+  - {"at":"3m7.760653093s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Pending"}]}
+  - {"at":"3m7.760653093s","do":"next","call":81,"op":"netns","uid":"u3"}
+  - {"at":"3m7.760653093s","do":"result","call":81,"op":"netns","error":{"text":"device or resource busy","class":"unclassified","errno":"device or resource busy"},"draws":[0.886069183969],"then":[{"uid":"u3","from":"Detaching","to":"Failed"}]}
+  - {"at":"3m7.760653093s","do":"next","call":82,"op":"netns","uid":"u2","then":[{"uid":"u2","from":"Pending","to":"Attaching"}]}
+  - {"at":"3m7.760653093s","do":"enroll","pod":{"uid":"u0","ips":["10.0.0.1","fd00::1"]},"then":[{"uid":"u0","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"3m7.760653093s","do":"result","call":82,"op":"netns","error":{"text":"the network namespace belongs to another pod","class":"unclassified","is":["conflict"]},"draws":[0.8721074744679398],"then":[{"uid":"u2","from":"Attaching","to":"Failed"}]}
+  - {"at":"3m7.760653093s","do":"next","call":83,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"3m7.760653093s","do":"result","call":83,"op":"netns","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"draws":[0.41543449114964837],"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"3m7.852196542s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"3m7.852196542s","do":"next","call":84,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"3m7.852196542s","do":"result","call":84,"op":"netns","cookie":1}
+  - {"at":"3m7.852196542s","do":"next","call":85,"op":"inspect","uid":"u0"}
+  - {"at":"3m7.852196542s","do":"result","call":85,"op":"inspect","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"draws":[0.3164004509333802],"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"3m7.899260011s","do":"tick","then":[{"uid":"u3","from":"Failed","to":"Detaching"}]}
+  - {"at":"3m7.899260011s","do":"next","call":86,"op":"netns","uid":"u3"}
+  - {"at":"3m7.899260011s","do":"enroll","pod":{"uid":"u2","mirrorUID":"m1","namespace":"shop","name":"p2","ips":["10.0.0.3"],"path":"/run/netns/a"},"then":[{"uid":"u2","from":"Failed","to":"Pending"}]}
+  - {"at":"3m7.899260011s","do":"result","call":86,"op":"netns","cookie":14}
+  - {"at":"3m7.899260011s","do":"next","call":87,"op":"netns","uid":"u2","then":[{"uid":"u2","from":"Pending","to":"Attaching"}]}
+  - {"at":"3m10.351260011s","do":"tick","draws":[0.29735315207959134],"then":[{"uid":"u0","from":"Failed","to":"Pending"},{"uid":"u2","from":"Attaching","to":"Failed"}]}
+  - {"at":"3m10.351260011s","do":"next","call":88,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"3m10.430995326s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Pending"}]}
+  - {"at":"3m10.451260011s","do":"next","call":89,"op":"inspect","uid":"u3","draws":[0.9684434797337714],"then":[{"uid":"u2","from":"Pending","to":"Attaching"},{"uid":"u2","from":"Attaching","to":"Failed"}]}
+  - {"at":"3m10.451260011s","do":"result","call":89,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"then":[{"uid":"u3","from":"Detaching","to":"Detached"}]}
+  - {"at":"3m10.451260011s","do":"next","call":90,"op":"unannotate","uid":"u3"}
+  - {"at":"3m10.451260011s","do":"result","call":90,"op":"unannotate","error":{"text":"slow down","class":"transient","after":"7s"},"draws":[0.3661347715883475],"then":[{"uid":"u3","from":"Detached","to":"Failed"}]}
+  - {"at":"3m10.744948706s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Pending"}]}
+  - {"at":"3m10.744948706s","do":"next","draws":[0.7113112647713531],"then":[{"uid":"u2","from":"Pending","to":"Attaching"},{"uid":"u2","from":"Attaching","to":"Failed"}]}
+  - {"at":"3m14.099948706s","do":"tick","draws":[0.9222758199341575],"then":[{"uid":"u2","from":"Failed","to":"Pending"},{"uid":"u0","from":"Attaching","to":"Failed"},{"uid":"u3","from":"Failed","to":"Detaching"}]}
+  - {"at":"3m14.099948706s","do":"next","call":91,"op":"inspect","uid":"u3","draws":[0.4583641179267707],"then":[{"uid":"u2","from":"Pending","to":"Attaching"},{"uid":"u2","from":"Attaching","to":"Failed"}]}
+  - {"at":"3m14.099948706s","do":"result","call":91,"op":"inspect","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"draws":[0.7592419098166853],"then":[{"uid":"u3","from":"Detaching","to":"Failed"}]}
+  - {"at":"3m14.823948706s","do":"tick","then":[{"uid":"u3","from":"Failed","to":"Detaching"},{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"3m14.823948706s","do":"next","call":92,"op":"inspect","uid":"u3","draws":[0.19855053305015713],"then":[{"uid":"u0","from":"Pending","to":"Attaching"},{"uid":"u0","from":"Attaching","to":"Failed"},{"uid":"u0","from":"Failed","to":"Detaching"},{"uid":"u0","from":"Detaching","to":"Detached"},{"uid":"u0","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"3m15.058312823s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Pending"}]}
+  - {"at":"3m15.058312823s","do":"next","draws":[0.6164296080868928],"then":[{"uid":"u2","from":"Pending","to":"Attaching"},{"uid":"u2","from":"Attaching","to":"Failed"}]}
+  - {"at":"3m15.058312823s","do":"enroll","pod":{"uid":"u0","ips":["10.0.0.1"]},"then":[{"uid":"u0","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"3m15.058312823s","do":"next","draws":[0.6451341989965916],"then":[{"uid":"u0","from":"Pending","to":"Attaching"},{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"3m15.172826242s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"3m15.172826242s","do":"next","draws":[0.3857319274641928],"then":[{"uid":"u0","from":"Pending","to":"Attaching"},{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"3m15.172826242s","do":"enroll","pod":{"uid":"u0","ips":["10.0.0.1"]},"then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"3m15.172826242s","do":"next","draws":[0.8768496014915856],"then":[{"uid":"u0","from":"Pending","to":"Attaching"},{"uid":"u0","from":"Attaching","to":"Failed"}]}

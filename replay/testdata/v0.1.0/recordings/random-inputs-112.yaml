@@ -1,0 +1,40 @@
+version: 1
+name: random inputs
+recording:
+  - {"at":"1m19.335s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":3,"period":"5s","jitter":0,"verify":"3s","timeout":"2s","workers":2,"writers":1,"synced":true,"uninstalling":true,"listed":true,"lastCall":18}}
+  - {"at":"1m19.335s","do":"pod","pod":{"uid":"u0","namespace":"shop","name":"p0","ips":["10.0.0.2"],"path":"/run/netns/a","intent":"unwanted","version":25},"state":{"is":"Detaching","step":"inspect","flags":["inspected","owned","reported"],"times":{"began":"1m19.135s","since":"1m19.135s","steady":"1m17.589s"},"cookie":1,"report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"failures":3,"calls":[{"call":14,"op":"inspect","started":"1m19.135s","version":25}]}}
+  - {"at":"1m19.335s","do":"pod","pod":{"uid":"u1"},"state":{"is":"Detaching","step":"inspect","queued":true,"flags":["deleted","inspected","orphan","owned"],"times":{"began":"1m19.335s","failing":"1m19.235s","since":"1m19.335s"},"report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"failures":1,"op":"inspect","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]}}}
+  - {"at":"1m19.335s","do":"pod","pod":{"uid":"u3"},"state":{"is":"Detaching","step":"inspect","queued":true,"flags":["deleted","orphan","owned"],"times":{"began":"1m19.335s","failing":"1m19.235s","since":"1m19.335s"},"report":{"control":"missing","xdp":"missing","tc":"missing"},"failures":1,"op":"inspect","error":{"text":"device or resource busy","class":"unclassified","errno":"device or resource busy"}}}
+  - {"at":"1m19.335s","do":"next","call":19,"op":"inspect","uid":"u1"}
+  - {"at":"1m19.335s","do":"next","call":20,"op":"inspect","uid":"u3"}
+  - {"at":"1m19.335s","do":"result","call":20,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"1m19.335s","do":"next","call":21,"op":"control.clear","uid":"u3"}
+  - {"at":"1m19.335s","do":"result","call":19,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"then":[{"uid":"u1","from":"Detaching","to":"Detached"},{"uid":"u1","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"1m19.335s","do":"result","call":21,"op":"control.clear"}
+  - {"at":"1m19.335s","do":"next","call":22,"op":"inspect","uid":"u3"}
+  - {"at":"1m19.335s","do":"result","call":22,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"then":[{"uid":"u3","from":"Detaching","to":"Detached"},{"uid":"u3","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"1m21.135s","do":"tick","then":[{"uid":"u0","from":"Detaching","to":"Failed"}]}
+  - {"at":"1m26.135s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"1m26.135s","do":"next","then":[{"uid":"u0","from":"Detaching","to":"Failed"}]}
+  - {"at":"1m26.135s","do":"result","call":14,"op":"inspect","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"seen":26}
+  - {"at":"1m31.135s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"1m31.135s","do":"next","call":23,"op":"inspect","uid":"u0"}
+  - {"at":"1m31.135s","do":"retry","uid":"u0"}
+  - {"at":"1m31.135s","do":"result","call":23,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":26,"then":[{"uid":"u0","from":"Detaching","to":"Detached"},{"uid":"u0","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"1m59.082s","do":"update","pod":{"uid":"u0","namespace":"shop","name":"p0","ips":["10.0.0.2"],"path":"/run/netns/a","intent":"unwanted","annotated":true,"version":27},"seen":26,"then":[{"uid":"u0","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"1m59.082s","do":"next","call":24,"op":"inspect","uid":"u0"}
+  - {"at":"1m59.082s","do":"result","call":24,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":27,"then":[{"uid":"u0","from":"Detaching","to":"Detached"}]}
+  - {"at":"1m59.082s","do":"next","call":25,"op":"unannotate","uid":"u0","seen":27}
+  - {"at":"1m59.082s","do":"result","call":25,"op":"unannotate","version":28,"seen":27,"then":[{"uid":"u0","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"2m2.62s","do":"update","pod":{"uid":"u0","mirrorUID":"m2","namespace":"shop","name":"p0","ips":["10.0.0.2"],"path":"/run/netns/a","intent":"unwanted","version":30},"seen":28}
+  - {"at":"2m14.473s","do":"update","pod":{"uid":"u0","mirrorUID":"m2","namespace":"shop","name":"p0","path":"/run/netns/a","intent":"unwanted","annotated":true,"version":32},"seen":31,"then":[{"uid":"u0","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"2m14.473s","do":"next","call":26,"op":"inspect","uid":"u0"}
+  - {"at":"2m14.473s","do":"result","call":26,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":32,"then":[{"uid":"u0","from":"Detaching","to":"Detached"}]}
+  - {"at":"2m14.473s","do":"next","call":27,"op":"unannotate","uid":"u0","seen":32}
+  - {"at":"2m14.473s","do":"update","pod":{"uid":"u0","mirrorUID":"m2","namespace":"shop","name":"p0","ips":["10.0.0.1","fd00::1"],"path":"/run/netns/a","intent":"unwanted","finished":true,"annotated":true,"version":31},"seen":32,"then":[{"uid":"u0","from":"Detached","to":"Detaching"}]}
+  - {"at":"2m14.473s","do":"update","pod":{"uid":"u0","mirrorUID":"m0","namespace":"shop","name":"p0","ips":["10.0.0.1","fd00::1"],"path":"/run/netns/a","intent":"unwanted","finished":true,"annotated":true,"version":35},"seen":32}
+  - {"at":"2m14.473s","do":"result","call":27,"op":"unannotate","version":36,"seen":35}
+  - {"at":"2m14.473s","do":"next","call":28,"op":"inspect","uid":"u0"}
+  - {"at":"2m14.473s","do":"result","call":28,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":35,"then":[{"uid":"u0","from":"Detaching","to":"Detached"}]}
+  - {"at":"2m14.473s","do":"next","call":29,"op":"unannotate","uid":"u0","seen":35}
+  - {"at":"2m14.473s","do":"result","call":29,"op":"unannotate","version":37,"seen":35,"then":[{"uid":"u0","from":"Detached","to":"Unmanaged"}]}

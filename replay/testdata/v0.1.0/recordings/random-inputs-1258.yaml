@@ -1,0 +1,55 @@
+version: 1
+name: random inputs
+recording:
+  - {"at":"1m6.717877546s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":1,"period":"5s","jitter":0.1,"verify":"3s","timeout":"3s","workers":2,"writers":1,"synced":true,"listed":true,"lastCall":85}}
+  - {"at":"1m6.717877546s","do":"pod","pod":{"uid":"u1"},"state":{"is":"Failed","flags":["deleted","lost","orphan","owned"],"times":{"began":"1m5.55s","due":"1m12.55s","failing":"1m5.55s","since":"1m5.55s"},"report":{"control":"outdated+owned","xdp":"missing","tc":"missing"},"failures":6,"op":"control.clear","error":{"text":"slow down","class":"transient","after":"7s"}}}
+  - {"at":"1m6.717877546s","do":"pod","pod":{"uid":"u0","mirrorUID":"m2","namespace":"shop","name":"p0","ips":["10.0.0.2","fd00::1"],"path":"/run/netns/a","intent":"unwanted","annotated":true,"version":27},"state":{"is":"Failed","flags":["inspected","maybeCleared","owned","reported","sighted"],"times":{"began":"1m6.717877546s","due":"1m12.216955523s","failing":"54.3s","since":"1m6.717877546s","writeAfter":"55.386486095s"},"added":{"uid":"u0","ips":["10.0.0.3"]},"cookie":11,"report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"failures":4,"op":"inspect","error":{"text":"operation not permitted","class":"permanent","errno":"operation not permitted"}}}
+  - {"at":"1m12.216955523s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"1m12.216955523s","do":"next","call":86,"op":"inspect","uid":"u0"}
+  - {"at":"1m12.216955523s","do":"enroll","pod":{"uid":"u0","namespace":"shop","name":"p0","ips":["10.0.0.3","fd00::1"]},"seen":27,"then":[{"uid":"u0","from":"Detaching","to":"Pending"}]}
+  - {"at":"1m12.216955523s","do":"result","call":86,"op":"inspect","aborted":true,"report":{"control":"missing","xdp":"missing","tc":"missing"},"seen":27}
+  - {"at":"1m12.216955523s","do":"next","call":87,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"1m12.216955523s","do":"result","call":87,"op":"netns","cookie":11,"seen":27}
+  - {"at":"1m12.216955523s","do":"next","call":88,"op":"inspect","uid":"u0"}
+  - {"at":"1m12.216955523s","do":"result","call":88,"op":"inspect","report":{"control":"missing","xdp":"missing","tc":"missing"},"seen":27,"draws":[0.3722570696095505],"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"1m12.216955523s","do":"update","pod":{"uid":"u0","mirrorUID":"m2","namespace":"shop","name":"p0","ips":["10.0.0.2","fd00::1"],"path":"/run/netns/a","intent":"unwanted","version":28},"seen":27,"then":[{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"1m12.216955523s","do":"next","call":89,"op":"inspect","uid":"u0"}
+  - {"at":"1m12.216955523s","do":"enroll","pod":{"uid":"u0","mirrorUID":"m1","namespace":"shop","name":"p0","ips":["10.0.0.3"],"path":"/run/netns/a"},"seen":28,"then":[{"uid":"u0","from":"Detaching","to":"Pending"}]}
+  - {"at":"1m12.216955523s","do":"result","call":89,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":28}
+  - {"at":"1m12.216955523s","do":"next","call":90,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"1m12.216955523s","do":"uninstall","then":[{"uid":"u1","from":"Failed","to":"Detaching"},{"uid":"u0","from":"Attaching","to":"Detaching"}]}
+  - {"at":"1m12.216955523s","do":"next","call":91,"op":"inspect","uid":"u1"}
+  - {"at":"1m12.216955523s","do":"result","call":90,"op":"netns","cookie":11,"seen":28}
+  - {"at":"1m12.216955523s","do":"next","call":92,"op":"inspect","uid":"u0"}
+  - {"at":"1m12.216955523s","do":"result","call":91,"op":"inspect","error":{"text":"the network namespace belongs to another pod","class":"unclassified","is":["conflict"]},"draws":[0.33554993168677205],"then":[{"uid":"u1","from":"Detaching","to":"Failed"}]}
+  - {"at":"1m12.216955523s","do":"result","call":92,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":28,"then":[{"uid":"u0","from":"Detaching","to":"Detached"},{"uid":"u0","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"1m12.313666521s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Detaching"}]}
+  - {"at":"1m12.313666521s","do":"next","call":93,"op":"inspect","uid":"u1"}
+  - {"at":"1m12.313666521s","do":"result","call":93,"op":"inspect","error":{"text":"context canceled","class":"unclassified"},"aborted":true}
+  - {"at":"1m12.313666521s","do":"next","call":94,"op":"inspect","uid":"u1"}
+  - {"at":"1m12.313666521s","do":"result","call":94,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"1m12.313666521s","do":"next","call":95,"op":"control.clear","uid":"u1"}
+  - {"at":"1m12.313666521s","do":"result","call":95,"op":"control.clear"}
+  - {"at":"1m12.313666521s","do":"next","call":96,"op":"inspect","uid":"u1"}
+  - {"at":"1m12.313666521s","do":"result","call":96,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"then":[{"uid":"u1","from":"Detaching","to":"Detached"},{"uid":"u1","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"1m40.678666521s","do":"update","pod":{"uid":"u0","mirrorUID":"m2","namespace":"shop","name":"p0","ips":["10.0.0.2","fd00::1"],"intent":"unwanted","annotated":true,"version":31},"seen":30,"then":[{"uid":"u0","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"1m40.678666521s","do":"next","call":97,"op":"inspect","uid":"u0"}
+  - {"at":"1m40.678666521s","do":"result","call":97,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":31,"then":[{"uid":"u0","from":"Detaching","to":"Detached"}]}
+  - {"at":"1m41.180666521s","do":"next","call":98,"op":"unannotate","uid":"u0","seen":31}
+  - {"at":"1m41.180666521s","do":"update","pod":{"uid":"u0","mirrorUID":"m2","namespace":"shop","name":"p0","ips":["10.0.0.2","fd00::1"],"intent":"unwanted","version":32},"seen":31}
+  - {"at":"1m41.180666521s","do":"delete","uid":"u0","then":[{"uid":"u0","from":"Detached","to":"Detaching"}]}
+  - {"at":"1m41.180666521s","do":"result","call":98,"op":"unannotate","version":1,"seen":32,"then":[{"uid":"u0","from":"Detaching","to":"Detached"},{"uid":"u0","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"1m47.500666521s","do":"update","pod":{"uid":"u0","mirrorUID":"m2","namespace":"shop","name":"p0","ips":["10.0.0.2","fd00::1"],"intent":"unwanted","version":34},"then":[{"uid":"u0","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"1m47.500666521s","do":"next","call":99,"op":"netns","uid":"u0"}
+  - {"at":"1m47.500666521s","do":"result","call":99,"op":"netns","cookie":11,"seen":35}
+  - {"at":"1m47.500666521s","do":"next","call":100,"op":"inspect","uid":"u0"}
+  - {"at":"1m47.500666521s","do":"result","call":100,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":35,"then":[{"uid":"u0","from":"Detaching","to":"Detached"},{"uid":"u0","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"2m0.666666521s","do":"update","pod":{"uid":"u0","mirrorUID":"m2","namespace":"shop","name":"p0","ips":["10.0.0.2","fd00::1"],"intent":"unwanted","finished":true,"version":36},"seen":35}
+  - {"at":"2m29.701666521s","do":"update","pod":{"uid":"u0","mirrorUID":"m1","namespace":"shop","name":"p0","ips":["10.0.0.2","fd00::1"],"intent":"unwanted","finished":true,"version":37},"seen":36}
+  - {"at":"2m51.836666521s","do":"update","pod":{"uid":"u0","mirrorUID":"m2","namespace":"shop","name":"p0","ips":["10.0.0.2","fd00::1"],"intent":"unwanted","finished":true,"annotated":true,"version":39},"seen":37,"then":[{"uid":"u0","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"2m51.836666521s","do":"next","call":101,"op":"inspect","uid":"u0"}
+  - {"at":"2m51.836666521s","do":"result","call":101,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":39,"then":[{"uid":"u0","from":"Detaching","to":"Detached"}]}
+  - {"at":"2m51.836666521s","do":"next","call":102,"op":"unannotate","uid":"u0","seen":39}
+  - {"at":"2m54.836666521s","do":"tick","draws":[0.7082147818069721],"then":[{"uid":"u0","from":"Detached","to":"Failed"}]}
+  - {"at":"2m54.836666521s","do":"result","call":102,"op":"unannotate","version":40,"seen":39}
+  - {"at":"2m54.940830816s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Detaching"},{"uid":"u0","from":"Detaching","to":"Detached"},{"uid":"u0","from":"Detached","to":"Unmanaged"}]}

@@ -1,0 +1,38 @@
+version: 1
+name: random inputs
+recording:
+  - {"at":"3m25.2s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":3,"period":"2s","jitter":0.1,"verify":"3s","timeout":"1s","workers":3,"writers":1,"synced":true,"listed":true,"lastCall":37}}
+  - {"at":"3m25.2s","do":"pod","pod":{"uid":"u0","mirrorUID":"m1","namespace":"shop","name":"p0","ips":["10.0.0.2","fd00::1"],"path":"/run/netns/a","annotated":true,"version":16},"state":{"is":"Unmanaged","flags":["owned","paused","reported"],"times":{"since":"2m25.921241156s"},"report":{"control":"missing","xdp":"missing","tc":"missing"}}}
+  - {"at":"3m25.2s","do":"pod","pod":{"uid":"u2"},"state":{"is":"Detaching","step":"inspect","queued":true,"flags":["deleted","inspected","orphan","owned"],"times":{"began":"3m25.2s","since":"3m15.850852831s"},"report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"},"failures":21}}
+  - {"at":"3m25.2s","do":"next","call":38,"op":"inspect","uid":"u2"}
+  - {"at":"3m25.2s","do":"result","call":38,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"3m28.05s","do":"tick"}
+  - {"at":"3m28.05s","do":"next","call":39,"op":"inspect","uid":"u2"}
+  - {"at":"3m28.05s","do":"result","call":39,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"3m30.9s","do":"tick"}
+  - {"at":"3m30.9s","do":"next","call":40,"op":"inspect","uid":"u2"}
+  - {"at":"3m30.9s","do":"result","call":40,"op":"inspect","error":{"text":"the network namespace belongs to another pod","class":"unclassified","is":["conflict"]},"draws":[0.4211518937772254],"then":[{"uid":"u2","from":"Detaching","to":"Failed"}]}
+  - {"at":"3m32.868460757s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Detaching"}]}
+  - {"at":"3m32.868460757s","do":"next","call":41,"op":"inspect","uid":"u2"}
+  - {"at":"3m32.868460757s","do":"result","call":41,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"3m33.75s","do":"tick"}
+  - {"at":"3m33.75s","do":"next","call":42,"op":"inspect","uid":"u2"}
+  - {"at":"3m33.75s","do":"result","call":42,"op":"inspect","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"draws":[0.7908621038932238],"then":[{"uid":"u2","from":"Detaching","to":"Failed"}]}
+  - {"at":"3m33.75s","do":"update","pod":{"uid":"u0","mirrorUID":"m1","namespace":"shop","name":"p0","ips":["10.0.0.2","fd00::1"],"path":"/run/netns/a","intent":"unwanted","annotated":true,"version":17},"seen":16,"then":[{"uid":"u0","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"3m33.75s","do":"next","call":43,"op":"netns","uid":"u0"}
+  - {"at":"3m33.75s","do":"result","call":43,"op":"netns","cookie":51,"seen":17}
+  - {"at":"3m33.75s","do":"next","call":44,"op":"inspect","uid":"u0"}
+  - {"at":"3m33.75s","do":"result","call":44,"op":"inspect","error":{"text":"operation not permitted","class":"permanent","errno":"operation not permitted"},"seen":17,"draws":[0.67916828446353],"then":[{"uid":"u0","from":"Detaching","to":"Failed"}]}
+  - {"at":"3m35.821667313s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"3m35.821667313s","do":"next","call":45,"op":"inspect","uid":"u0"}
+  - {"at":"3m35.821667313s","do":"result","call":45,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":17,"then":[{"uid":"u0","from":"Detaching","to":"Detached"}]}
+  - {"at":"3m35.821667313s","do":"next","call":46,"op":"unannotate","uid":"u0","seen":17}
+  - {"at":"3m35.821667313s","do":"result","call":46,"op":"unannotate","error":{"text":"slow down","class":"transient","after":"7s"},"seen":17,"draws":[0.11336640854361313],"then":[{"uid":"u0","from":"Detached","to":"Failed"}]}
+  - {"at":"3m35.866344841s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Detaching"}]}
+  - {"at":"3m35.866344841s","do":"next","call":47,"op":"inspect","uid":"u2"}
+  - {"at":"3m35.866344841s","do":"result","call":47,"op":"inspect","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"draws":[0.05427278889110232],"then":[{"uid":"u2","from":"Detaching","to":"Failed"}]}
+  - {"at":"3m37.688053956s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Detaching"}]}
+  - {"at":"3m37.688053956s","do":"next","call":48,"op":"inspect","uid":"u2"}
+  - {"at":"3m37.821667313s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"3m37.821667313s","do":"next","call":49,"op":"inspect","uid":"u0"}
+  - {"at":"3m37.821667313s","do":"result","call":49,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":17,"then":[{"uid":"u0","from":"Detaching","to":"Detached"}]}

@@ -1,0 +1,43 @@
+version: 1
+name: random inputs
+recording:
+  - {"at":"2m20.134832927s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":1,"period":"1s","jitter":0.5,"verify":"3s","timeout":"2s","workers":1,"writers":2,"synced":true,"listed":true,"lastCall":59}}
+  - {"at":"2m20.134832927s","do":"pod","pod":{"uid":"u2","mirrorUID":"m2","namespace":"shop","name":"p2","ips":["10.0.0.1","fd00::1"],"intent":"wanted","annotated":true,"version":20},"state":{"is":"Failed","flags":["enrolled","maybeCleared","owned","reported","sighted"],"times":{"began":"2m19.413213966s","blind":"2m14.921856542s","due":"2m20.134832927s","failing":"2m14.921856542s","since":"2m19.413213966s","withdraw":"2m15.021856542s"},"cookie":23,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"failures":2,"op":"inspect","error":{"text":"no answer within 2s: context deadline exceeded","class":"transient"},"calls":[{"call":58,"op":"inspect","started":"2m15.413213966s","version":20,"expired":true},{"call":59,"op":"unannotate","started":"2m17.413213966s","version":20,"expired":true}]}}
+  - {"at":"2m20.134832927s","do":"pod","pod":{"uid":"u1","mirrorUID":"m1","namespace":"shop","name":"p1","intent":"wanted","version":18},"state":{"is":"Pending","flags":["reported"],"times":{"began":"1m40.911241939s","blind":"1m40.911241939s","since":"1m40.911241939s","withdraw":"1m41.011241939s"},"report":{"control":"missing","xdp":"missing","tc":"missing"}}}
+  - {"at":"2m20.134832927s","do":"pod","pod":{"uid":"u0","mirrorUID":"m2","namespace":"shop","name":"p0","intent":"wanted","version":12},"state":{"is":"Pending","flags":["reported"],"times":{"began":"2m2.927061517s","blind":"2m2.927061517s","since":"2m2.927061517s","withdraw":"2m3.027061517s"},"report":{"control":"missing","xdp":"missing","tc":"missing"}}}
+  - {"at":"2m20.134832927s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Pending"}]}
+  - {"at":"2m20.134832927s","do":"next","draws":[0.3197429227695954],"then":[{"uid":"u2","from":"Pending","to":"Attaching"},{"uid":"u2","from":"Attaching","to":"Failed"}]}
+  - {"at":"2m20.134832927s","do":"result","call":58,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":20}
+  - {"at":"2m20.954575849s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Pending"}]}
+  - {"at":"2m20.954575849s","do":"next","call":60,"op":"netns","uid":"u2","then":[{"uid":"u2","from":"Pending","to":"Attaching"}]}
+  - {"at":"2m20.954575849s","do":"result","call":60,"op":"netns","error":{"text":"operation not permitted","class":"permanent","errno":"operation not permitted"},"seen":20,"draws":[0.13671338116863507],"then":[{"uid":"u2","from":"Attaching","to":"Failed"}]}
+  - {"at":"2m21.59128923s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Pending"}]}
+  - {"at":"2m21.59128923s","do":"next","call":61,"op":"netns","uid":"u2","then":[{"uid":"u2","from":"Pending","to":"Attaching"}]}
+  - {"at":"2m21.59128923s","do":"result","call":59,"op":"unannotate","version":22,"seen":20}
+  - {"at":"2m21.59128923s","do":"result","call":61,"op":"netns","cookie":23,"seen":22}
+  - {"at":"2m21.59128923s","do":"next","call":62,"op":"inspect","uid":"u2"}
+  - {"at":"2m21.59128923s","do":"result","call":62,"op":"inspect","report":{"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":22,"draws":[0.4887760140513394],"then":[{"uid":"u2","from":"Attaching","to":"Failed"}]}
+  - {"at":"2m22.580065244s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Pending"}]}
+  - {"at":"2m22.580065244s","do":"next","call":63,"op":"netns","uid":"u2","then":[{"uid":"u2","from":"Pending","to":"Attaching"}]}
+  - {"at":"2m22.580065244s","do":"result","call":63,"op":"netns","cookie":23,"seen":22}
+  - {"at":"2m22.580065244s","do":"next","call":64,"op":"inspect","uid":"u2"}
+  - {"at":"2m22.580065244s","do":"result","call":64,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":22,"then":[{"uid":"u2","from":"Attaching","to":"Attached"}]}
+  - {"at":"2m22.580065244s","do":"next","call":65,"op":"annotate","uid":"u2","seen":22}
+  - {"at":"2m24.580065244s","do":"tick","draws":[0.8172481694064276],"then":[{"uid":"u2","from":"Attached","to":"Failed"}]}
+  - {"at":"2m25.897313413s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Pending"}]}
+  - {"at":"2m25.897313413s","do":"next","call":66,"op":"netns","uid":"u2","then":[{"uid":"u2","from":"Pending","to":"Attaching"}]}
+  - {"at":"2m25.897313413s","do":"result","call":66,"op":"netns","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"seen":22,"draws":[0.46655364214116113],"then":[{"uid":"u2","from":"Attaching","to":"Failed"}]}
+  - {"at":"2m27.447313413s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Pending"}]}
+  - {"at":"2m27.447313413s","do":"next","call":67,"op":"netns","uid":"u2","then":[{"uid":"u2","from":"Pending","to":"Attaching"}]}
+  - {"at":"2m27.447313413s","do":"update","pod":{"uid":"u1","mirrorUID":"m1","namespace":"shop","name":"p1","ips":["10.0.0.3"],"intent":"wanted","version":23},"seen":21}
+  - {"at":"2m27.447313413s","do":"result","call":67,"op":"netns","cookie":23,"seen":22}
+  - {"at":"2m27.447313413s","do":"next","call":68,"op":"inspect","uid":"u2"}
+  - {"at":"2m27.447313413s","do":"result","call":68,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":22,"then":[{"uid":"u2","from":"Attaching","to":"Attached"}]}
+  - {"at":"2m27.447313413s","do":"result","call":65,"op":"annotate","version":24,"seen":22}
+  - {"at":"2m27.447313413s","do":"next","call":69,"op":"netns","uid":"u1","then":[{"uid":"u2","from":"Attached","to":"Annotated"},{"uid":"u1","from":"Pending","to":"Attaching"}]}
+  - {"at":"2m27.447313413s","do":"result","call":69,"op":"netns","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"seen":23,"draws":[0.7089034149944131],"then":[{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"2m28.340313413s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"2m28.340313413s","do":"next","call":70,"op":"netns","uid":"u1","then":[{"uid":"u1","from":"Pending","to":"Attaching"}]}
+  - {"at":"2m28.340313413s","do":"result","call":70,"op":"netns","error":{"text":"device or resource busy","class":"unclassified","errno":"device or resource busy"},"seen":23,"draws":[0.48104774578990417],"then":[{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"2m28.5s","do":"tick"}
+  - {"at":"2m28.5s","do":"next","call":71,"op":"netns","uid":"u2"}

@@ -1,0 +1,116 @@
+version: 1
+name: random inputs
+recording:
+  - {"at":"53.154097912s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":3,"period":"3s","jitter":0.5,"verify":"3s","timeout":"1s","workers":1,"writers":1,"synced":true,"listed":true,"lastCall":55}}
+  - {"at":"53.154097912s","do":"pod","pod":{"uid":"u1","mirrorUID":"m0","namespace":"shop","name":"p1","ips":["10.0.0.2"],"intent":"unwanted","version":10},"state":{"is":"Unmanaged","flags":["inspected","reported","sighted"],"times":{"began":"45.855548465s","since":"45.855548465s","steady":"45.855548465s"},"cookie":2,"report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"failures":5}}
+  - {"at":"53.154097912s","do":"pod","pod":{"uid":"u0","namespace":"shop","name":"p0","ips":["10.0.0.3","fd00::1"],"intent":"wanted","version":4},"state":{"is":"Attaching","step":"inspect","queued":true,"flags":["inspected","lost","owned","reported","sighted"],"times":{"began":"53.154097912s","blind":"38.39s","failing":"38.39s","since":"53.154097912s","steady":"35.252s","withdraw":"39.09s"},"cookie":1,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"failures":11,"op":"inspect","error":{"text":"operation not permitted","class":"permanent","errno":"operation not permitted"}}}
+  - {"at":"53.154097912s","do":"pod","pod":{"uid":"u4"},"state":{"is":"Failed","flags":["deleted","inspected","orphan","owned"],"times":{"began":"51.263115378s","due":"54.329454015s","failing":"34.75s","since":"51.263115378s"},"report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"},"failures":7,"op":"inspect","error":{"text":"device or resource busy","class":"unclassified","errno":"device or resource busy"}}}
+  - {"at":"53.154097912s","do":"next","call":56,"op":"inspect","uid":"u0"}
+  - {"at":"53.154097912s","do":"result","call":56,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":4,"then":[{"uid":"u0","from":"Attaching","to":"Attached"}]}
+  - {"at":"53.154097912s","do":"next","call":57,"op":"annotate","uid":"u0","seen":4}
+  - {"at":"53.154097912s","do":"result","call":57,"op":"annotate","version":1,"seen":4,"then":[{"uid":"u0","from":"Attached","to":"Annotated"}]}
+  - {"at":"54s","do":"tick"}
+  - {"at":"54s","do":"next","call":58,"op":"netns","uid":"u0"}
+  - {"at":"54s","do":"result","call":58,"op":"netns","error":{"text":"the network namespace belongs to another pod","class":"unclassified","is":["conflict"]},"seen":1,"draws":[0.5609020222198917],"then":[{"uid":"u0","from":"Annotated","to":"Failed"}]}
+  - {"at":"54.329454015s","do":"tick","then":[{"uid":"u4","from":"Failed","to":"Detaching"}]}
+  - {"at":"54.329454015s","do":"next","call":59,"op":"inspect","uid":"u4"}
+  - {"at":"54.329454015s","do":"result","call":59,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"54.7s","do":"tick"}
+  - {"at":"54.7s","do":"next","call":60,"op":"unannotate","uid":"u0","seen":1}
+  - {"at":"54.7s","do":"result","call":60,"op":"unannotate","version":1,"seen":1}
+  - {"at":"56.25s","do":"tick"}
+  - {"at":"56.25s","do":"next","call":61,"op":"inspect","uid":"u4"}
+  - {"at":"56.25s","do":"result","call":61,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"57.182706066s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"57.182706066s","do":"next","call":62,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"57.182706066s","do":"result","call":62,"op":"netns","cookie":1,"seen":1}
+  - {"at":"57.182706066s","do":"next","call":63,"op":"inspect","uid":"u0"}
+  - {"at":"57.182706066s","do":"result","call":63,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":1,"then":[{"uid":"u0","from":"Attaching","to":"Attached"}]}
+  - {"at":"57.182706066s","do":"next","call":64,"op":"annotate","uid":"u0","seen":1}
+  - {"at":"58.182706066s","do":"tick","draws":[0.5644241359918506],"then":[{"uid":"u0","from":"Attached","to":"Failed"}]}
+  - {"at":"58.182706066s","do":"result","call":64,"op":"annotate","error":{"text":"slow down","class":"transient","after":"7s"},"seen":1}
+  - {"at":"58.5s","do":"tick"}
+  - {"at":"58.5s","do":"next","call":65,"op":"inspect","uid":"u4"}
+  - {"at":"58.5s","do":"result","call":65,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"1m0.75s","do":"tick"}
+  - {"at":"1m0.75s","do":"next","call":66,"op":"inspect","uid":"u4"}
+  - {"at":"1m0.75s","do":"result","call":66,"op":"inspect","report":{"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"1m0.75s","do":"next","call":67,"op":"control.clear","uid":"u4"}
+  - {"at":"1m0.75s","do":"result","call":67,"op":"control.clear","error":{"text":"operation not permitted","class":"permanent","errno":"operation not permitted"},"draws":[0.7336203776724262],"then":[{"uid":"u4","from":"Detaching","to":"Failed"}]}
+  - {"at":"1m1.375978473s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"1m1.375978473s","do":"next","call":68,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"1m1.375978473s","do":"result","call":68,"op":"netns","cookie":1,"seen":1}
+  - {"at":"1m1.375978473s","do":"next","call":69,"op":"inspect","uid":"u0"}
+  - {"at":"1m1.375978473s","do":"result","call":69,"op":"inspect","error":{"text":"slow down","class":"transient","after":"7s"},"seen":1,"draws":[0.060504180619835535],"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"1m4.450861133s","do":"tick","then":[{"uid":"u4","from":"Failed","to":"Detaching"}]}
+  - {"at":"1m4.450861133s","do":"next","call":70,"op":"inspect","uid":"u4"}
+  - {"at":"1m5.182706066s","do":"tick"}
+  - {"at":"1m5.182706066s","do":"next","call":71,"op":"unannotate","uid":"u0","seen":1}
+  - {"at":"1m5.450861133s","do":"tick","draws":[0.8248247711411902],"then":[{"uid":"u4","from":"Detaching","to":"Failed"}]}
+  - {"at":"1m6.182706066s","do":"tick"}
+  - {"at":"1m8.375978473s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"1m8.375978473s","do":"next","call":72,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"1m8.375978473s","do":"result","call":71,"op":"unannotate","error":{"text":"device or resource busy","class":"unclassified","errno":"device or resource busy"},"seen":1}
+  - {"at":"1m8.375978473s","do":"result","call":72,"op":"netns","cookie":1,"seen":1}
+  - {"at":"1m8.375978473s","do":"next","call":73,"op":"inspect","uid":"u0"}
+  - {"at":"1m8.375978473s","do":"result","call":73,"op":"inspect","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"seen":1,"draws":[0.840560453724783],"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"1m8.375978473s","do":"next","call":74,"op":"unannotate","uid":"u0","seen":1}
+  - {"at":"1m9.375978473s","do":"tick"}
+  - {"at":"1m9.425335446s","do":"tick","then":[{"uid":"u4","from":"Failed","to":"Detaching"}]}
+  - {"at":"1m9.425335446s","do":"next","draws":[0.0626561218111209],"then":[{"uid":"u4","from":"Detaching","to":"Failed"}]}
+  - {"at":"1m11.113303811s","do":"tick","then":[{"uid":"u4","from":"Failed","to":"Detaching"}]}
+  - {"at":"1m13.138303811s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"1m13.138303811s","do":"next","call":75,"op":"netns","uid":"u0","draws":[0.48093677110949073],"then":[{"uid":"u4","from":"Detaching","to":"Failed"},{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"1m13.138303811s","do":"result","call":74,"op":"unannotate","error":{"text":"the pod no longer exists","class":"unclassified","is":["podGone"]},"seen":1,"then":[{"uid":"u0","from":"Attaching","to":"Detaching"}]}
+  - {"at":"1m16.165303811s","do":"tick","then":[{"uid":"u4","from":"Failed","to":"Detaching"}]}
+  - {"at":"1m16.165303811s","do":"next","draws":[0.3918591416877054,0.8791294290334836],"then":[{"uid":"u0","from":"Detaching","to":"Failed"},{"uid":"u4","from":"Detaching","to":"Failed"}]}
+  - {"at":"1m16.254489725s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"1m16.254489725s","do":"next","draws":[0.8499059819725918],"then":[{"uid":"u0","from":"Detaching","to":"Failed"}]}
+  - {"at":"1m16.254489725s","do":"result","call":70,"op":"inspect","error":{"text":"operation not permitted","class":"permanent","errno":"operation not permitted"}}
+  - {"at":"1m16.254489725s","do":"update","pod":{"uid":"u1","mirrorUID":"m0","namespace":"shop","name":"p1","ips":["10.0.0.2"],"intent":"wanted","version":13},"seen":10,"then":[{"uid":"u1","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"1m16.254489725s","do":"next","call":76,"op":"netns","uid":"u1","then":[{"uid":"u1","from":"Pending","to":"Attaching"}]}
+  - {"at":"1m16.254489725s","do":"result","call":76,"op":"netns","error":{"text":"operation not permitted","class":"permanent","errno":"operation not permitted"},"seen":13,"draws":[0.32221694822987723],"then":[{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"1m16.254489725s","do":"result","call":75,"op":"netns","cookie":1,"seen":1}
+  - {"at":"1m16.254489725s","do":"update","pod":{"uid":"u0","namespace":"shop","name":"p0","ips":["10.0.0.2"],"intent":"wanted","version":14},"seen":1}
+  - {"at":"1m16.524470921s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"1m16.524470921s","do":"next","call":77,"op":"inspect","uid":"u0"}
+  - {"at":"1m16.524470921s","do":"result","call":77,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":14}
+  - {"at":"1m18.721140569s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"1m18.721140569s","do":"next","call":78,"op":"netns","uid":"u1","then":[{"uid":"u1","from":"Pending","to":"Attaching"}]}
+  - {"at":"1m21.441140569s","do":"tick","draws":[0.6267066307395687],"then":[{"uid":"u1","from":"Attaching","to":"Failed"},{"uid":"u4","from":"Failed","to":"Detaching"}]}
+  - {"at":"1m21.441140569s","do":"next","call":79,"op":"inspect","uid":"u0"}
+  - {"at":"1m21.441140569s","do":"result","call":79,"op":"inspect","error":{"text":"slow down","class":"transient","after":"7s"},"seen":14,"draws":[0.9218461210769958],"then":[{"uid":"u0","from":"Detaching","to":"Failed"}]}
+  - {"at":"1m21.441140569s","do":"next","call":80,"op":"inspect","uid":"u4"}
+  - {"at":"1m21.441140569s","do":"result","call":80,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"1m21.666481895s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"1m21.666481895s","do":"next","draws":[0.16411370477912468],"then":[{"uid":"u1","from":"Pending","to":"Attaching"},{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"1m21.932127376s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"1m21.932127376s","do":"next","draws":[0.09759637756697126],"then":[{"uid":"u1","from":"Pending","to":"Attaching"},{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"1m23.25s","do":"tick"}
+  - {"at":"1m23.25s","do":"result","call":78,"op":"netns","cookie":2,"seen":13}
+  - {"at":"1m23.25s","do":"next","call":81,"op":"inspect","uid":"u4"}
+  - {"at":"1m23.25s","do":"update","pod":{"uid":"u0","mirrorUID":"m2","namespace":"shop","name":"p0","ips":["10.0.0.2"],"intent":"wanted","version":15},"seen":14,"then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"1m23.25s","do":"result","call":81,"op":"inspect","report":{"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"1m23.25s","do":"next","call":82,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"1m23.25s","do":"result","call":82,"op":"netns","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"seen":15,"draws":[0.8363245262133067],"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"1m23.25s","do":"next","call":83,"op":"control.clear","uid":"u4"}
+  - {"at":"1m23.25s","do":"result","call":83,"op":"control.clear"}
+  - {"at":"1m23.25s","do":"next","call":84,"op":"inspect","uid":"u4"}
+  - {"at":"1m23.25s","do":"result","call":84,"op":"inspect","error":{"text":"device or resource busy","class":"unclassified","errno":"device or resource busy"},"draws":[0.019448700314211975],"then":[{"uid":"u4","from":"Detaching","to":"Failed"}]}
+  - {"at":"1m23.383632452s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"1m23.383632452s","do":"next","call":85,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"1m23.383632452s","do":"result","call":85,"op":"netns","cookie":11,"seen":15}
+  - {"at":"1m23.383632452s","do":"next","call":86,"op":"inspect","uid":"u0"}
+  - {"at":"1m23.383632452s","do":"result","call":86,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":15,"then":[{"uid":"u0","from":"Attaching","to":"Attached"}]}
+  - {"at":"1m23.383632452s","do":"next","call":87,"op":"annotate","uid":"u0","seen":15}
+  - {"at":"1m23.383632452s","do":"result","call":87,"op":"annotate","version":17,"seen":15,"then":[{"uid":"u0","from":"Attached","to":"Annotated"}]}
+  - {"at":"1m23.724916508s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"1m23.724916508s","do":"next","call":88,"op":"netns","uid":"u1","then":[{"uid":"u1","from":"Pending","to":"Attaching"}]}
+  - {"at":"1m23.724916508s","do":"result","call":88,"op":"netns","cookie":2,"seen":13}
+  - {"at":"1m23.724916508s","do":"next","call":89,"op":"inspect","uid":"u1"}
+  - {"at":"1m23.724916508s","do":"result","call":89,"op":"inspect","error":{"text":"the network namespace belongs to another pod","class":"unclassified","is":["conflict"]},"seen":13,"draws":[0.8584540819367357],"then":[{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"1m25.166916508s","do":"tick","then":[{"uid":"u4","from":"Failed","to":"Detaching"}]}
+  - {"at":"1m25.166916508s","do":"next","call":90,"op":"inspect","uid":"u4"}
+  - {"at":"1m25.166916508s","do":"result","call":90,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"then":[{"uid":"u4","from":"Detaching","to":"Detached"},{"uid":"u4","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"1m25.5s","do":"tick"}
+  - {"at":"1m25.5s","do":"next","call":91,"op":"netns","uid":"u0"}

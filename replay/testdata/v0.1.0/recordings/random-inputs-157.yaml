@@ -1,0 +1,52 @@
+version: 1
+name: random inputs
+recording:
+  - {"at":"1m7.559917868s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":0,"period":"1s","jitter":0.5,"verify":"3s","timeout":"1s","workers":2,"writers":2,"synced":true,"listed":true,"lastCall":57}}
+  - {"at":"1m7.559917868s","do":"pod","pod":{"uid":"u2","namespace":"shop","name":"p2","intent":"unwanted","finished":true},"state":{"is":"Unmanaged","flags":["inspected","reported","sighted"],"times":{"began":"1m0.800498557s","since":"1m0.800498557s","steady":"1m0.800498557s"},"cookie":13,"report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"}}}
+  - {"at":"1m7.559917868s","do":"pod","pod":{"uid":"u1","namespace":"shop","name":"p1","intent":"wanted"},"state":{"is":"Pending","flags":["reported"],"times":{"began":"38.903049976s","blind":"38.903049976s","since":"38.903049976s","withdraw":"38.903049976s"},"report":{"control":"missing","xdp":"missing","tc":"missing"}}}
+  - {"at":"1m7.559917868s","do":"pod","pod":{"uid":"u0","mirrorUID":"m2","namespace":"shop","name":"p0","ips":["10.0.0.1"],"intent":"wanted","annotated":true},"state":{"is":"Attaching","step":"inspect","flags":["inspected","maybeCleared","owned","reported","sighted"],"times":{"began":"1m7.559917868s","blind":"1m6.484231809s","failing":"1m6.484231809s","since":"1m7.559917868s","steady":"1m0.800498557s"},"cookie":11,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"failures":1,"op":"inspect","error":{"text":"the network namespace belongs to another pod","class":"unclassified","is":["conflict"]},"calls":[{"call":57,"op":"inspect","started":"1m7.559917868s"},{"call":54,"op":"unannotate","started":"1m6.484231809s","expired":true}]}}
+  - {"at":"1m7.559917868s","do":"pod","pod":{"uid":"u3","namespace":"shop","name":"p0","intent":"wanted"},"state":{"is":"Detaching","flags":["deleted","enrolled","inspected","owned","sighted"],"times":{"began":"1m7.5s","due":"1m9.75s","since":"1m4.274231809s"},"added":{"uid":"u3","ips":["10.0.0.2"]},"cookie":4,"report":{"running":true,"control":"current+owned","xdp":"missing","tc":"current+owned"}}}
+  - {"at":"1m7.559917868s","do":"result","call":57,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"then":[{"uid":"u0","from":"Attaching","to":"Attached"}]}
+  - {"at":"1m7.559917868s","do":"update","pod":{"uid":"u3","namespace":"shop","name":"p0","ips":["10.0.0.3","fd00::1"],"intent":"wanted"},"then":[{"uid":"u0","from":"Attached","to":"Detaching"},{"uid":"u3","from":"Detaching","to":"Pending"}]}
+  - {"at":"1m7.559917868s","do":"next","call":58,"op":"netns","uid":"u3","then":[{"uid":"u3","from":"Pending","to":"Attaching"}]}
+  - {"at":"1m7.559917868s","do":"next","call":59,"op":"inspect","uid":"u0"}
+  - {"at":"1m7.559917868s","do":"result","call":59,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"}}
+  - {"at":"1m7.559917868s","do":"result","call":58,"op":"netns","cookie":4}
+  - {"at":"1m7.559917868s","do":"next","call":60,"op":"inspect","uid":"u3"}
+  - {"at":"1m7.559917868s","do":"result","call":60,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"current+owned"}}
+  - {"at":"1m7.559917868s","do":"next","call":61,"op":"xdp.attach","uid":"u3"}
+  - {"at":"1m7.559917868s","do":"result","call":61,"op":"xdp.attach"}
+  - {"at":"1m7.559917868s","do":"next","call":62,"op":"inspect","uid":"u3"}
+  - {"at":"1m7.559917868s","do":"result","call":62,"op":"inspect","error":{"text":"slow down","class":"transient","after":"7s"},"draws":[0.8327045655103934],"then":[{"uid":"u3","from":"Attaching","to":"Failed"}]}
+  - {"at":"1m9.75s","do":"tick"}
+  - {"at":"1m9.75s","do":"next","call":63,"op":"inspect","uid":"u0"}
+  - {"at":"1m9.75s","do":"result","call":63,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"}}
+  - {"at":"1m12s","do":"tick"}
+  - {"at":"1m12s","do":"next","call":64,"op":"inspect","uid":"u0"}
+  - {"at":"1m12s","do":"result","call":64,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"}}
+  - {"at":"1m14.25s","do":"tick"}
+  - {"at":"1m14.25s","do":"next","call":65,"op":"inspect","uid":"u0"}
+  - {"at":"1m14.25s","do":"result","call":65,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"}}
+  - {"at":"1m14.559917868s","do":"tick","then":[{"uid":"u3","from":"Failed","to":"Pending"}]}
+  - {"at":"1m14.559917868s","do":"next","call":66,"op":"netns","uid":"u3","then":[{"uid":"u3","from":"Pending","to":"Attaching"}]}
+  - {"at":"1m14.559917868s","do":"result","call":66,"op":"netns","cookie":4}
+  - {"at":"1m14.559917868s","do":"next","call":67,"op":"inspect","uid":"u3"}
+  - {"at":"1m14.559917868s","do":"result","call":67,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"then":[{"uid":"u3","from":"Attaching","to":"Attached"}]}
+  - {"at":"1m14.559917868s","do":"next","call":68,"op":"annotate","uid":"u3"}
+  - {"at":"1m14.559917868s","do":"result","call":68,"op":"annotate","then":[{"uid":"u3","from":"Attached","to":"Annotated"}]}
+  - {"at":"1m16.524917868s","do":"tick"}
+  - {"at":"1m16.524917868s","do":"next","call":69,"op":"inspect","uid":"u0"}
+  - {"at":"1m16.524917868s","do":"next","call":70,"op":"netns","uid":"u3"}
+  - {"at":"1m16.524917868s","do":"result","call":69,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"}}
+  - {"at":"1m16.524917868s","do":"result","call":70,"op":"netns","cookie":4}
+  - {"at":"1m16.524917868s","do":"next","call":71,"op":"inspect","uid":"u3"}
+  - {"at":"1m16.524917868s","do":"update","pod":{"uid":"u0","mirrorUID":"m2","namespace":"shop","name":"p0","intent":"wanted","annotated":true},"then":[{"uid":"u3","from":"Annotated","to":"Detaching"},{"uid":"u0","from":"Detaching","to":"Pending"}]}
+  - {"at":"1m16.524917868s","do":"next","call":72,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"1m16.524917868s","do":"delete","uid":"u1","then":[{"uid":"u1","from":"Pending","to":"Detaching"},{"uid":"u1","from":"Detaching","to":"Detached"},{"uid":"u1","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"1m16.524917868s","do":"result","call":72,"op":"netns","cookie":11}
+  - {"at":"1m16.524917868s","do":"next","call":73,"op":"inspect","uid":"u0"}
+  - {"at":"1m16.524917868s","do":"result","call":73,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"then":[{"uid":"u0","from":"Attaching","to":"Attached"}]}
+  - {"at":"1m16.524917868s","do":"next","draws":[0.5339664018005035],"then":[{"uid":"u0","from":"Attached","to":"Failed"}]}
+  - {"at":"1m16.524917868s","do":"result","call":54,"op":"unannotate"}
+  - {"at":"1m16.524917868s","do":"result","call":71,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"}}
+  - {"at":"1m16.524917868s","do":"next","call":74,"op":"inspect","uid":"u3"}

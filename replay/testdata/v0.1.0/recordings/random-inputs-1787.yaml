@@ -1,0 +1,90 @@
+version: 1
+name: random inputs
+recording:
+  - {"at":"53.148s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":2,"period":"3s","jitter":0,"verify":"3s","timeout":"1s","workers":1,"writers":2,"synced":true,"listed":true,"lastCall":49}}
+  - {"at":"53.148s","do":"pod","pod":{"uid":"u2"},"state":{"is":"Failed","flags":["deleted","inspected","orphan","owned"],"times":{"began":"51.148s","due":"54.148s","failing":"12.104s","since":"51.148s"},"report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"},"failures":14,"op":"inspect","error":{"text":"no answer within 1s: context deadline exceeded","class":"transient"}}}
+  - {"at":"53.148s","do":"pod","pod":{"uid":"u1","namespace":"shop","name":"p1","ips":["10.0.0.3","fd00::1"],"path":"/run/netns/a","intent":"wanted","version":30},"state":{"is":"Attached","queued":true,"flags":["enforced","inspected","maybeCleared","owned","reported","sighted"],"times":{"began":"52.995s","due":"55.995s","since":"52.995s","steady":"52.995s"},"added":{"uid":"u1","ips":["10.0.0.3","fd00::1"],"path":"/run/netns/a"},"cookie":12,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"calls":[{"call":29,"op":"unannotate","started":"51.148s","version":17,"expired":true}]}}
+  - {"at":"53.148s","do":"pod","pod":{"uid":"u0","mirrorUID":"m0","namespace":"shop","name":"p0","ips":["10.0.0.1"],"intent":"wanted","version":27},"state":{"is":"Failed","flags":["deleted","inspected","owned","reported","sighted"],"times":{"began":"53.095s","due":"53.195s","failing":"53.095s","since":"53.095s"},"added":{"uid":"u0","ips":["10.0.0.2"],"path":"/run/netns/a"},"cookie":1,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"failures":1,"op":"inspect","error":{"text":"device or resource busy","class":"unclassified","errno":"device or resource busy"}}}
+  - {"at":"53.148s","do":"next","call":50,"op":"inspect","uid":"u1"}
+  - {"at":"53.148s","do":"update","pod":{"uid":"u0","mirrorUID":"m0","namespace":"shop","name":"p0","ips":["10.0.0.1"],"intent":"wanted","annotated":true,"version":1},"seen":27,"then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"53.148s","do":"result","call":50,"op":"inspect","report":{"running":true,"control":"missing","xdp":"current+owned","tc":"current+owned"},"seen":30,"then":[{"uid":"u1","from":"Attached","to":"Pending"}]}
+  - {"at":"53.148s","do":"next","call":51,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"53.148s","do":"update","pod":{"uid":"u0","mirrorUID":"m0","namespace":"shop","name":"p0","ips":["10.0.0.1"],"intent":"wanted","annotated":true,"version":32},"seen":27}
+  - {"at":"53.148s","do":"result","call":51,"op":"netns","cookie":1,"seen":32}
+  - {"at":"53.148s","do":"next","call":52,"op":"inspect","uid":"u0"}
+  - {"at":"53.148s","do":"result","call":52,"op":"inspect","report":{"running":true,"control":"missing","xdp":"current+owned","tc":"missing"},"seen":32}
+  - {"at":"53.148s","do":"next","call":53,"op":"control.set","uid":"u0"}
+  - {"at":"53.248s","do":"tick"}
+  - {"at":"53.248s","do":"next","call":54,"op":"netns","uid":"u1","then":[{"uid":"u1","from":"Pending","to":"Attaching"}]}
+  - {"at":"53.248s","do":"result","call":53,"op":"control.set","seen":32}
+  - {"at":"53.248s","do":"result","call":54,"op":"netns","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"seen":33,"then":[{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"53.248s","do":"next","call":55,"op":"tc.attach","uid":"u0"}
+  - {"at":"53.248s","do":"result","call":55,"op":"tc.attach","seen":32}
+  - {"at":"53.248s","do":"next","call":56,"op":"inspect","uid":"u0"}
+  - {"at":"53.248s","do":"result","call":56,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"current+owned"},"seen":32,"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"53.248s","do":"next","call":57,"op":"unannotate","uid":"u0","seen":32}
+  - {"at":"53.448s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"53.448s","do":"next","call":58,"op":"netns","uid":"u1","then":[{"uid":"u1","from":"Pending","to":"Attaching"}]}
+  - {"at":"53.448s","do":"result","call":58,"op":"netns","cookie":12,"seen":33}
+  - {"at":"53.448s","do":"next","call":59,"op":"inspect","uid":"u1"}
+  - {"at":"53.448s","do":"result","call":29,"op":"unannotate","version":34,"seen":33}
+  - {"at":"53.448s","do":"result","call":59,"op":"inspect","report":{"running":true,"control":"missing","xdp":"current+owned","tc":"current+owned"},"seen":34}
+  - {"at":"53.448s","do":"next","call":60,"op":"control.set","uid":"u1"}
+  - {"at":"53.448s","do":"result","call":60,"op":"control.set","seen":34}
+  - {"at":"53.448s","do":"next","call":61,"op":"inspect","uid":"u1"}
+  - {"at":"53.448s","do":"result","call":57,"op":"unannotate","error":{"text":"operation not permitted","class":"permanent","errno":"operation not permitted"},"seen":32,"then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"53.448s","do":"result","call":61,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":34,"then":[{"uid":"u1","from":"Attaching","to":"Attached"}]}
+  - {"at":"53.448s","do":"next","call":62,"op":"annotate","uid":"u1","seen":34}
+  - {"at":"53.448s","do":"next","call":63,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"53.448s","do":"result","call":63,"op":"netns","cookie":1,"seen":32}
+  - {"at":"53.448s","do":"next","call":64,"op":"inspect","uid":"u0"}
+  - {"at":"53.448s","do":"result","call":62,"op":"annotate","version":36,"seen":34,"then":[{"uid":"u1","from":"Attached","to":"Annotated"}]}
+  - {"at":"54.148s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Detaching"}]}
+  - {"at":"54.148s","do":"next","call":65,"op":"inspect","uid":"u2"}
+  - {"at":"54.148s","do":"result","call":65,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"54.448s","do":"tick","then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"54.448s","do":"next","call":66,"op":"unannotate","uid":"u0","seen":35}
+  - {"at":"54.448s","do":"result","call":66,"op":"unannotate","version":37,"seen":35}
+  - {"at":"55.448s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"55.448s","do":"next","then":[{"uid":"u0","from":"Pending","to":"Attaching"},{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"55.448s","do":"update","pod":{"uid":"u0","mirrorUID":"m0","namespace":"shop","name":"p0","path":"/run/netns/a","intent":"wanted","version":39},"seen":38}
+  - {"at":"55.448s","do":"update","pod":{"uid":"u1","mirrorUID":"m1","namespace":"shop","name":"p1","ips":["10.0.0.3","fd00::1"],"path":"/run/netns/a","intent":"wanted","annotated":true,"version":40},"seen":36,"then":[{"uid":"u1","from":"Annotated","to":"Pending"}]}
+  - {"at":"55.448s","do":"next","call":67,"op":"netns","uid":"u1","then":[{"uid":"u1","from":"Pending","to":"Attaching"}]}
+  - {"at":"55.448s","do":"result","call":67,"op":"netns","cookie":12,"seen":40}
+  - {"at":"56.062s","do":"next","call":68,"op":"inspect","uid":"u1"}
+  - {"at":"56.062s","do":"update","pod":{"uid":"u1","mirrorUID":"m1","namespace":"shop","name":"p1","ips":["10.0.0.1"],"path":"/run/netns/a","intent":"wanted","annotated":true,"version":29},"seen":40}
+  - {"at":"56.062s","do":"retry","uid":"u0","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"56.062s","do":"result","call":68,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":40}
+  - {"at":"56.062s","do":"next","call":69,"op":"netns","uid":"u1"}
+  - {"at":"56.062s","do":"result","call":69,"op":"netns","cookie":12,"seen":40}
+  - {"at":"56.062s","do":"result","call":64,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"current+owned"},"seen":39}
+  - {"at":"56.062s","do":"next","call":70,"op":"inspect","uid":"u1"}
+  - {"at":"56.062s","do":"update","pod":{"uid":"u1","mirrorUID":"m1","namespace":"shop","name":"p1","ips":["10.0.0.1"],"path":"/run/netns/a","annotated":true,"version":42},"seen":40}
+  - {"at":"56.062s","do":"result","call":70,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"current+owned"},"seen":42}
+  - {"at":"56.062s","do":"next","call":71,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"56.062s","do":"result","call":71,"op":"netns","cookie":1,"seen":39}
+  - {"at":"56.062s","do":"next","call":72,"op":"inspect","uid":"u0"}
+  - {"at":"56.062s","do":"result","call":72,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"current+owned"},"seen":39}
+  - {"at":"56.062s","do":"next","call":73,"op":"xdp.attach","uid":"u0"}
+  - {"at":"56.062s","do":"result","call":73,"op":"xdp.attach","seen":39}
+  - {"at":"56.062s","do":"next","call":74,"op":"inspect","uid":"u0"}
+  - {"at":"56.062s","do":"result","call":74,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":44,"then":[{"uid":"u0","from":"Attaching","to":"Attached"}]}
+  - {"at":"56.062s","do":"next","call":75,"op":"annotate","uid":"u0","seen":44}
+  - {"at":"56.062s","do":"update","pod":{"uid":"u0","mirrorUID":"m0","namespace":"shop","name":"p0","ips":["10.0.0.1"],"path":"/run/netns/a","intent":"unwanted","version":45},"seen":44,"then":[{"uid":"u0","from":"Attached","to":"Detaching"}]}
+  - {"at":"56.062s","do":"result","call":75,"op":"annotate","version":46,"seen":45}
+  - {"at":"56.062s","do":"next","call":76,"op":"inspect","uid":"u0"}
+  - {"at":"56.062s","do":"result","call":76,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":46}
+  - {"at":"56.062s","do":"next","call":77,"op":"tc.detach","uid":"u0"}
+  - {"at":"56.062s","do":"result","call":77,"op":"tc.detach","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"seen":46,"then":[{"uid":"u0","from":"Detaching","to":"Failed"}]}
+  - {"at":"56.162s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"56.162s","do":"next","call":78,"op":"inspect","uid":"u0"}
+  - {"at":"56.162s","do":"result","call":78,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":48}
+  - {"at":"56.162s","do":"next","call":79,"op":"tc.detach","uid":"u0"}
+  - {"at":"56.162s","do":"result","call":79,"op":"tc.detach","seen":48}
+  - {"at":"56.162s","do":"next","call":80,"op":"xdp.detach","uid":"u0"}
+  - {"at":"56.162s","do":"update","pod":{"uid":"u0","mirrorUID":"m1","namespace":"shop","name":"p0","ips":["10.0.0.1"],"path":"/run/netns/a","intent":"unwanted","annotated":true,"version":50},"seen":48}
+  - {"at":"57.148s","do":"result","call":80,"op":"xdp.detach","seen":51}
+  - {"at":"57.148s","do":"next","call":81,"op":"inspect","uid":"u0"}
+  - {"at":"57.148s","do":"result","call":81,"op":"inspect","error":{"text":"context canceled","class":"unclassified"},"aborted":true,"seen":51}
+  - {"at":"57.148s","do":"next","call":82,"op":"inspect","uid":"u0"}
+  - {"at":"57.148s","do":"update","pod":{"uid":"u1","mirrorUID":"m2","namespace":"shop","name":"p1","path":"/run/netns/a","version":18},"seen":43}

@@ -1,0 +1,95 @@
+version: 1
+name: random inputs
+recording:
+  - {"at":"4m37.013353093s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":2,"period":"4s","jitter":0.5,"verify":"3s","timeout":"1s","workers":2,"writers":1,"synced":true,"listAt":"4m35.530754117s","listFailures":1,"listCall":{"call":42,"op":"list","started":"4m34.475353093s","expired":true},"lastCall":43}}
+  - {"at":"4m37.013353093s","do":"pod","pod":{"uid":"u0","namespace":"shop","name":"p0","ips":["10.0.0.1","fd00::1"],"path":"/run/netns/b","intent":"wanted"},"state":{"is":"Failed","flags":["inspected","owned","reported","sighted"],"times":{"began":"4m34.475353093s","due":"4m39.512807504s","failing":"4m4.026457339s","since":"4m35.475353093s","withdraw":"4m5.16393378s"},"cookie":1,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"failures":9,"op":"tc.attach","error":{"text":"no answer within 1s: context deadline exceeded","class":"transient"},"calls":[{"call":43,"op":"tc.attach","started":"4m34.475353093s","expired":true}]}}
+  - {"at":"4m37.013353093s","do":"pod","pod":{"uid":"u1","mirrorUID":"m1","namespace":"shop","name":"p1","ips":["10.0.0.2","fd00::1"],"path":"/run/netns/b","intent":"wanted"},"state":{"is":"Failed","flags":["inspected","owned","reported","sighted"],"times":{"began":"4m31.844353093s","due":"4m36.759429915s","failing":"3m19.739633578s","since":"4m31.844353093s","withdraw":"4m1.653457339s"},"cookie":2,"report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"failures":18,"op":"control.set","error":{"text":"the network namespace belongs to another pod","class":"unclassified","is":["conflict"]}}}
+  - {"at":"4m37.013353093s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"4m37.013353093s","do":"next","call":44,"op":"netns","uid":"u1","then":[{"uid":"u1","from":"Pending","to":"Attaching"}]}
+  - {"at":"4m37.013353093s","do":"result","call":44,"op":"netns","error":{"text":"slow down","class":"transient","after":"7s"},"draws":[0.49445576663987556],"then":[{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"4m39.512807504s","do":"update","pod":{"uid":"u0","namespace":"shop","name":"p0","ips":["10.0.0.1","fd00::1"],"path":"/run/netns/b","intent":"wanted","annotated":true},"then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"4m39.512807504s","do":"next","call":45,"op":"unannotate","uid":"u0","draws":[0.45701598674341715],"then":[{"uid":"u0","from":"Pending","to":"Attaching"},{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"4m39.512807504s","do":"result","call":45,"op":"unannotate"}
+  - {"at":"4m43.34087145s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"4m43.34087145s","do":"next","draws":[0.5874568901655446],"then":[{"uid":"u0","from":"Pending","to":"Attaching"},{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"4m44.013353093s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"4m44.013353093s","do":"update","pod":{"uid":"u0","namespace":"shop","name":"p0","ips":["10.0.0.1","fd00::1"],"path":"/run/netns/b","intent":"wanted","annotated":true}}
+  - {"at":"4m44.013353093s","do":"next","call":46,"op":"unannotate","uid":"u0"}
+  - {"at":"4m44.013353093s","do":"next","call":47,"op":"netns","uid":"u1","then":[{"uid":"u1","from":"Pending","to":"Attaching"}]}
+  - {"at":"4m44.013353093s","do":"result","call":46,"op":"unannotate"}
+  - {"at":"4m44.013353093s","do":"result","call":47,"op":"netns","aborted":true}
+  - {"at":"4m44.013353093s","do":"next","call":48,"op":"netns","uid":"u1"}
+  - {"at":"4m44.013353093s","do":"result","call":48,"op":"netns","cookie":2}
+  - {"at":"4m44.013353093s","do":"next","call":49,"op":"inspect","uid":"u1"}
+  - {"at":"4m44.013353093s","do":"result","call":49,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"}}
+  - {"at":"4m44.013353093s","do":"next","call":50,"op":"control.set","uid":"u1"}
+  - {"at":"4m44.013353093s","do":"result","call":43,"op":"tc.attach"}
+  - {"at":"4m44.013353093s","do":"result","call":50,"op":"control.set"}
+  - {"at":"4m44.013353093s","do":"next","call":51,"op":"xdp.attach","uid":"u1"}
+  - {"at":"4m44.013353093s","do":"result","call":51,"op":"xdp.attach"}
+  - {"at":"4m44.013353093s","do":"next","call":52,"op":"tc.attach","uid":"u1"}
+  - {"at":"4m44.013353093s","do":"result","call":52,"op":"tc.attach"}
+  - {"at":"4m44.013353093s","do":"next","call":53,"op":"inspect","uid":"u1"}
+  - {"at":"4m44.013353093s","do":"result","call":53,"op":"inspect","error":{"text":"operation not permitted","class":"permanent","errno":"operation not permitted"},"draws":[0.7200618331305784],"then":[{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"4m47.69069901s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"4m47.69069901s","do":"next","call":54,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"4m47.69069901s","do":"update","pod":{"uid":"u0","namespace":"shop","name":"p0","ips":["10.0.0.2"],"path":"/run/netns/b","intent":"wanted"}}
+  - {"at":"4m47.69069901s","do":"result","call":54,"op":"netns","cookie":1}
+  - {"at":"4m47.69069901s","do":"next","call":55,"op":"netns","uid":"u0"}
+  - {"at":"4m48.69069901s","do":"tick","draws":[0.5862791475000646],"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"4m48.893600425s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"4m48.893600425s","do":"next","call":56,"op":"netns","uid":"u1","then":[{"uid":"u1","from":"Pending","to":"Attaching"}]}
+  - {"at":"4m48.893600425s","do":"result","call":56,"op":"netns","cookie":2}
+  - {"at":"4m48.893600425s","do":"result","call":55,"op":"netns","cookie":1,"then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"4m48.893600425s","do":"next","call":57,"op":"inspect","uid":"u1"}
+  - {"at":"4m48.893600425s","do":"next","call":58,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"4m48.893600425s","do":"result","call":58,"op":"netns","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"draws":[0.6895549401152838],"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"4m48.893600425s","do":"result","call":57,"op":"inspect","error":{"text":"the network namespace belongs to another pod","class":"unclassified","is":["conflict"]},"draws":[0.5124955460159123],"then":[{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"4m49.131511413s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"4m49.131511413s","do":"next","call":59,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"4m50.131511413s","do":"tick","draws":[0.8530542441751888],"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"4m52.943582609s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"4m52.943582609s","do":"next","call":60,"op":"netns","uid":"u1","then":[{"uid":"u1","from":"Pending","to":"Attaching"}]}
+  - {"at":"4m52.943582609s","do":"result","call":60,"op":"netns","cookie":2}
+  - {"at":"4m52.943582609s","do":"next","call":61,"op":"inspect","uid":"u1"}
+  - {"at":"4m52.943582609s","do":"result","call":61,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"then":[{"uid":"u1","from":"Attaching","to":"Attached"}]}
+  - {"at":"4m52.943582609s","do":"next","call":62,"op":"annotate","uid":"u1"}
+  - {"at":"4m52.943582609s","do":"result","call":62,"op":"annotate","then":[{"uid":"u1","from":"Attached","to":"Annotated"}]}
+  - {"at":"4m52.943582609s","do":"retry","uid":"u0","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"4m52.943582609s","do":"next","draws":[0.2740985295303432],"then":[{"uid":"u0","from":"Pending","to":"Attaching"},{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"4m52.943582609s","do":"result","call":42,"op":"list","error":{"text":"slow down","class":"transient","after":"7s"}}
+  - {"at":"4m52.943582609s","do":"next","call":63,"op":"list"}
+  - {"at":"4m53.020992461s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"4m53.020992461s","do":"next","draws":[0.6674058517862997],"then":[{"uid":"u0","from":"Pending","to":"Attaching"},{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"4m53.254473631s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"4m53.254473631s","do":"next","draws":[0.48647982092923847],"then":[{"uid":"u0","from":"Pending","to":"Attaching"},{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"4m53.254473631s","do":"result","call":63,"op":"list","error":{"text":"the network namespace belongs to another pod","class":"unclassified","is":["conflict"]},"draws":[0.19214743315785354]}
+  - {"at":"4m55.066473631s","do":"tick"}
+  - {"at":"4m55.066473631s","do":"next","call":64,"op":"list"}
+  - {"at":"4m55.066473631s","do":"next","call":65,"op":"netns","uid":"u1"}
+  - {"at":"4m56.066473631s","do":"tick","draws":[0.3065451133966762,0.2650869294644371],"then":[{"uid":"u1","from":"Annotated","to":"Failed"}]}
+  - {"at":"4m56.066473631s","do":"result","call":59,"op":"netns","cookie":1}
+  - {"at":"4m56.366473631s","do":"tick"}
+  - {"at":"4m56.366473631s","do":"next","call":66,"op":"unannotate","uid":"u1"}
+  - {"at":"4m56.366473631s","do":"result","call":66,"op":"unannotate"}
+  - {"at":"4m59.398473631s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"},{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"4m59.398473631s","do":"next","call":67,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"4m59.398473631s","do":"next","draws":[0.31751895507329764],"then":[{"uid":"u1","from":"Pending","to":"Attaching"},{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"4m59.398473631s","do":"result","call":67,"op":"netns","cookie":1}
+  - {"at":"4m59.398473631s","do":"next","call":68,"op":"inspect","uid":"u0"}
+  - {"at":"4m59.398473631s","do":"result","call":68,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"then":[{"uid":"u0","from":"Attaching","to":"Attached"}]}
+  - {"at":"4m59.398473631s","do":"next","call":69,"op":"annotate","uid":"u0"}
+  - {"at":"4m59.398473631s","do":"result","call":69,"op":"annotate","then":[{"uid":"u0","from":"Attached","to":"Annotated"}]}
+  - {"at":"5m2.394473631s","do":"tick"}
+  - {"at":"5m2.394473631s","do":"next","call":70,"op":"netns","uid":"u0"}
+  - {"at":"5m2.394473631s","do":"result","call":70,"op":"netns","error":{"text":"slow down","class":"transient","after":"7s"},"draws":[0.03838188742478399],"then":[{"uid":"u0","from":"Annotated","to":"Failed"}]}
+  - {"at":"5m2.668549451s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"5m2.668549451s","do":"next","draws":[0.3180916426326683],"then":[{"uid":"u1","from":"Pending","to":"Attaching"},{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"5m2.668549451s","do":"result","call":64,"op":"list","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]}}
+  - {"at":"5m2.668549451s","do":"next","call":71,"op":"list"}
+  - {"at":"5m2.668549451s","do":"result","call":71,"op":"list","uids":["u0"]}
+  - {"at":"5m2.694473631s","do":"tick"}
+  - {"at":"5m2.694473631s","do":"next","call":72,"op":"unannotate","uid":"u0"}
+  - {"at":"5m3.694473631s","do":"tick"}
+  - {"at":"5m5.940916021s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"5m5.940916021s","do":"next","draws":[0.8428809075259652],"then":[{"uid":"u1","from":"Pending","to":"Attaching"},{"uid":"u1","from":"Attaching","to":"Failed"}]}

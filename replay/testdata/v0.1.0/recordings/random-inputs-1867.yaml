@@ -1,0 +1,40 @@
+version: 1
+name: random inputs
+recording:
+  - {"at":"5m42.178338965s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":4,"period":"3s","jitter":0.5,"verify":"3s","timeout":"1s","workers":1,"writers":2,"lastCall":20}}
+  - {"at":"5m42.178338965s","do":"pod","pod":{"uid":"u0","mirrorUID":"m2","namespace":"shop","name":"p0","intent":"unwanted","finished":true,"annotated":true,"version":21},"state":{"is":"Detached","queued":true,"flags":["lost","reported","sighted"],"times":{"began":"5m42.178338965s","failing":"5m10.250426789s","since":"5m42.178338965s","steady":"2m26.031426789s"},"cookie":11,"report":{"control":"missing","xdp":"missing","tc":"missing"},"op":"inspect","error":{"text":"no answer within 1s: context deadline exceeded","class":"transient"}}}
+  - {"at":"5m42.178338965s","do":"next","call":21,"op":"unannotate","uid":"u0","seen":21}
+  - {"at":"5m42.178338965s","do":"result","call":21,"op":"unannotate","version":22,"seen":21,"then":[{"uid":"u0","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"5m57.705338965s","do":"synced"}
+  - {"at":"5m57.705338965s","do":"next","call":22,"op":"list"}
+  - {"at":"5m58.705338965s","do":"tick","draws":[0.542513145884981]}
+  - {"at":"5m58.705338965s","do":"result","call":22,"op":"list","uids":["u0","u1"]}
+  - {"at":"5m59.694338965s","do":"next","call":23,"op":"list"}
+  - {"at":"5m59.694338965s","do":"result","call":23,"op":"list","uids":["u0","u3"],"then":[{"uid":"u0","from":"Unmanaged","to":"Detaching"},{"uid":"u3","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"5m59.694338965s","do":"next","call":24,"op":"inspect","uid":"u0"}
+  - {"at":"5m59.694338965s","do":"result","call":24,"op":"inspect","error":{"text":"slow down","class":"transient","after":"7s"},"seen":23,"draws":[0.6009413892223164],"then":[{"uid":"u0","from":"Detaching","to":"Failed"}]}
+  - {"at":"5m59.694338965s","do":"next","call":25,"op":"inspect","uid":"u3"}
+  - {"at":"5m59.694338965s","do":"result","call":25,"op":"inspect","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"draws":[0.7559010607177956],"then":[{"uid":"u3","from":"Detaching","to":"Failed"}]}
+  - {"at":"5m59.819929071s","do":"tick","then":[{"uid":"u3","from":"Failed","to":"Detaching"}]}
+  - {"at":"5m59.819929071s","do":"next","call":26,"op":"inspect","uid":"u3"}
+  - {"at":"5m59.819929071s","do":"result","call":26,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"6m0s","do":"tick"}
+  - {"at":"6m0s","do":"next","call":27,"op":"inspect","uid":"u3"}
+  - {"at":"6m0s","do":"result","call":27,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"6m2.25s","do":"tick"}
+  - {"at":"6m2.25s","do":"next","call":28,"op":"inspect","uid":"u3"}
+  - {"at":"6m2.25s","do":"result","call":28,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"6m4.5s","do":"tick"}
+  - {"at":"6m4.5s","do":"next","call":29,"op":"inspect","uid":"u3"}
+  - {"at":"6m4.5s","do":"result","call":29,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"6m6.694338965s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"6m6.694338965s","do":"next","call":30,"op":"inspect","uid":"u0"}
+  - {"at":"6m6.694338965s","do":"result","call":30,"op":"inspect","report":{"control":"missing","xdp":"missing","tc":"missing"},"seen":23,"then":[{"uid":"u0","from":"Detaching","to":"Detached"},{"uid":"u0","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"6m8.919338965s","do":"tick"}
+  - {"at":"6m8.919338965s","do":"next","call":31,"op":"inspect","uid":"u3"}
+  - {"at":"6m8.919338965s","do":"result","call":31,"op":"inspect","error":{"text":"context canceled","class":"unclassified"},"aborted":true}
+  - {"at":"6m8.919338965s","do":"next","call":32,"op":"inspect","uid":"u3"}
+  - {"at":"6m8.919338965s","do":"result","call":32,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"6m9s","do":"tick"}
+  - {"at":"6m11.891s","do":"next","call":33,"op":"inspect","uid":"u3"}
+  - {"at":"6m11.891s","do":"result","call":33,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}

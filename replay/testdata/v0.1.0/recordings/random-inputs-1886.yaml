@@ -1,0 +1,155 @@
+version: 1
+name: random inputs
+recording:
+  - {"at":"4.818s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":3,"period":"5s","jitter":0,"verify":"3s","timeout":"1s","workers":1,"writers":1,"lastCall":33}}
+  - {"at":"4.818s","do":"pod","pod":{"uid":"u2","namespace":"shop","name":"p2","ips":["10.0.0.1","fd00::1"],"intent":"wanted","annotated":true,"version":1},"state":{"is":"Annotated","flags":["enforced","enrolled","inspected","owned","reported","sighted"],"times":{"began":"4.718s","due":"7.718s","since":"4.718s","steady":"4.718s"},"added":{"uid":"u2","ips":["10.0.0.1"],"path":"/run/netns/a"},"cookie":3,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"}}}
+  - {"at":"4.818s","do":"pod","pod":{"uid":"u0","intent":"wanted"},"state":{"is":"Attaching","step":"inspect","queued":true,"flags":["enrolled","owned","sighted"],"times":{"began":"4.818s","failing":"4.718s","since":"4.818s","withdraw":"4.718s"},"added":{"uid":"u0","ips":["10.0.0.3"]},"cookie":1,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"op":"xdp.attach","error":{"text":"the network namespace belongs to another pod","class":"unclassified","is":["conflict"]}}}
+  - {"at":"4.818s","do":"pod","pod":{"uid":"u1","mirrorUID":"m2","namespace":"shop","name":"p1","ips":["10.0.0.2","fd00::1"],"intent":"wanted","version":6},"state":{"is":"Pending","step":"resolve","queued":true,"flags":["inspected","owned","reported","sighted"],"times":{"began":"4.818s","failing":"4.718s","since":"4.818s"},"added":{"uid":"u1","ips":["10.0.0.1","fd00::1"]},"cookie":2,"report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"op":"control.set","error":{"text":"slow down","class":"transient","after":"7s"}}}
+  - {"at":"4.818s","do":"next","call":34,"op":"inspect","uid":"u0"}
+  - {"at":"4.818s","do":"result","call":34,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"then":[{"uid":"u0","from":"Attaching","to":"Attached"}]}
+  - {"at":"4.818s","do":"next","call":35,"op":"annotate","uid":"u0"}
+  - {"at":"4.818s","do":"next","call":36,"op":"netns","uid":"u1","then":[{"uid":"u1","from":"Pending","to":"Attaching"}]}
+  - {"at":"4.818s","do":"result","call":35,"op":"annotate","aborted":true}
+  - {"at":"4.818s","do":"next"}
+  - {"at":"4.818s","do":"result","call":36,"op":"netns","cookie":12,"seen":6}
+  - {"at":"4.818s","do":"next","call":37,"op":"inspect","uid":"u0"}
+  - {"at":"4.818s","do":"result","call":37,"op":"inspect","report":{"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"then":[{"uid":"u0","from":"Attached","to":"Failed"}]}
+  - {"at":"4.818s","do":"next","call":38,"op":"inspect","uid":"u1"}
+  - {"at":"4.818s","do":"result","call":38,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":6}
+  - {"at":"4.818s","do":"next","call":39,"op":"control.set","uid":"u1"}
+  - {"at":"4.818s","do":"result","call":39,"op":"control.set","seen":6}
+  - {"at":"4.818s","do":"next","call":40,"op":"xdp.attach","uid":"u1"}
+  - {"at":"4.818s","do":"result","call":40,"op":"xdp.attach","seen":6}
+  - {"at":"4.818s","do":"next","call":41,"op":"tc.attach","uid":"u1"}
+  - {"at":"4.818s","do":"result","call":41,"op":"tc.attach","seen":6}
+  - {"at":"4.818s","do":"next","call":42,"op":"inspect","uid":"u1"}
+  - {"at":"6.741s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"},{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"6.741s","do":"next","call":43,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"6.741s","do":"result","call":43,"op":"netns","error":{"text":"device or resource busy","class":"unclassified","errno":"device or resource busy"},"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"6.741s","do":"next","call":44,"op":"unannotate","uid":"u0"}
+  - {"at":"6.841s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"6.841s","do":"next","then":[{"uid":"u1","from":"Pending","to":"Attaching"},{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"7.041s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"7.041s","do":"next","then":[{"uid":"u1","from":"Pending","to":"Attaching"},{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"7.041s","do":"result","call":44,"op":"unannotate","version":7,"then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"7.041s","do":"next","call":45,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"7.041s","do":"result","call":45,"op":"netns","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"seen":7,"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"7.441s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"},{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"7.441s","do":"next","call":46,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"7.441s","do":"result","call":46,"op":"netns","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"seen":7,"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"7.441s","do":"next","then":[{"uid":"u1","from":"Pending","to":"Attaching"},{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"7.718s","do":"tick"}
+  - {"at":"7.718s","do":"next","call":47,"op":"netns","uid":"u2"}
+  - {"at":"7.718s","do":"result","call":47,"op":"netns","error":{"text":"device or resource busy","class":"unclassified","errno":"device or resource busy"},"seen":1,"then":[{"uid":"u2","from":"Annotated","to":"Failed"}]}
+  - {"at":"7.718s","do":"result","call":42,"op":"inspect","error":{"text":"the network namespace belongs to another pod","class":"unclassified","is":["conflict"]},"seen":6}
+  - {"at":"7.718s","do":"update","pod":{"uid":"u2","namespace":"shop","name":"p2","ips":["10.0.0.1","fd00::1"],"intent":"wanted","annotated":true,"version":8},"seen":1}
+  - {"at":"7.818s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Pending"}]}
+  - {"at":"7.818s","do":"next","call":48,"op":"netns","uid":"u2","then":[{"uid":"u2","from":"Pending","to":"Attaching"}]}
+  - {"at":"7.818s","do":"result","call":48,"op":"netns","cookie":3,"seen":8}
+  - {"at":"7.818s","do":"next","call":49,"op":"inspect","uid":"u2"}
+  - {"at":"7.818s","do":"result","call":49,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":8}
+  - {"at":"7.818s","do":"next","call":50,"op":"tc.attach","uid":"u2"}
+  - {"at":"7.818s","do":"result","call":50,"op":"tc.attach","seen":8}
+  - {"at":"7.818s","do":"next","call":51,"op":"inspect","uid":"u2"}
+  - {"at":"7.818s","do":"result","call":51,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":8,"then":[{"uid":"u2","from":"Attaching","to":"Attached"},{"uid":"u2","from":"Attached","to":"Annotated"}]}
+  - {"at":"10.818s","do":"tick"}
+  - {"at":"10.818s","do":"next","call":52,"op":"netns","uid":"u2"}
+  - {"at":"10.818s","do":"result","call":52,"op":"netns","cookie":3,"seen":10}
+  - {"at":"10.818s","do":"next","call":53,"op":"inspect","uid":"u2"}
+  - {"at":"11.818s","do":"tick","then":[{"uid":"u2","from":"Annotated","to":"Failed"}]}
+  - {"at":"11.818s","do":"synced"}
+  - {"at":"11.818s","do":"next","call":54,"op":"list"}
+  - {"at":"11.818s","do":"result","call":53,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":10}
+  - {"at":"11.818s","do":"result","call":54,"op":"list","uids":["u0","u2","u3"],"then":[{"uid":"u3","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"11.818s","do":"next","call":55,"op":"inspect","uid":"u3"}
+  - {"at":"11.818s","do":"result","call":55,"op":"inspect","error":{"text":"operation not permitted","class":"permanent","errno":"operation not permitted"},"then":[{"uid":"u3","from":"Detaching","to":"Failed"}]}
+  - {"at":"12.018s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Pending"}]}
+  - {"at":"12.018s","do":"next","call":56,"op":"netns","uid":"u2","then":[{"uid":"u2","from":"Pending","to":"Attaching"}]}
+  - {"at":"12.018s","do":"result","call":56,"op":"netns","cookie":3,"seen":10}
+  - {"at":"12.018s","do":"next","call":57,"op":"inspect","uid":"u2"}
+  - {"at":"12.018s","do":"result","call":57,"op":"inspect","error":{"text":"device or resource busy","class":"unclassified","errno":"device or resource busy"},"seen":10,"then":[{"uid":"u2","from":"Attaching","to":"Failed"}]}
+  - {"at":"12.018s","do":"enroll","pod":{"uid":"u1","mirrorUID":"m1","namespace":"shop","name":"p1","ips":["10.0.0.1"],"path":"/run/netns/a"},"seen":9,"then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"12.018s","do":"next","call":58,"op":"netns","uid":"u1","then":[{"uid":"u1","from":"Pending","to":"Attaching"}]}
+  - {"at":"12.018s","do":"result","call":58,"op":"netns","cookie":12,"seen":9}
+  - {"at":"12.018s","do":"next","call":59,"op":"inspect","uid":"u1"}
+  - {"at":"12.018s","do":"result","call":59,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"current+owned"},"seen":9}
+  - {"at":"12.018s","do":"next","call":60,"op":"xdp.attach","uid":"u1"}
+  - {"at":"12.018s","do":"result","call":60,"op":"xdp.attach","seen":9}
+  - {"at":"12.018s","do":"next","call":61,"op":"inspect","uid":"u1"}
+  - {"at":"12.018s","do":"result","call":61,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":9,"then":[{"uid":"u1","from":"Attaching","to":"Attached"}]}
+  - {"at":"12.018s","do":"next","call":62,"op":"annotate","uid":"u1","seen":9}
+  - {"at":"12.018s","do":"result","call":62,"op":"annotate","version":11,"seen":9,"then":[{"uid":"u1","from":"Attached","to":"Annotated"}]}
+  - {"at":"12.418s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Pending"}]}
+  - {"at":"12.418s","do":"next","call":63,"op":"netns","uid":"u2","then":[{"uid":"u2","from":"Pending","to":"Attaching"}]}
+  - {"at":"12.418s","do":"result","call":63,"op":"netns","cookie":3,"seen":12}
+  - {"at":"12.418s","do":"next","call":64,"op":"inspect","uid":"u2"}
+  - {"at":"12.418s","do":"result","call":64,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":12,"then":[{"uid":"u2","from":"Attaching","to":"Attached"},{"uid":"u2","from":"Attached","to":"Annotated"}]}
+  - {"at":"12.441s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"12.441s","do":"next","call":65,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"13.441s","do":"tick","then":[{"uid":"u0","from":"Attaching","to":"Failed"},{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"14.441s","do":"tick"}
+  - {"at":"14.441s","do":"next","then":[{"uid":"u0","from":"Detaching","to":"Failed"}]}
+  - {"at":"14.441s","do":"update","pod":{"uid":"u2","mirrorUID":"m1","namespace":"shop","name":"p2","ips":["10.0.0.1","fd00::1"],"intent":"wanted","annotated":true,"version":13},"seen":12,"then":[{"uid":"u2","from":"Annotated","to":"Pending"}]}
+  - {"at":"14.441s","do":"next","call":66,"op":"netns","uid":"u2","then":[{"uid":"u2","from":"Pending","to":"Attaching"}]}
+  - {"at":"14.441s","do":"result","call":66,"op":"netns","cookie":3,"seen":13}
+  - {"at":"14.441s","do":"next","call":67,"op":"inspect","uid":"u2"}
+  - {"at":"14.441s","do":"enroll","pod":{"uid":"u0","namespace":"shop","name":"p0","ips":["10.0.0.2","fd00::1"]},"seen":7,"then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"14.441s","do":"result","call":67,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":14}
+  - {"at":"14.441s","do":"next","call":68,"op":"tc.attach","uid":"u2"}
+  - {"at":"14.441s","do":"result","call":68,"op":"tc.attach","seen":14}
+  - {"at":"14.441s","do":"result","call":65,"op":"netns","cookie":1,"seen":7}
+  - {"at":"14.441s","do":"next","call":69,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"14.441s","do":"result","call":69,"op":"netns","error":{"text":"slow down","class":"transient","after":"7s"},"seen":7,"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"14.441s","do":"next","call":70,"op":"inspect","uid":"u2"}
+  - {"at":"14.441s","do":"result","call":70,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":14,"then":[{"uid":"u2","from":"Attaching","to":"Attached"},{"uid":"u2","from":"Attached","to":"Annotated"}]}
+  - {"at":"15.018s","do":"tick"}
+  - {"at":"15.018s","do":"next","call":71,"op":"netns","uid":"u1"}
+  - {"at":"15.018s","do":"result","call":71,"op":"netns","cookie":12,"seen":11}
+  - {"at":"15.018s","do":"next","call":72,"op":"inspect","uid":"u1"}
+  - {"at":"15.018s","do":"enroll","pod":{"uid":"u0","ips":["10.0.0.2"]},"seen":7,"then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"15.936s","do":"next","call":73,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"15.936s","do":"enroll","pod":{"uid":"u0","ips":["10.0.0.1","fd00::1"]},"seen":7}
+  - {"at":"15.936s","do":"result","call":73,"op":"netns","error":{"text":"device or resource busy","class":"unclassified","errno":"device or resource busy"},"seen":7}
+  - {"at":"15.936s","do":"next","call":74,"op":"netns","uid":"u0"}
+  - {"at":"15.936s","do":"result","call":74,"op":"netns","error":{"text":"the network namespace belongs to another pod","class":"unclassified","is":["conflict"]},"seen":7,"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"16.018s","do":"tick","then":[{"uid":"u1","from":"Annotated","to":"Failed"}]}
+  - {"at":"16.036s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"16.036s","do":"next","call":75,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"16.036s","do":"result","call":75,"op":"netns","error":{"text":"the network namespace belongs to another pod","class":"unclassified","is":["conflict"]},"seen":7,"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"16.504s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"16.504s","do":"next","call":76,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"16.504s","do":"result","call":76,"op":"netns","cookie":1,"seen":7}
+  - {"at":"16.504s","do":"next","call":77,"op":"inspect","uid":"u0"}
+  - {"at":"16.504s","do":"result","call":77,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":7,"then":[{"uid":"u0","from":"Attaching","to":"Attached"}]}
+  - {"at":"16.504s","do":"next","call":78,"op":"annotate","uid":"u0","seen":7}
+  - {"at":"16.504s","do":"enroll","pod":{"uid":"u0","ips":["10.0.0.3"]},"seen":7,"then":[{"uid":"u0","from":"Attached","to":"Pending"}]}
+  - {"at":"16.718s","do":"tick"}
+  - {"at":"16.818s","do":"tick","then":[{"uid":"u3","from":"Failed","to":"Detaching"}]}
+  - {"at":"16.818s","do":"next","call":79,"op":"inspect","uid":"u3"}
+  - {"at":"16.818s","do":"result","call":79,"op":"inspect","error":{"text":"operation not permitted","class":"permanent","errno":"operation not permitted"},"then":[{"uid":"u3","from":"Detaching","to":"Failed"}]}
+  - {"at":"17.018s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"17.018s","do":"next","then":[{"uid":"u1","from":"Pending","to":"Attaching"},{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"17.018s","do":"result","call":72,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":11}
+  - {"at":"17.218s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"17.218s","do":"next","call":80,"op":"netns","uid":"u1","then":[{"uid":"u1","from":"Pending","to":"Attaching"}]}
+  - {"at":"17.218s","do":"result","call":80,"op":"netns","cookie":12,"seen":11}
+  - {"at":"17.218s","do":"next","call":81,"op":"inspect","uid":"u1"}
+  - {"at":"17.218s","do":"result","call":81,"op":"inspect","aborted":true,"report":{"control":"missing","xdp":"missing","tc":"missing"},"seen":11}
+  - {"at":"17.218s","do":"next","call":82,"op":"netns","uid":"u1"}
+  - {"at":"17.218s","do":"result","call":78,"op":"annotate","version":16,"seen":7}
+  - {"at":"17.318s","do":"next","call":83,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"17.318s","do":"result","call":83,"op":"netns","error":{"text":"operation not permitted","class":"permanent","errno":"operation not permitted"},"seen":16,"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"17.441s","do":"tick"}
+  - {"at":"17.441s","do":"next","call":84,"op":"netns","uid":"u2"}
+  - {"at":"17.441s","do":"result","call":84,"op":"netns","cookie":3,"seen":15}
+  - {"at":"17.441s","do":"next","call":85,"op":"inspect","uid":"u2"}
+  - {"at":"17.441s","do":"result","call":85,"op":"inspect","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"seen":15,"then":[{"uid":"u2","from":"Annotated","to":"Failed"}]}
+  - {"at":"17.441s","do":"result","call":82,"op":"netns","cookie":12,"seen":11}
+  - {"at":"17.441s","do":"next","call":86,"op":"inspect","uid":"u1"}
+  - {"at":"17.441s","do":"result","call":86,"op":"inspect","report":{"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":11,"then":[{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"17.441s","do":"next","call":87,"op":"unannotate","uid":"u1","seen":11}
+  - {"at":"17.441s","do":"result","call":87,"op":"unannotate","version":17,"seen":11}
+  - {"at":"17.541s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Pending"}]}
+  - {"at":"17.541s","do":"next","call":88,"op":"netns","uid":"u2","then":[{"uid":"u2","from":"Pending","to":"Attaching"}]}
+  - {"at":"17.541s","do":"enroll","pod":{"uid":"u2","namespace":"shop","name":"p2","ips":["10.0.0.2"]},"seen":15}
+  - {"at":"17.541s","do":"update","pod":{"uid":"u2","mirrorUID":"m1","namespace":"shop","name":"p2","ips":["10.0.0.1","fd00::1"],"intent":"wanted","version":18},"seen":15}

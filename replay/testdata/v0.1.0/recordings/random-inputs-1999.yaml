@@ -1,0 +1,56 @@
+version: 1
+name: random inputs
+recording:
+  - {"at":"3m26.382s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":3,"period":"5s","jitter":0,"verify":"3s","timeout":"1s","workers":2,"writers":1,"synced":true,"listed":true,"lastCall":77}}
+  - {"at":"3m26.382s","do":"pod","pod":{"uid":"u0","namespace":"shop","name":"p0","ips":["10.0.0.2"],"intent":"wanted","version":10},"state":{"is":"Attaching","step":"resolve","flags":["inspected","owned","reported","sighted"],"times":{"began":"3m26.382s","blind":"3m16.359s","failing":"3m2.359s","since":"3m26.382s","withdraw":"3m17.059s","writeAfter":"34.413s"},"added":{"uid":"u0","ips":["10.0.0.3"]},"cookie":1,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"failures":3,"op":"inspect","error":{"text":"slow down","class":"transient","after":"7s"},"calls":[{"call":76,"op":"netns","started":"3m26.382s","version":10}]}}
+  - {"at":"3m26.382s","do":"pod","pod":{"uid":"u4"},"state":{"is":"Detaching","step":"inspect","flags":["deleted","inspected","orphan","owned"],"times":{"began":"3m26.382s","since":"3m10.691s"},"report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"},"failures":26,"calls":[{"call":77,"op":"inspect","started":"3m26.382s"}]}}
+  - {"at":"3m26.382s","do":"result","call":76,"op":"netns","aborted":true,"seen":10}
+  - {"at":"3m26.382s","do":"next","call":78,"op":"netns","uid":"u0"}
+  - {"at":"3m26.382s","do":"result","call":78,"op":"netns","cookie":1,"seen":10}
+  - {"at":"3m26.382s","do":"next","call":79,"op":"inspect","uid":"u0"}
+  - {"at":"3m26.382s","do":"result","call":77,"op":"inspect","aborted":true,"report":{"control":"missing","xdp":"missing","tc":"missing"}}
+  - {"at":"3m26.382s","do":"next","call":80,"op":"inspect","uid":"u4"}
+  - {"at":"3m26.382s","do":"result","call":79,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"current+owned"},"seen":10}
+  - {"at":"3m26.382s","do":"next","call":81,"op":"xdp.attach","uid":"u0"}
+  - {"at":"3m26.382s","do":"result","call":80,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"3m26.382s","do":"result","call":81,"op":"xdp.attach","seen":10}
+  - {"at":"3m26.382s","do":"next","call":82,"op":"inspect","uid":"u0"}
+  - {"at":"3m27.382s","do":"tick","then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"3m30.53s","do":"tick"}
+  - {"at":"3m32.874s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"3m32.874s","do":"next","call":83,"op":"inspect","uid":"u4"}
+  - {"at":"3m32.874s","do":"next","then":[{"uid":"u0","from":"Pending","to":"Attaching"},{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"3m32.874s","do":"result","call":83,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"3m35.566s","do":"result","call":82,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":10}
+  - {"at":"3m35.874s","do":"tick"}
+  - {"at":"3m35.874s","do":"next","call":84,"op":"inspect","uid":"u4"}
+  - {"at":"3m36.874s","do":"tick","then":[{"uid":"u4","from":"Detaching","to":"Failed"}]}
+  - {"at":"3m36.874s","do":"result","call":84,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"3m37.874s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"3m37.874s","do":"next","call":85,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"3m37.874s","do":"enroll","pod":{"uid":"u0","namespace":"shop","name":"p0","ips":["10.0.0.3","fd00::1"],"path":"/run/netns/a"},"seen":10}
+  - {"at":"3m37.874s","do":"result","call":85,"op":"netns","cookie":1,"seen":10}
+  - {"at":"3m37.874s","do":"next","call":86,"op":"netns","uid":"u0"}
+  - {"at":"3m37.874s","do":"result","call":86,"op":"netns","cookie":1,"seen":10}
+  - {"at":"3m37.874s","do":"next","call":87,"op":"inspect","uid":"u0"}
+  - {"at":"3m37.874s","do":"update","pod":{"uid":"u0","namespace":"shop","name":"p0","ips":["10.0.0.2"],"intent":"wanted","version":11},"seen":10}
+  - {"at":"3m37.874s","do":"result","call":87,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":11,"then":[{"uid":"u0","from":"Attaching","to":"Attached"}]}
+  - {"at":"3m37.874s","do":"next","call":88,"op":"annotate","uid":"u0","seen":11}
+  - {"at":"3m37.874s","do":"result","call":88,"op":"annotate","version":12,"seen":11,"then":[{"uid":"u0","from":"Attached","to":"Annotated"}]}
+  - {"at":"3m40.874s","do":"tick"}
+  - {"at":"3m40.874s","do":"next","call":89,"op":"netns","uid":"u0"}
+  - {"at":"3m40.874s","do":"result","call":89,"op":"netns","cookie":1,"seen":12}
+  - {"at":"3m40.874s","do":"next","call":90,"op":"inspect","uid":"u0"}
+  - {"at":"3m40.874s","do":"result","call":90,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"current+owned"},"seen":12,"then":[{"uid":"u0","from":"Annotated","to":"Pending"}]}
+  - {"at":"3m42.55s","do":"tick","then":[{"uid":"u4","from":"Failed","to":"Detaching"}]}
+  - {"at":"3m42.55s","do":"next","call":91,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"3m42.55s","do":"next","call":92,"op":"inspect","uid":"u4"}
+  - {"at":"3m42.55s","do":"result","call":91,"op":"netns","cookie":11,"seen":12}
+  - {"at":"3m42.55s","do":"next","call":93,"op":"inspect","uid":"u0"}
+  - {"at":"3m42.55s","do":"result","call":93,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":12}
+  - {"at":"3m42.55s","do":"next","call":94,"op":"xdp.attach","uid":"u0"}
+  - {"at":"3m42.55s","do":"result","call":94,"op":"xdp.attach","seen":12}
+  - {"at":"3m42.55s","do":"next","call":95,"op":"tc.attach","uid":"u0"}
+  - {"at":"3m42.55s","do":"result","call":95,"op":"tc.attach","error":{"text":"device or resource busy","class":"unclassified","errno":"device or resource busy"},"seen":12,"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"3m42.55s","do":"next","call":96,"op":"unannotate","uid":"u0","seen":12}
+  - {"at":"3m42.55s","do":"result","call":92,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}

@@ -1,0 +1,47 @@
+version: 1
+name: random inputs
+recording:
+  - {"at":"1m36.240817234s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":0,"period":"2s","jitter":0.5,"verify":"3s","timeout":"3s","workers":2,"writers":2,"lastCall":129}}
+  - {"at":"1m36.240817234s","do":"pod","pod":{"uid":"u0","mirrorUID":"m2","namespace":"shop","name":"p0","ips":["10.0.0.1"],"intent":"wanted"},"state":{"is":"Attaching","step":"inspect","flags":["inspected","lost","owned","reported","sighted"],"times":{"began":"1m36.240817234s","blind":"1m29.190022077s","failing":"1m29.190022077s","since":"1m36.240817234s","steady":"1m24.75s","withdraw":"1m29.190022077s","writeAfter":"1m26.5s"},"cookie":11,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"failures":3,"op":"netns","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"calls":[{"call":129,"op":"inspect","started":"1m36.240817234s"}]}}
+  - {"at":"1m36.240817234s","do":"pod","pod":{"uid":"u1","namespace":"shop","name":"p1","ips":["10.0.0.1","fd00::1"],"intent":"wanted","annotated":true},"state":{"is":"Annotated","step":"resolve","flags":["enforced","inspected","owned","reported","sighted"],"times":{"began":"1m36.240817234s","since":"1m30.947022077s","steady":"1m30.947022077s"},"cookie":2,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"failures":4,"calls":[{"call":128,"op":"netns","started":"1m36.240817234s"}]}}
+  - {"at":"1m36.240817234s","do":"pod","pod":{"uid":"u2","namespace":"shop","name":"p2","ips":["10.0.0.2"],"intent":"wanted","annotated":true},"state":{"is":"Failed","flags":["enforced","gone","inspected","owned","reported","sighted"],"times":{"began":"1m32.25s","due":"1m39.25s","failing":"1m32.25s","since":"1m32.25s"},"cookie":3,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"failures":1,"op":"inspect","error":{"text":"slow down","class":"transient","after":"7s"}}}
+  - {"at":"1m36.240817234s","do":"result","call":129,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"then":[{"uid":"u0","from":"Attaching","to":"Attached"}]}
+  - {"at":"1m36.240817234s","do":"next","call":130,"op":"annotate","uid":"u0"}
+  - {"at":"1m36.240817234s","do":"result","call":128,"op":"netns","cookie":2}
+  - {"at":"1m36.240817234s","do":"next","call":131,"op":"inspect","uid":"u1"}
+  - {"at":"1m36.240817234s","do":"result","call":130,"op":"annotate","then":[{"uid":"u0","from":"Attached","to":"Annotated"}]}
+  - {"at":"1m36.240817234s","do":"synced"}
+  - {"at":"1m36.240817234s","do":"next","call":132,"op":"list"}
+  - {"at":"1m36.240817234s","do":"result","call":132,"op":"list","uids":["u1","u4"],"then":[{"uid":"u4","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"1m36.240817234s","do":"result","call":131,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"}}
+  - {"at":"1m36.240817234s","do":"next","call":133,"op":"inspect","uid":"u4"}
+  - {"at":"1m36.240817234s","do":"result","call":133,"op":"inspect","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"draws":[0.37034775771325723],"then":[{"uid":"u4","from":"Detaching","to":"Failed"}]}
+  - {"at":"1m36.75s","do":"tick"}
+  - {"at":"1m36.75s","do":"next","call":134,"op":"netns","uid":"u0"}
+  - {"at":"1m36.75s","do":"result","call":134,"op":"netns","cookie":11}
+  - {"at":"1m36.75s","do":"next","call":135,"op":"inspect","uid":"u0"}
+  - {"at":"1m36.75s","do":"next","call":136,"op":"netns","uid":"u1"}
+  - {"at":"1m36.75s","do":"result","call":135,"op":"inspect","report":{"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"draws":[0.5914691105691072],"then":[{"uid":"u0","from":"Annotated","to":"Failed"}]}
+  - {"at":"1m36.75s","do":"next","call":137,"op":"unannotate","uid":"u0"}
+  - {"at":"1m36.75s","do":"result","call":136,"op":"netns","cookie":2}
+  - {"at":"1m36.75s","do":"next","call":138,"op":"inspect","uid":"u1"}
+  - {"at":"1m37.981512749s","do":"tick","then":[{"uid":"u4","from":"Failed","to":"Detaching"}]}
+  - {"at":"1m38.926512749s","do":"next","call":139,"op":"inspect","uid":"u4"}
+  - {"at":"1m38.926512749s","do":"enroll","pod":{"uid":"u1","mirrorUID":"m1","namespace":"shop","name":"p1","ips":["10.0.0.1","fd00::1"],"path":"/run/netns/a"},"then":[{"uid":"u1","from":"Annotated","to":"Pending"}]}
+  - {"at":"1m38.926512749s","do":"result","call":139,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"1m39s","do":"tick"}
+  - {"at":"1m39s","do":"next","call":140,"op":"inspect","uid":"u4"}
+  - {"at":"1m39s","do":"result","call":140,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"1m39.25s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Detaching"}]}
+  - {"at":"1m39.25s","do":"next","call":141,"op":"inspect","uid":"u2"}
+  - {"at":"1m39.25s","do":"result","call":141,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"}}
+  - {"at":"1m41.949s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"1m41.949s","do":"next","call":142,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"1m41.949s","do":"next","call":143,"op":"inspect","uid":"u2"}
+  - {"at":"1m41.949s","do":"result","call":143,"op":"inspect","error":{"text":"the network namespace belongs to another pod","class":"unclassified","is":["conflict"]},"draws":[0.9265155849138772],"then":[{"uid":"u2","from":"Detaching","to":"Failed"}]}
+  - {"at":"1m41.949s","do":"next","call":144,"op":"inspect","uid":"u4"}
+  - {"at":"1m41.949s","do":"result","call":144,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"1m41.949s","do":"result","call":142,"op":"netns","cookie":11}
+  - {"at":"1m41.949s","do":"next","call":145,"op":"inspect","uid":"u0"}
+  - {"at":"1m41.949s","do":"result","call":145,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"then":[{"uid":"u0","from":"Attaching","to":"Attached"}]}
+  - {"at":"1m41.949s","do":"enroll","pod":{"uid":"u1","mirrorUID":"m1","namespace":"shop","name":"p1","ips":["10.0.0.2"],"path":"/run/netns/a"}}

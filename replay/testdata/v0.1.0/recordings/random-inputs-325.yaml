@@ -1,0 +1,56 @@
+version: 1
+name: random inputs
+recording:
+  - {"at":"52.87s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":1,"period":"4s","jitter":0,"verify":"3s","timeout":"3s","workers":3,"writers":2,"synced":true,"uninstalling":true,"listed":true,"lastCall":64}}
+  - {"at":"52.87s","do":"pod","pod":{"uid":"u0","mirrorUID":"m1","namespace":"shop","name":"p0","ips":["10.0.0.3"],"path":"/run/netns/a","intent":"unwanted","annotated":true,"version":29},"state":{"is":"Detaching","step":"confirm","flags":["inspected","owned","reported","sighted"],"times":{"began":"52.87s","failing":"48.77s","since":"52.87s"},"cookie":1,"report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"failures":2,"op":"control.clear","error":{"text":"operation not permitted","class":"permanent","errno":"operation not permitted"},"calls":[{"call":64,"op":"inspect","started":"52.87s","version":29}]}}
+  - {"at":"52.87s","do":"pod","pod":{"uid":"u2","namespace":"shop","name":"p2","ips":["10.0.0.3"],"path":"/run/netns/b","intent":"unwanted","version":32},"state":{"is":"Unmanaged","flags":["inspected","maybeCleared","reported","sighted"],"times":{"began":"48.97s","since":"48.97s","steady":"48.97s"},"added":{"uid":"u2","ips":["10.0.0.1","fd00::1"]},"cookie":3,"report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"failures":1}}
+  - {"at":"52.87s","do":"pod","pod":{"uid":"u1","mirrorUID":"m0","namespace":"shop","name":"p1","path":"/run/netns/b","intent":"unwanted","version":31},"state":{"is":"Unmanaged","flags":["reported"],"times":{"since":"48.87s"},"report":{"control":"missing","xdp":"missing","tc":"missing"}}}
+  - {"at":"52.87s","do":"result","call":64,"op":"inspect","error":{"text":"the network namespace belongs to another pod","class":"unclassified","is":["conflict"]},"seen":29,"then":[{"uid":"u0","from":"Detaching","to":"Failed"}]}
+  - {"at":"56.87s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"56.87s","do":"next","call":65,"op":"inspect","uid":"u0"}
+  - {"at":"56.87s","do":"result","call":65,"op":"inspect","report":{"control":"missing","xdp":"missing","tc":"missing"},"seen":33,"then":[{"uid":"u0","from":"Detaching","to":"Detached"}]}
+  - {"at":"56.87s","do":"next","call":66,"op":"unannotate","uid":"u0","seen":33}
+  - {"at":"56.87s","do":"result","call":66,"op":"unannotate","version":34,"seen":33,"then":[{"uid":"u0","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"1m44.269s","do":"update","pod":{"uid":"u2","namespace":"shop","name":"p2","ips":["10.0.0.3"],"path":"/run/netns/b","intent":"unwanted","annotated":true,"version":39},"seen":38,"then":[{"uid":"u2","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"1m44.269s","do":"next","call":67,"op":"inspect","uid":"u2"}
+  - {"at":"1m44.269s","do":"result","call":67,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":39,"then":[{"uid":"u2","from":"Detaching","to":"Detached"}]}
+  - {"at":"1m44.269s","do":"next","call":68,"op":"unannotate","uid":"u2","seen":39}
+  - {"at":"1m44.269s","do":"delete","uid":"u2","then":[{"uid":"u2","from":"Detached","to":"Detaching"}]}
+  - {"at":"1m47.269s","do":"tick","then":[{"uid":"u2","from":"Detaching","to":"Detached"},{"uid":"u2","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"1m47.269s","do":"update","pod":{"uid":"u0","mirrorUID":"m1","namespace":"shop","name":"p0","ips":["10.0.0.3"],"path":"/run/netns/b","intent":"unwanted","version":40},"seen":35,"then":[{"uid":"u0","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"1m47.269s","do":"next","call":69,"op":"inspect","uid":"u0"}
+  - {"at":"1m47.269s","do":"result","call":69,"op":"inspect","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"seen":40,"then":[{"uid":"u0","from":"Detaching","to":"Failed"}]}
+  - {"at":"1m51.269s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"1m51.269s","do":"result","call":68,"op":"unannotate","error":{"text":"operation not permitted","class":"permanent","errno":"operation not permitted"},"seen":39}
+  - {"at":"1m51.269s","do":"next","call":70,"op":"inspect","uid":"u0"}
+  - {"at":"1m51.269s","do":"result","call":70,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":40,"then":[{"uid":"u0","from":"Detaching","to":"Detached"},{"uid":"u0","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"2m0.42s","do":"update","pod":{"uid":"u0","mirrorUID":"m1","namespace":"shop","name":"p0","ips":["10.0.0.3"],"path":"/run/netns/b","intent":"unwanted","annotated":true,"version":41},"seen":40,"then":[{"uid":"u0","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"2m0.42s","do":"next","call":71,"op":"inspect","uid":"u0"}
+  - {"at":"2m0.42s","do":"result","call":71,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":41,"then":[{"uid":"u0","from":"Detaching","to":"Detached"}]}
+  - {"at":"2m0.42s","do":"next","call":72,"op":"unannotate","uid":"u0","seen":41}
+  - {"at":"2m0.42s","do":"result","call":72,"op":"unannotate","version":42,"seen":41,"then":[{"uid":"u0","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"2m33.642s","do":"update","pod":{"uid":"u2","namespace":"shop","name":"p2","ips":["10.0.0.3"],"intent":"unwanted","annotated":true,"version":44},"then":[{"uid":"u2","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"2m33.642s","do":"next","call":73,"op":"netns","uid":"u2"}
+  - {"at":"2m33.642s","do":"result","call":73,"op":"netns","cookie":13,"seen":44}
+  - {"at":"2m33.642s","do":"next","call":74,"op":"inspect","uid":"u2"}
+  - {"at":"2m33.642s","do":"update","pod":{"uid":"u0","mirrorUID":"m1","namespace":"shop","name":"p0","ips":["10.0.0.3"],"path":"/run/netns/b","intent":"unwanted","annotated":true,"version":45},"seen":42,"then":[{"uid":"u0","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"2m33.642s","do":"result","call":74,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":44,"then":[{"uid":"u2","from":"Detaching","to":"Detached"}]}
+  - {"at":"2m33.642s","do":"next","call":75,"op":"unannotate","uid":"u2","seen":44}
+  - {"at":"2m33.642s","do":"next","call":76,"op":"inspect","uid":"u0"}
+  - {"at":"2m33.642s","do":"delete","uid":"u2","then":[{"uid":"u2","from":"Detached","to":"Detaching"}]}
+  - {"at":"2m33.642s","do":"update","pod":{"uid":"u1","mirrorUID":"m0","namespace":"shop","name":"p1","path":"/run/netns/b","intent":"unwanted","annotated":true,"version":46},"seen":36,"then":[{"uid":"u1","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"2m33.642s","do":"next","call":77,"op":"inspect","uid":"u1"}
+  - {"at":"2m33.642s","do":"update","pod":{"uid":"u1","mirrorUID":"m1","namespace":"shop","name":"p1","path":"/run/netns/b","intent":"unwanted","annotated":true,"version":47},"seen":46}
+  - {"at":"2m33.642s","do":"update","pod":{"uid":"u1","mirrorUID":"m1","namespace":"shop","name":"p1","path":"/run/netns/a","intent":"unwanted","annotated":true,"version":48},"seen":47}
+  - {"at":"2m33.642s","do":"result","call":76,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":45,"then":[{"uid":"u0","from":"Detaching","to":"Detached"}]}
+  - {"at":"2m33.642s","do":"next","call":78,"op":"unannotate","uid":"u0","seen":45}
+  - {"at":"2m33.642s","do":"result","call":78,"op":"unannotate","error":{"text":"operation not permitted","class":"permanent","errno":"operation not permitted"},"seen":45,"then":[{"uid":"u0","from":"Detached","to":"Failed"}]}
+  - {"at":"2m33.642s","do":"update","pod":{"uid":"u0","mirrorUID":"m1","namespace":"shop","name":"p0","path":"/run/netns/b","intent":"unwanted","version":49},"seen":45}
+  - {"at":"2m33.642s","do":"result","call":77,"op":"inspect","report":{"control":"missing","xdp":"missing","tc":"missing"},"seen":48}
+  - {"at":"2m33.642s","do":"next","call":79,"op":"inspect","uid":"u1"}
+  - {"at":"2m33.642s","do":"result","call":75,"op":"unannotate","version":50,"seen":44,"then":[{"uid":"u2","from":"Detaching","to":"Detached"},{"uid":"u2","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"2m33.642s","do":"result","call":79,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":48,"then":[{"uid":"u1","from":"Detaching","to":"Detached"}]}
+  - {"at":"2m33.642s","do":"next","call":80,"op":"unannotate","uid":"u1","seen":48}
+  - {"at":"2m33.642s","do":"retry","uid":"u0","then":[{"uid":"u0","from":"Failed","to":"Detaching"},{"uid":"u0","from":"Detaching","to":"Detached"},{"uid":"u0","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"2m33.642s","do":"result","call":80,"op":"unannotate","version":51,"seen":48,"then":[{"uid":"u1","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"2m36.981s","do":"update","pod":{"uid":"u1","mirrorUID":"m2","namespace":"shop","name":"p1","path":"/run/netns/a","intent":"unwanted","version":52},"seen":51}

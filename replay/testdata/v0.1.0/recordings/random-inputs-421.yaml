@@ -1,0 +1,57 @@
+version: 1
+name: random inputs
+recording:
+  - {"at":"2m13.605146229s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":4,"period":"5s","jitter":0.5,"verify":"3s","timeout":"1s","workers":1,"writers":2,"synced":true,"listed":true,"lastCall":120}}
+  - {"at":"2m13.605146229s","do":"pod","pod":{"uid":"u3","namespace":"shop","name":"p0","ips":["10.0.0.1"],"intent":"wanted","annotated":true,"version":21},"state":{"is":"Failed","flags":["deleted","inspected","owned","paused","reported","sighted"],"times":{"began":"2m13.523s","due":"2m20.523s","failing":"2m13.523s","since":"2m13.523s"},"added":{"uid":"u3","ips":["10.0.0.1"]},"cookie":4,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"failures":1,"op":"inspect","error":{"text":"slow down","class":"transient","after":"7s"}}}
+  - {"at":"2m13.605146229s","do":"pod","pod":{"uid":"u1","namespace":"shop","name":"p1","intent":"unwanted","version":25},"state":{"is":"Failed","flags":["inspected","owned","reported","sighted"],"times":{"began":"2m13.523s","due":"2m13.672537715s","failing":"2m13.523s","since":"2m13.523s"},"added":{"uid":"u1","ips":["10.0.0.2"]},"cookie":2,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"failures":1,"op":"netns","error":{"text":"no answer within 1s: context deadline exceeded","class":"transient"}}}
+  - {"at":"2m13.605146229s","do":"pod","pod":{"uid":"u2","namespace":"shop","name":"p2","ips":["10.0.0.2"],"path":"/run/netns/b","intent":"wanted","annotated":true,"version":15},"state":{"is":"Failed","step":"write","flags":["inspected","owned","reported","sighted","turn"],"times":{"began":"2m13.523s","blind":"2m4.75s","due":"2m14.062156817s","failing":"2m4.75s","since":"2m13.523s","steady":"2m3.479438179s","withdraw":"2m6.25s"},"cookie":3,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"failures":4,"op":"netns","error":{"text":"no answer within 1s: context deadline exceeded","class":"transient"},"calls":[{"call":116,"op":"unannotate","started":"2m13.523s","version":15}]}}
+  - {"at":"2m13.605146229s","do":"pod","pod":{"uid":"u0","namespace":"shop","name":"p0","ips":["10.0.0.1"],"path":"/run/netns/b","intent":"wanted","version":23},"state":{"is":"Attaching","step":"resolve","flags":["inspected","lost","owned","reported","sighted"],"times":{"began":"2m13.605146229s","blind":"2m13.523s","failing":"2m13.523s","since":"2m13.605146229s","withdraw":"2m15.023s"},"cookie":1,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"failures":1,"op":"netns","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"calls":[{"call":120,"op":"netns","started":"2m13.605146229s","version":23}]}}
+  - {"at":"2m13.605146229s","do":"result","call":120,"op":"netns","cookie":1,"seen":23}
+  - {"at":"2m13.605146229s","do":"next","call":121,"op":"inspect","uid":"u0"}
+  - {"at":"2m13.605146229s","do":"result","call":121,"op":"inspect","report":{"running":true,"control":"missing","xdp":"current+owned","tc":"current+owned"},"seen":23}
+  - {"at":"2m13.605146229s","do":"next","call":122,"op":"control.set","uid":"u0"}
+  - {"at":"2m13.605146229s","do":"result","call":122,"op":"control.set","error":{"text":"slow down","class":"transient","after":"7s"},"seen":23,"draws":[0.09748130965726642],"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"2m13.672537715s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Detaching"}]}
+  - {"at":"2m13.672537715s","do":"next","call":123,"op":"inspect","uid":"u1"}
+  - {"at":"2m13.672537715s","do":"result","call":123,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":25}
+  - {"at":"2m13.672537715s","do":"next","call":124,"op":"tc.detach","uid":"u1"}
+  - {"at":"2m13.672537715s","do":"result","call":124,"op":"tc.detach","seen":25}
+  - {"at":"2m13.672537715s","do":"next","call":125,"op":"xdp.detach","uid":"u1"}
+  - {"at":"2m13.672537715s","do":"update","pod":{"uid":"u1","namespace":"shop","name":"p1","intent":"unwanted","annotated":true,"version":26},"seen":25}
+  - {"at":"2m13.672537715s","do":"result","call":116,"op":"unannotate","version":27,"seen":15}
+  - {"at":"2m13.672537715s","do":"result","call":125,"op":"xdp.detach","seen":26}
+  - {"at":"2m13.672537715s","do":"next","call":126,"op":"control.clear","uid":"u1"}
+  - {"at":"2m13.672537715s","do":"result","call":126,"op":"control.clear","seen":26}
+  - {"at":"2m13.672537715s","do":"next","call":127,"op":"inspect","uid":"u1"}
+  - {"at":"2m13.672537715s","do":"result","call":127,"op":"inspect","report":{"control":"missing","xdp":"current+owned","tc":"missing"},"seen":26,"draws":[0.6660810340565242],"then":[{"uid":"u1","from":"Detaching","to":"Failed"}]}
+  - {"at":"2m13.905753921s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Detaching"}]}
+  - {"at":"2m13.905753921s","do":"next","call":128,"op":"inspect","uid":"u1"}
+  - {"at":"2m13.905753921s","do":"result","call":128,"op":"inspect","report":{"running":true,"control":"missing","xdp":"current+owned","tc":"missing"},"seen":26}
+  - {"at":"2m13.905753921s","do":"next","call":129,"op":"xdp.detach","uid":"u1"}
+  - {"at":"2m13.905753921s","do":"result","call":129,"op":"xdp.detach","seen":26}
+  - {"at":"2m13.905753921s","do":"next","call":130,"op":"inspect","uid":"u1"}
+  - {"at":"2m13.905753921s","do":"result","call":130,"op":"inspect","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"seen":26,"draws":[0.04169210184562755],"then":[{"uid":"u1","from":"Detaching","to":"Failed"}]}
+  - {"at":"2m14.062156817s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Pending"}]}
+  - {"at":"2m14.062156817s","do":"next","call":131,"op":"netns","uid":"u2","then":[{"uid":"u2","from":"Pending","to":"Attaching"}]}
+  - {"at":"2m14.062156817s","do":"result","call":131,"op":"netns","cookie":3,"seen":27}
+  - {"at":"2m14.062156817s","do":"next","call":132,"op":"inspect","uid":"u2"}
+  - {"at":"2m14.062156817s","do":"update","pod":{"uid":"u1","namespace":"shop","name":"p1","intent":"unwanted","version":28},"seen":26}
+  - {"at":"2m14.062156817s","do":"update","pod":{"uid":"u1","mirrorUID":"m1","namespace":"shop","name":"p1","intent":"unwanted","version":29},"seen":28,"then":[{"uid":"u1","from":"Failed","to":"Detaching"}]}
+  - {"at":"2m14.062156817s","do":"result","call":132,"op":"inspect","error":{"text":"the network namespace belongs to another pod","class":"unclassified","is":["conflict"]},"seen":27,"draws":[0.9880971173079242],"then":[{"uid":"u2","from":"Attaching","to":"Failed"}]}
+  - {"at":"2m14.062156817s","do":"next","call":133,"op":"inspect","uid":"u1"}
+  - {"at":"2m14.062156817s","do":"result","call":133,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":29,"then":[{"uid":"u1","from":"Detaching","to":"Detached"},{"uid":"u1","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"2m14.062156817s","do":"enroll","pod":{"uid":"u2","mirrorUID":"m1","namespace":"shop","name":"p2","ips":["10.0.0.1","fd00::1"]},"seen":27,"then":[{"uid":"u2","from":"Failed","to":"Pending"}]}
+  - {"at":"2m14.062156817s","do":"next","call":134,"op":"netns","uid":"u2","then":[{"uid":"u2","from":"Pending","to":"Attaching"}]}
+  - {"at":"2m14.062156817s","do":"result","call":134,"op":"netns","error":{"text":"slow down","class":"transient","after":"7s"},"seen":27,"draws":[0.3072937390442544],"then":[{"uid":"u2","from":"Attaching","to":"Failed"}]}
+  - {"at":"2m20.523s","do":"tick","then":[{"uid":"u3","from":"Failed","to":"Detaching"}]}
+  - {"at":"2m20.523s","do":"next","call":135,"op":"inspect","uid":"u3"}
+  - {"at":"2m20.523s","do":"result","call":135,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":21}
+  - {"at":"2m20.605146229s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"2m20.605146229s","do":"next","call":136,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"2m20.605146229s","do":"result","call":136,"op":"netns","cookie":1,"seen":23}
+  - {"at":"2m20.605146229s","do":"next","call":137,"op":"inspect","uid":"u0"}
+  - {"at":"2m20.605146229s","do":"result","call":137,"op":"inspect","report":{"running":true,"control":"missing","xdp":"current+owned","tc":"current+owned"},"seen":23}
+  - {"at":"2m20.605146229s","do":"next","call":138,"op":"control.set","uid":"u0"}
+  - {"at":"2m20.605146229s","do":"result","call":138,"op":"control.set","seen":23}
+  - {"at":"2m20.605146229s","do":"next","call":139,"op":"inspect","uid":"u0"}
+  - {"at":"2m20.605146229s","do":"result","call":139,"op":"inspect","report":{"running":true,"control":"missing","xdp":"current+owned","tc":"current+owned"},"seen":23,"draws":[0.8316281908734295],"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}

@@ -1,0 +1,156 @@
+version: 1
+name: random inputs
+recording:
+  - {"at":"2m5.647703037s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":3,"period":"1s","jitter":0.1,"verify":"3s","timeout":"1s","workers":1,"writers":1,"synced":true,"listed":true,"lastCall":51}}
+  - {"at":"2m5.647703037s","do":"pod","pod":{"uid":"u0","namespace":"shop","name":"p0","intent":"unwanted","finished":true,"annotated":true,"version":12},"state":{"is":"Failed","flags":["inspected","maybeCleared","reported","sighted"],"times":{"began":"2m5.300409637s","due":"2m5.709121983s","failing":"2m3.202635451s","since":"2m5.300409637s","steady":"1m2.625972348s"},"cookie":1,"report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"failures":3,"op":"inspect","error":{"text":"no answer within 1s: context deadline exceeded","class":"transient"},"calls":[{"call":48,"op":"inspect","started":"2m3.300409637s","version":12,"expired":true}]}}
+  - {"at":"2m5.647703037s","do":"pod","pod":{"uid":"u1","mirrorUID":"m1","namespace":"shop","name":"p1","ips":["10.0.0.3","fd00::1"],"intent":"wanted","annotated":true,"version":5},"state":{"is":"Unmanaged","flags":["gone","inspected","reported","sighted"],"times":{"began":"1m58.254195575s","since":"1m58.254195575s","steady":"1m58.254195575s","writeAfter":"1m34.887972348s"},"cookie":2,"report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"}}}
+  - {"at":"2m5.647703037s","do":"pod","pod":{"uid":"u2","namespace":"shop","name":"p2","intent":"wanted","annotated":true,"version":9},"state":{"is":"Failed","flags":["inspected","lost","maybeCleared","owned","paused","reported","sighted"],"times":{"began":"2m4.637409637s","due":"2m5.613207846s","failing":"1m28.281386342s","since":"2m4.637409637s","withdraw":"1m53.034195575s","writeAfter":"2m3.602195575s"},"added":{"uid":"u2","ips":["10.0.0.2"]},"cookie":3,"report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"failures":7,"op":"inspect","error":{"text":"device or resource busy","class":"unclassified","errno":"device or resource busy"}}}
+  - {"at":"2m5.647703037s","do":"pod","pod":{"uid":"u4"},"state":{"is":"Failed","flags":["deleted","inspected","orphan","owned"],"times":{"began":"2m4.637409637s","due":"2m5.647703037s","failing":"1m58.254195575s","since":"2m4.637409637s"},"report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"},"failures":7,"op":"inspect","error":{"text":"no answer within 1s: context deadline exceeded","class":"transient"}}}
+  - {"at":"2m5.647703037s","do":"tick","then":[{"uid":"u4","from":"Failed","to":"Detaching"}]}
+  - {"at":"2m5.647703037s","do":"next","call":52,"op":"inspect","uid":"u4"}
+  - {"at":"2m5.647703037s","do":"result","call":48,"op":"inspect","error":{"text":"operation not permitted","class":"permanent","errno":"operation not permitted"},"seen":12}
+  - {"at":"2m5.647703037s","do":"result","call":52,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"2m8.934703037s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"2m8.934703037s","do":"next","call":53,"op":"inspect","uid":"u0"}
+  - {"at":"2m10.143703037s","do":"tick","draws":[0.22828260737763628],"then":[{"uid":"u0","from":"Detaching","to":"Failed"}]}
+  - {"at":"2m10.143703037s","do":"next","call":54,"op":"inspect","uid":"u4"}
+  - {"at":"2m10.143703037s","do":"result","call":54,"op":"inspect","error":{"text":"slow down","class":"transient","after":"7s"},"draws":[0.6574303740927765],"then":[{"uid":"u4","from":"Detaching","to":"Failed"}]}
+  - {"at":"2m10.143703037s","do":"result","call":53,"op":"inspect","error":{"text":"the network namespace belongs to another pod","class":"unclassified","is":["conflict"]},"seen":12}
+  - {"at":"2m10.143703037s","do":"enroll","pod":{"uid":"u2","namespace":"shop","name":"p2","ips":["10.0.0.2"],"path":"/run/netns/a"},"seen":9,"then":[{"uid":"u2","from":"Failed","to":"Pending"}]}
+  - {"at":"2m10.143703037s","do":"next","call":55,"op":"netns","uid":"u2","then":[{"uid":"u2","from":"Pending","to":"Attaching"}]}
+  - {"at":"2m10.143703037s","do":"result","call":55,"op":"netns","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"seen":9,"draws":[0.33025106986691477],"then":[{"uid":"u2","from":"Attaching","to":"Failed"}]}
+  - {"at":"2m10.240308058s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Pending"}]}
+  - {"at":"2m10.240308058s","do":"next","call":56,"op":"netns","uid":"u2","then":[{"uid":"u2","from":"Pending","to":"Attaching"}]}
+  - {"at":"2m10.240308058s","do":"result","call":56,"op":"netns","cookie":3,"seen":9}
+  - {"at":"2m10.240308058s","do":"next","call":57,"op":"inspect","uid":"u2"}
+  - {"at":"2m10.240308058s","do":"result","call":57,"op":"inspect","report":{"control":"current+owned","xdp":"missing","tc":"missing"},"seen":9,"draws":[0.8901139822373776],"then":[{"uid":"u2","from":"Attaching","to":"Failed"}]}
+  - {"at":"2m10.455912617s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Pending"}]}
+  - {"at":"2m10.455912617s","do":"next","call":58,"op":"netns","uid":"u2","then":[{"uid":"u2","from":"Pending","to":"Attaching"}]}
+  - {"at":"2m13.211912617s","do":"tick","draws":[0.09299904341778353],"then":[{"uid":"u0","from":"Failed","to":"Detaching"},{"uid":"u2","from":"Attaching","to":"Failed"}]}
+  - {"at":"2m13.211912617s","do":"next","call":59,"op":"unannotate","uid":"u2","seen":9}
+  - {"at":"2m13.211912617s","do":"next","call":60,"op":"inspect","uid":"u0"}
+  - {"at":"2m13.211912617s","do":"result","call":59,"op":"unannotate","error":{"text":"slow down","class":"transient","after":"7s"},"seen":9}
+  - {"at":"2m13.211912617s","do":"result","call":60,"op":"inspect","report":{"control":"missing","xdp":"missing","tc":"missing"},"seen":12,"then":[{"uid":"u0","from":"Detaching","to":"Detached"}]}
+  - {"at":"2m13.211912617s","do":"next","call":61,"op":"unannotate","uid":"u0","seen":12}
+  - {"at":"2m16.83735254s","do":"tick","draws":[0.8875411396376581],"then":[{"uid":"u2","from":"Failed","to":"Pending"},{"uid":"u0","from":"Detached","to":"Failed"}]}
+  - {"at":"2m16.83735254s","do":"next","draws":[0.5461246826792615],"then":[{"uid":"u2","from":"Pending","to":"Attaching"},{"uid":"u2","from":"Attaching","to":"Failed"}]}
+  - {"at":"2m16.83735254s","do":"result","call":58,"op":"netns","error":{"text":"operation not permitted","class":"permanent","errno":"operation not permitted"},"seen":9}
+  - {"at":"2m17.143703037s","do":"tick","then":[{"uid":"u4","from":"Failed","to":"Detaching"}]}
+  - {"at":"2m17.143703037s","do":"next","call":62,"op":"inspect","uid":"u4"}
+  - {"at":"2m17.143703037s","do":"result","call":62,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"2m17.143703037s","do":"result","call":61,"op":"unannotate","error":{"text":"slow down","class":"transient","after":"7s"},"seen":12}
+  - {"at":"2m17.846577476s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Pending"}]}
+  - {"at":"2m17.846577476s","do":"next","call":63,"op":"netns","uid":"u2","then":[{"uid":"u2","from":"Pending","to":"Attaching"}]}
+  - {"at":"2m17.846577476s","do":"result","call":63,"op":"netns","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"seen":9,"draws":[0.22055403796370243],"then":[{"uid":"u2","from":"Attaching","to":"Failed"}]}
+  - {"at":"2m17.914860767s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"2m17.914860767s","do":"next","call":64,"op":"inspect","uid":"u0"}
+  - {"at":"2m17.914860767s","do":"result","call":64,"op":"inspect","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"seen":12,"draws":[0.9160481527934423],"then":[{"uid":"u0","from":"Detaching","to":"Failed"}]}
+  - {"at":"2m18.790688283s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Pending"}]}
+  - {"at":"2m18.790688283s","do":"next","call":65,"op":"netns","uid":"u2","then":[{"uid":"u2","from":"Pending","to":"Attaching"}]}
+  - {"at":"2m18.790688283s","do":"result","call":65,"op":"netns","cookie":3,"seen":9}
+  - {"at":"2m18.790688283s","do":"next","call":66,"op":"inspect","uid":"u2"}
+  - {"at":"2m18.790688283s","do":"result","call":66,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":9}
+  - {"at":"2m18.790688283s","do":"next","call":67,"op":"xdp.attach","uid":"u2"}
+  - {"at":"2m18.790688283s","do":"result","call":67,"op":"xdp.attach","seen":9}
+  - {"at":"2m18.790688283s","do":"next","call":68,"op":"tc.attach","uid":"u2"}
+  - {"at":"2m18.790688283s","do":"result","call":68,"op":"tc.attach","seen":9}
+  - {"at":"2m18.790688283s","do":"next","call":69,"op":"inspect","uid":"u2"}
+  - {"at":"2m18.998070397s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"2m18.998070397s","do":"next","call":70,"op":"inspect","uid":"u0"}
+  - {"at":"2m18.998070397s","do":"enroll","pod":{"uid":"u1","mirrorUID":"m1","namespace":"shop","name":"p1","ips":["10.0.0.1"],"path":"/run/netns/a"},"seen":14,"then":[{"uid":"u1","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"2m19.098070397s","do":"next","call":71,"op":"netns","uid":"u1","then":[{"uid":"u1","from":"Pending","to":"Attaching"}]}
+  - {"at":"2m22.941070397s","do":"tick","draws":[0.029183639265267902,0.2018735922520668,0.37813119675888374],"then":[{"uid":"u2","from":"Attaching","to":"Failed"},{"uid":"u0","from":"Detaching","to":"Failed"},{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"2m22.941070397s","do":"next","call":72,"op":"inspect","uid":"u4"}
+  - {"at":"2m22.941070397s","do":"result","call":72,"op":"inspect","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"draws":[0.6081933647799085],"then":[{"uid":"u4","from":"Detaching","to":"Failed"}]}
+  - {"at":"2m22.941070397s","do":"result","call":69,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":9}
+  - {"at":"2m23.03863302s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"2m23.03863302s","do":"next","draws":[0.46074916125891807],"then":[{"uid":"u1","from":"Pending","to":"Attaching"},{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"2m24.07263302s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"},{"uid":"u2","from":"Failed","to":"Pending"},{"uid":"u0","from":"Failed","to":"Detaching"},{"uid":"u4","from":"Failed","to":"Detaching"}]}
+  - {"at":"2m24.07263302s","do":"next","call":73,"op":"unannotate","uid":"u1","seen":14,"draws":[0.2872933517348256],"then":[{"uid":"u1","from":"Pending","to":"Attaching"},{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"2m24.07263302s","do":"next","call":74,"op":"netns","uid":"u2","then":[{"uid":"u2","from":"Pending","to":"Attaching"}]}
+  - {"at":"2m24.07263302s","do":"result","call":74,"op":"netns","error":{"text":"context canceled","class":"unclassified"},"aborted":true,"seen":9}
+  - {"at":"2m24.07263302s","do":"result","call":70,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":12}
+  - {"at":"2m24.07263302s","do":"next","call":75,"op":"netns","uid":"u2"}
+  - {"at":"2m24.07263302s","do":"update","pod":{"uid":"u1","mirrorUID":"m1","namespace":"shop","name":"p1","ips":["10.0.0.3","fd00::1"],"intent":"unwanted","annotated":true,"version":12},"seen":14,"then":[{"uid":"u1","from":"Failed","to":"Detaching"}]}
+  - {"at":"2m24.07263302s","do":"result","call":75,"op":"netns","error":{"text":"the network namespace belongs to another pod","class":"unclassified","is":["conflict"]},"seen":9,"draws":[0.5653495815040103],"then":[{"uid":"u2","from":"Attaching","to":"Failed"}]}
+  - {"at":"2m24.07263302s","do":"next","call":76,"op":"inspect","uid":"u0"}
+  - {"at":"2m24.07263302s","do":"result","call":76,"op":"inspect","error":{"text":"device or resource busy","class":"unclassified","errno":"device or resource busy"},"seen":12,"draws":[0.8285770727085013],"then":[{"uid":"u0","from":"Detaching","to":"Failed"}]}
+  - {"at":"2m24.07263302s","do":"next","call":77,"op":"inspect","uid":"u4"}
+  - {"at":"2m24.07263302s","do":"result","call":77,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"2m25.07263302s","do":"tick"}
+  - {"at":"2m25.07263302s","do":"next","call":78,"op":"unannotate","uid":"u2","seen":9}
+  - {"at":"2m25.07263302s","do":"next","draws":[0.889764783144144],"then":[{"uid":"u1","from":"Detaching","to":"Failed"}]}
+  - {"at":"2m25.138348434s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"2m25.138348434s","do":"next","call":79,"op":"inspect","uid":"u0"}
+  - {"at":"2m25.138348434s","do":"result","call":79,"op":"inspect","aborted":true,"report":{"control":"missing","xdp":"missing","tc":"missing"},"seen":12}
+  - {"at":"2m25.138348434s","do":"next","call":80,"op":"inspect","uid":"u0"}
+  - {"at":"2m25.138348434s","do":"result","call":80,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":12,"then":[{"uid":"u0","from":"Detaching","to":"Detached"}]}
+  - {"at":"2m25.138348434s","do":"update","pod":{"uid":"u2","namespace":"shop","name":"p2","intent":"unwanted","finished":true,"annotated":true,"version":17},"seen":9,"then":[{"uid":"u2","from":"Failed","to":"Detaching"}]}
+  - {"at":"2m25.180428315s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Detaching"}]}
+  - {"at":"2m25.180428315s","do":"next","draws":[0.21428387127215942],"then":[{"uid":"u1","from":"Detaching","to":"Failed"}]}
+  - {"at":"2m25.35s","do":"tick"}
+  - {"at":"2m25.35s","do":"next","call":81,"op":"inspect","uid":"u4"}
+  - {"at":"2m25.35s","do":"result","call":81,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"2m25.368999669s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Detaching"}]}
+  - {"at":"2m25.368999669s","do":"next","draws":[0.6552788602596952],"then":[{"uid":"u1","from":"Detaching","to":"Failed"}]}
+  - {"at":"2m25.781421977s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Detaching"}]}
+  - {"at":"2m25.781421977s","do":"next","draws":[0.2232919914902709],"then":[{"uid":"u1","from":"Detaching","to":"Failed"}]}
+  - {"at":"2m28.847421977s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Detaching"}]}
+  - {"at":"2m28.847421977s","do":"next","call":82,"op":"unannotate","uid":"u0","seen":12}
+  - {"at":"2m28.847421977s","do":"next","call":83,"op":"inspect","uid":"u2","draws":[0.5593638113290955],"then":[{"uid":"u1","from":"Detaching","to":"Failed"}]}
+  - {"at":"2m28.847421977s","do":"result","call":83,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":17}
+  - {"at":"2m28.847421977s","do":"next","call":84,"op":"tc.detach","uid":"u2"}
+  - {"at":"2m28.847421977s","do":"result","call":84,"op":"tc.detach","seen":17}
+  - {"at":"2m28.847421977s","do":"next","call":85,"op":"xdp.detach","uid":"u2"}
+  - {"at":"2m28.847421977s","do":"update","pod":{"uid":"u0","namespace":"shop","name":"p0","ips":["10.0.0.2","fd00::1"],"intent":"unwanted","annotated":true,"version":19},"seen":12,"then":[{"uid":"u0","from":"Detached","to":"Detaching"}]}
+  - {"at":"2m28.847421977s","do":"result","call":71,"op":"netns","cookie":12,"seen":18}
+  - {"at":"2m28.847421977s","do":"result","call":82,"op":"unannotate","error":{"text":"slow down","class":"transient","after":"7s"},"seen":19}
+  - {"at":"2m28.847421977s","do":"result","call":85,"op":"xdp.detach","seen":17}
+  - {"at":"2m28.847421977s","do":"next","call":86,"op":"inspect","uid":"u0"}
+  - {"at":"2m28.847421977s","do":"result","call":86,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":19,"then":[{"uid":"u0","from":"Detaching","to":"Detached"}]}
+  - {"at":"2m28.847421977s","do":"next","call":87,"op":"control.clear","uid":"u2"}
+  - {"at":"2m28.847421977s","do":"result","call":87,"op":"control.clear","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"seen":17,"draws":[0.7739960759297184],"then":[{"uid":"u2","from":"Detaching","to":"Failed"}]}
+  - {"at":"2m28.847421977s","do":"next","call":88,"op":"inspect","uid":"u4"}
+  - {"at":"2m28.847421977s","do":"result","call":88,"op":"inspect","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"draws":[0.42769706000786323],"then":[{"uid":"u4","from":"Detaching","to":"Failed"}]}
+  - {"at":"2m28.952901898s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Detaching"}]}
+  - {"at":"2m28.952901898s","do":"next","call":89,"op":"inspect","uid":"u2"}
+  - {"at":"2m28.952901898s","do":"result","call":89,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":17}
+  - {"at":"2m28.952901898s","do":"next","call":90,"op":"control.clear","uid":"u2"}
+  - {"at":"2m28.952901898s","do":"result","call":90,"op":"control.clear","seen":17}
+  - {"at":"2m28.952901898s","do":"next","call":91,"op":"inspect","uid":"u2"}
+  - {"at":"2m28.952901898s","do":"result","call":91,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":17,"then":[{"uid":"u2","from":"Detaching","to":"Detached"}]}
+  - {"at":"2m28.952901898s","do":"next","draws":[0.8849605699869032],"then":[{"uid":"u2","from":"Detached","to":"Failed"}]}
+  - {"at":"2m29.16830032s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Detaching"}]}
+  - {"at":"2m29.16830032s","do":"next","call":92,"op":"inspect","uid":"u2"}
+  - {"at":"2m29.16830032s","do":"result","call":92,"op":"inspect","error":{"text":"the network namespace belongs to another pod","class":"unclassified","is":["conflict"]},"seen":17,"draws":[0.6600165654106093],"then":[{"uid":"u2","from":"Detaching","to":"Failed"}]}
+  - {"at":"2m31.26630032s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Detaching"},{"uid":"u4","from":"Failed","to":"Detaching"},{"uid":"u1","from":"Failed","to":"Detaching"}]}
+  - {"at":"2m31.26630032s","do":"next","call":93,"op":"inspect","uid":"u1"}
+  - {"at":"2m31.26630032s","do":"result","call":93,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":18,"then":[{"uid":"u1","from":"Detaching","to":"Detached"}]}
+  - {"at":"2m31.26630032s","do":"next","call":94,"op":"inspect","uid":"u2","draws":[0.6078361750530382],"then":[{"uid":"u1","from":"Detached","to":"Failed"}]}
+  - {"at":"2m31.26630032s","do":"result","call":94,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":17,"then":[{"uid":"u2","from":"Detaching","to":"Detached"}]}
+  - {"at":"2m31.26630032s","do":"next","call":95,"op":"inspect","uid":"u4","draws":[0.6168274695735751],"then":[{"uid":"u2","from":"Detached","to":"Failed"}]}
+  - {"at":"2m31.26630032s","do":"result","call":95,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"2m32.287867555s","do":"result","call":78,"op":"unannotate","error":{"text":"context canceled","class":"unclassified"},"aborted":true,"seen":17}
+  - {"at":"2m32.287867555s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Detaching"}]}
+  - {"at":"2m32.287867555s","do":"next","call":96,"op":"inspect","uid":"u1"}
+  - {"at":"2m32.287867555s","do":"result","call":96,"op":"inspect","error":{"text":"operation not permitted","class":"permanent","errno":"operation not permitted"},"seen":18,"draws":[0.04378871886337132],"then":[{"uid":"u1","from":"Detaching","to":"Failed"}]}
+  - {"at":"2m32.289665813s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Detaching"}]}
+  - {"at":"2m32.289665813s","do":"next","call":97,"op":"inspect","uid":"u2"}
+  - {"at":"2m32.289665813s","do":"result","call":73,"op":"unannotate","version":20,"seen":18}
+  - {"at":"2m33.196625298s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Detaching"},{"uid":"u1","from":"Detaching","to":"Detached"},{"uid":"u1","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"2m33.289665813s","do":"tick","draws":[0.08417059207200128],"then":[{"uid":"u2","from":"Detaching","to":"Failed"}]}
+  - {"at":"2m33.9s","do":"tick"}
+  - {"at":"2m33.9s","do":"next","call":98,"op":"inspect","uid":"u4"}
+  - {"at":"2m33.9s","do":"result","call":98,"op":"inspect","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"draws":[0.532901316403059],"then":[{"uid":"u4","from":"Detaching","to":"Failed"}]}
+  - {"at":"2m34.289665813s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Detaching"}]}
+  - {"at":"2m34.289665813s","do":"next","draws":[0.7324164606241769],"then":[{"uid":"u2","from":"Detaching","to":"Failed"}]}
+  - {"at":"2m34.289665813s","do":"update","pod":{"uid":"u2","namespace":"shop","name":"p2","intent":"unwanted","finished":true,"version":21},"seen":17}
+  - {"at":"2m34.906580263s","do":"tick","then":[{"uid":"u4","from":"Failed","to":"Detaching"}]}
+  - {"at":"2m34.906580263s","do":"next","call":99,"op":"inspect","uid":"u4"}
+  - {"at":"2m34.906580263s","do":"result","call":99,"op":"inspect","error":{"text":"the network namespace belongs to another pod","class":"unclassified","is":["conflict"]},"draws":[0.6979141568042028],"then":[{"uid":"u4","from":"Detaching","to":"Failed"}]}
+  - {"at":"2m35.336149105s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Detaching"},{"uid":"u2","from":"Detaching","to":"Detached"},{"uid":"u2","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"2m35.847421977s","do":"tick"}
+  - {"at":"2m35.847421977s","do":"next","call":100,"op":"unannotate","uid":"u0","seen":19}
+  - {"at":"2m35.847421977s","do":"result","call":100,"op":"unannotate","error":{"text":"device or resource busy","class":"unclassified","errno":"device or resource busy"},"seen":19,"draws":[0.8947133672329024],"then":[{"uid":"u0","from":"Detached","to":"Failed"}]}
+  - {"at":"2m37.715421977s","do":"tick","then":[{"uid":"u4","from":"Failed","to":"Detaching"},{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"2m37.715421977s","do":"next","call":101,"op":"inspect","uid":"u0"}

@@ -1,0 +1,40 @@
+version: 1
+name: random inputs
+recording:
+  - {"at":"1m34.292s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":1,"period":"1s","jitter":0,"verify":"3s","timeout":"2s","workers":1,"writers":2,"synced":true,"listed":true,"lastCall":69}}
+  - {"at":"1m34.292s","do":"pod","pod":{"uid":"u0","mirrorUID":"m2","namespace":"shop","name":"p0","ips":["10.0.0.2"],"intent":"wanted","annotated":true,"version":15},"state":{"is":"Annotated","step":"inspect","flags":["enforced","inspected","owned","paused","reported","sighted"],"times":{"began":"1m18.347s","since":"1m11.861s","steady":"1m11.861s"},"added":{"uid":"u0","ips":["10.0.0.1"]},"cookie":1,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"}}}
+  - {"at":"1m34.292s","do":"pod","pod":{"uid":"u2"},"state":{"is":"Detaching","step":"inspect","queued":true,"flags":["deleted","inspected","orphan","owned"],"times":{"began":"1m34.292s","since":"1m8.861s"},"report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"},"failures":1}}
+  - {"at":"1m34.292s","do":"pod","pod":{"uid":"u3"},"state":{"is":"Detaching","flags":["deleted","inspected","orphan","owned"],"times":{"began":"1m32.112s","due":"1m35.112s","since":"1m21.628s"},"report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"},"failures":1}}
+  - {"at":"1m34.292s","do":"next","call":70,"op":"inspect","uid":"u2"}
+  - {"at":"1m34.292s","do":"update","pod":{"uid":"u0","mirrorUID":"m2","namespace":"shop","name":"p0","ips":["10.0.0.2"],"intent":"wanted","annotated":true,"version":16},"seen":15}
+  - {"at":"1m34.292s","do":"result","call":70,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"1m34.292s","do":"next","call":71,"op":"inspect","uid":"u0"}
+  - {"at":"1m34.292s","do":"result","call":71,"op":"inspect","report":{"running":true,"control":"missing","xdp":"current+owned","tc":"current+owned"},"seen":16,"then":[{"uid":"u0","from":"Annotated","to":"Pending"}]}
+  - {"at":"1m34.292s","do":"next","call":72,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"1m34.292s","do":"result","call":72,"op":"netns","cookie":11,"seen":16}
+  - {"at":"1m34.292s","do":"next","call":73,"op":"inspect","uid":"u0"}
+  - {"at":"1m34.292s","do":"result","call":73,"op":"inspect","report":{"running":true,"control":"missing","xdp":"current+owned","tc":"current+owned"},"seen":16}
+  - {"at":"1m34.292s","do":"next","call":74,"op":"control.set","uid":"u0"}
+  - {"at":"1m34.292s","do":"result","call":74,"op":"control.set","seen":16}
+  - {"at":"1m34.292s","do":"next","call":75,"op":"inspect","uid":"u0"}
+  - {"at":"1m34.292s","do":"result","call":75,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":16,"then":[{"uid":"u0","from":"Attaching","to":"Attached"},{"uid":"u0","from":"Attached","to":"Annotated"}]}
+  - {"at":"1m35.112s","do":"tick"}
+  - {"at":"1m35.112s","do":"next","call":76,"op":"inspect","uid":"u3"}
+  - {"at":"1m35.112s","do":"result","call":76,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"1m37.292s","do":"tick"}
+  - {"at":"1m37.292s","do":"next","call":77,"op":"netns","uid":"u0"}
+  - {"at":"1m37.292s","do":"result","call":77,"op":"netns","cookie":11,"seen":16}
+  - {"at":"1m40.471s","do":"tick"}
+  - {"at":"1m40.471s","do":"next","call":78,"op":"inspect","uid":"u0"}
+  - {"at":"1m40.471s","do":"result","call":78,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":16}
+  - {"at":"1m40.471s","do":"next","call":79,"op":"inspect","uid":"u2"}
+  - {"at":"1m40.471s","do":"result","call":79,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"1m40.471s","do":"next","call":80,"op":"inspect","uid":"u3"}
+  - {"at":"1m40.471s","do":"result","call":80,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"1m40.571s","do":"tick"}
+  - {"at":"1m40.571s","do":"next","call":81,"op":"netns","uid":"u0"}
+  - {"at":"1m40.571s","do":"result","call":81,"op":"netns","error":{"text":"slow down","class":"transient","after":"7s"},"seen":17,"then":[{"uid":"u0","from":"Annotated","to":"Failed"}]}
+  - {"at":"1m40.671s","do":"tick"}
+  - {"at":"1m43.471s","do":"tick"}
+  - {"at":"1m43.471s","do":"next","call":82,"op":"unannotate","uid":"u0","seen":17}
+  - {"at":"1m43.471s","do":"next","call":83,"op":"inspect","uid":"u2"}

@@ -1,0 +1,60 @@
+version: 1
+name: random inputs
+recording:
+  - {"at":"0s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":4,"period":"4s","jitter":0,"verify":"3s","timeout":"2s","workers":2,"writers":1}}
+  - {"at":"0s","do":"uninstall"}
+  - {"at":"5.213s","do":"update","pod":{"uid":"u2","namespace":"shop","name":"p2","intent":"unwanted","version":2}}
+  - {"at":"13.634s","do":"update","pod":{"uid":"u2","namespace":"shop","name":"p2","ips":["10.0.0.3"],"intent":"unwanted","annotated":true,"version":3},"seen":2,"then":[{"uid":"u2","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"13.634s","do":"next","call":1,"op":"netns","uid":"u2"}
+  - {"at":"13.634s","do":"result","call":1,"op":"netns","cookie":3,"seen":3}
+  - {"at":"13.634s","do":"next","call":2,"op":"inspect","uid":"u2"}
+  - {"at":"13.634s","do":"result","call":2,"op":"inspect","report":{"control":"missing","xdp":"missing","tc":"missing"},"seen":3,"then":[{"uid":"u2","from":"Detaching","to":"Detached"}]}
+  - {"at":"13.634s","do":"next","call":3,"op":"unannotate","uid":"u2","seen":3}
+  - {"at":"13.634s","do":"synced"}
+  - {"at":"13.634s","do":"next","call":4,"op":"list"}
+  - {"at":"13.634s","do":"result","call":4,"op":"list","uids":["u2","u4"],"then":[{"uid":"u4","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"13.634s","do":"next","call":5,"op":"inspect","uid":"u4"}
+  - {"at":"13.634s","do":"result","call":3,"op":"unannotate","version":4,"seen":3,"then":[{"uid":"u2","from":"Detached","to":"Unmanaged"},{"uid":"u2","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"13.634s","do":"next","call":6,"op":"inspect","uid":"u2"}
+  - {"at":"13.634s","do":"result","call":5,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"13.634s","do":"next","call":7,"op":"control.clear","uid":"u4"}
+  - {"at":"13.634s","do":"result","call":7,"op":"control.clear"}
+  - {"at":"13.634s","do":"next","call":8,"op":"inspect","uid":"u4"}
+  - {"at":"13.634s","do":"result","call":6,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":4,"then":[{"uid":"u2","from":"Detaching","to":"Detached"},{"uid":"u2","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"13.634s","do":"result","call":8,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"},"then":[{"uid":"u4","from":"Detaching","to":"Failed"}]}
+  - {"at":"13.734s","do":"tick","then":[{"uid":"u4","from":"Failed","to":"Detaching"}]}
+  - {"at":"13.734s","do":"next","call":9,"op":"inspect","uid":"u4"}
+  - {"at":"13.734s","do":"result","call":9,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"13.734s","do":"next","call":10,"op":"control.clear","uid":"u4"}
+  - {"at":"13.734s","do":"result","call":10,"op":"control.clear"}
+  - {"at":"13.734s","do":"next","call":11,"op":"inspect","uid":"u4"}
+  - {"at":"13.734s","do":"result","call":11,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"then":[{"uid":"u4","from":"Detaching","to":"Detached"},{"uid":"u4","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"1m12.211s","do":"update","pod":{"uid":"u2","namespace":"shop","name":"p2","ips":["10.0.0.3"],"path":"/run/netns/a","intent":"unwanted","version":6},"seen":5,"then":[{"uid":"u2","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"1m12.211s","do":"next","call":12,"op":"inspect","uid":"u2"}
+  - {"at":"1m12.211s","do":"result","call":12,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":6,"then":[{"uid":"u2","from":"Detaching","to":"Detached"},{"uid":"u2","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"1m37.94s","do":"update","pod":{"uid":"u1","namespace":"shop","name":"p1","ips":["10.0.0.2"],"intent":"unwanted","finished":true,"version":8}}
+  - {"at":"1m57.497s","do":"retry","uid":"u1"}
+  - {"at":"2m45.368s","do":"update","pod":{"uid":"u1","namespace":"shop","name":"p1","ips":["10.0.0.2"],"intent":"unwanted","finished":true,"annotated":true,"version":11},"seen":10,"then":[{"uid":"u1","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"2m45.368s","do":"next","call":13,"op":"inspect","uid":"u1"}
+  - {"at":"2m45.368s","do":"result","call":13,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":11,"then":[{"uid":"u1","from":"Detaching","to":"Detached"}]}
+  - {"at":"2m45.368s","do":"next","call":14,"op":"unannotate","uid":"u1","seen":11}
+  - {"at":"2m45.368s","do":"result","call":14,"op":"unannotate","aborted":true,"seen":11}
+  - {"at":"2m45.368s","do":"next","call":15,"op":"unannotate","uid":"u1","seen":11}
+  - {"at":"2m47.368s","do":"tick","then":[{"uid":"u1","from":"Detached","to":"Failed"}]}
+  - {"at":"2m47.368s","do":"result","call":15,"op":"unannotate","error":{"text":"the pod no longer exists","class":"unclassified","is":["podGone"]},"seen":11,"then":[{"uid":"u1","from":"Failed","to":"Detaching"},{"uid":"u1","from":"Detaching","to":"Detached"},{"uid":"u1","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"3m0.312s","do":"delete","uid":"u2"}
+  - {"at":"3m15.674s","do":"update","pod":{"uid":"u2","namespace":"shop","name":"p2","ips":["10.0.0.3"],"path":"/run/netns/a","intent":"unwanted","annotated":true,"version":12},"then":[{"uid":"u2","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"3m15.674s","do":"next","call":16,"op":"netns","uid":"u2"}
+  - {"at":"3m15.674s","do":"result","call":16,"op":"netns","cookie":3,"seen":12}
+  - {"at":"3m15.674s","do":"next","call":17,"op":"inspect","uid":"u2"}
+  - {"at":"3m15.674s","do":"result","call":17,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":12,"then":[{"uid":"u2","from":"Detaching","to":"Detached"}]}
+  - {"at":"3m15.674s","do":"next","call":18,"op":"unannotate","uid":"u2","seen":12}
+  - {"at":"3m15.674s","do":"result","call":18,"op":"unannotate","error":{"text":"the pod no longer exists","class":"unclassified","is":["podGone"]},"seen":12,"then":[{"uid":"u2","from":"Detached","to":"Detaching"},{"uid":"u2","from":"Detaching","to":"Detached"},{"uid":"u2","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"4m6.255s","do":"update","pod":{"uid":"u2","mirrorUID":"m2","namespace":"shop","name":"p2","path":"/run/netns/a","intent":"unwanted","annotated":true,"version":15},"seen":14,"then":[{"uid":"u2","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"4m6.255s","do":"next","call":19,"op":"inspect","uid":"u2"}
+  - {"at":"4m6.255s","do":"result","call":19,"op":"inspect","error":{"text":"context canceled","class":"unclassified"},"aborted":true,"seen":15}
+  - {"at":"4m6.255s","do":"next","call":20,"op":"inspect","uid":"u2"}
+  - {"at":"4m6.255s","do":"result","call":20,"op":"inspect","report":{"control":"missing","xdp":"missing","tc":"missing"},"seen":15,"then":[{"uid":"u2","from":"Detaching","to":"Detached"}]}
+  - {"at":"4m6.255s","do":"next","call":21,"op":"unannotate","uid":"u2","seen":15}
+  - {"at":"4m6.255s","do":"delete","uid":"u2","then":[{"uid":"u2","from":"Detached","to":"Detaching"}]}
+  - {"at":"4m8.255s","do":"tick","then":[{"uid":"u2","from":"Detaching","to":"Detached"},{"uid":"u2","from":"Detached","to":"Unmanaged"}]}

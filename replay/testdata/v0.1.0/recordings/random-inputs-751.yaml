@@ -1,0 +1,64 @@
+version: 1
+name: random inputs
+recording:
+  - {"at":"2m24.304s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":3,"period":"5s","jitter":0,"verify":"3s","timeout":"1s","workers":2,"writers":1,"synced":true,"listed":true,"lastCall":125}}
+  - {"at":"2m24.304s","do":"pod","pod":{"uid":"u1","namespace":"shop","name":"p1","ips":["10.0.0.3","fd00::1"],"intent":"wanted","annotated":true,"version":17},"state":{"is":"Annotated","flags":["enforced","enrolled","inspected","owned","reported","sighted"],"times":{"began":"2m22.304s","due":"2m25.304s","since":"2m16.27s","steady":"2m16.27s"},"added":{"uid":"u1","ips":["10.0.0.3"]},"cookie":2,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"}}}
+  - {"at":"2m24.304s","do":"pod","pod":{"uid":"u2","mirrorUID":"m0","namespace":"shop","name":"p2","intent":"unwanted","finished":true,"version":23},"state":{"is":"Unmanaged","flags":["inspected","reported"],"times":{"began":"2m2.942s","since":"2m2.942s","steady":"2m2.942s"},"report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"}}}
+  - {"at":"2m24.304s","do":"pod","pod":{"uid":"u0","intent":"wanted","version":22},"state":{"is":"Detaching","step":"inspect","queued":true,"flags":["deleted","enrolled","lost","owned","sighted"],"times":{"began":"2m24.304s","since":"2m24.304s"},"added":{"uid":"u0","ips":["10.0.0.3"]},"cookie":1,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"}}}
+  - {"at":"2m24.304s","do":"next","call":126,"op":"inspect","uid":"u0"}
+  - {"at":"2m24.304s","do":"enroll","pod":{"uid":"u2","mirrorUID":"m1","namespace":"shop","name":"p2","ips":["10.0.0.3"]},"seen":23,"then":[{"uid":"u2","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"2m24.304s","do":"result","call":126,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":22}
+  - {"at":"2m24.304s","do":"next","call":127,"op":"netns","uid":"u2","then":[{"uid":"u2","from":"Pending","to":"Attaching"}]}
+  - {"at":"2m24.304s","do":"result","call":127,"op":"netns","cookie":23,"seen":23}
+  - {"at":"2m24.304s","do":"next","call":128,"op":"inspect","uid":"u2"}
+  - {"at":"2m24.304s","do":"result","call":128,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":23}
+  - {"at":"2m24.304s","do":"next","call":129,"op":"control.set","uid":"u2"}
+  - {"at":"2m24.304s","do":"result","call":129,"op":"control.set","seen":23}
+  - {"at":"2m24.304s","do":"next","call":130,"op":"xdp.attach","uid":"u2"}
+  - {"at":"2m24.304s","do":"result","call":130,"op":"xdp.attach","seen":23}
+  - {"at":"2m24.304s","do":"next","call":131,"op":"tc.attach","uid":"u2"}
+  - {"at":"2m24.304s","do":"result","call":131,"op":"tc.attach","seen":23}
+  - {"at":"2m24.304s","do":"next","call":132,"op":"inspect","uid":"u2"}
+  - {"at":"2m24.304s","do":"result","call":132,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":23,"then":[{"uid":"u2","from":"Attaching","to":"Attached"}]}
+  - {"at":"2m25.304s","do":"tick"}
+  - {"at":"2m25.304s","do":"next","call":133,"op":"inspect","uid":"u2"}
+  - {"at":"2m25.304s","do":"next","call":134,"op":"netns","uid":"u1"}
+  - {"at":"2m25.304s","do":"result","call":134,"op":"netns","cookie":2,"seen":17}
+  - {"at":"2m25.304s","do":"next","call":135,"op":"inspect","uid":"u1"}
+  - {"at":"2m25.304s","do":"result","call":135,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":17}
+  - {"at":"2m25.304s","do":"result","call":133,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":23}
+  - {"at":"2m25.304s","do":"next","call":136,"op":"annotate","uid":"u2","seen":23}
+  - {"at":"2m25.304s","do":"result","call":136,"op":"annotate","version":24,"seen":23,"then":[{"uid":"u2","from":"Attached","to":"Annotated"}]}
+  - {"at":"2m27.304s","do":"tick"}
+  - {"at":"2m27.304s","do":"next","call":137,"op":"netns","uid":"u2"}
+  - {"at":"2m27.304s","do":"next","call":138,"op":"inspect","uid":"u0"}
+  - {"at":"2m27.304s","do":"result","call":137,"op":"netns","error":{"text":"context canceled","class":"unclassified"},"aborted":true,"seen":24}
+  - {"at":"2m27.304s","do":"next","call":139,"op":"netns","uid":"u2"}
+  - {"at":"2m27.304s","do":"result","call":138,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":22}
+  - {"at":"2m27.304s","do":"result","call":139,"op":"netns","cookie":23,"seen":24}
+  - {"at":"2m27.304s","do":"next","call":140,"op":"inspect","uid":"u2"}
+  - {"at":"2m27.304s","do":"result","call":140,"op":"inspect","report":{"running":true,"control":"missing","xdp":"current+owned","tc":"current+owned"},"seen":24,"then":[{"uid":"u2","from":"Annotated","to":"Pending"}]}
+  - {"at":"2m27.304s","do":"enroll","pod":{"uid":"u0","ips":["10.0.0.1"]},"seen":22,"then":[{"uid":"u0","from":"Detaching","to":"Pending"}]}
+  - {"at":"2m27.304s","do":"next","call":141,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"2m27.304s","do":"retry","uid":"u2"}
+  - {"at":"2m27.304s","do":"next","call":142,"op":"netns","uid":"u2","then":[{"uid":"u2","from":"Pending","to":"Attaching"}]}
+  - {"at":"2m27.304s","do":"result","call":141,"op":"netns","error":{"text":"device or resource busy","class":"unclassified","errno":"device or resource busy"},"seen":22,"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"2m27.304s","do":"delete","uid":"u0","then":[{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"2m27.304s","do":"next","call":143,"op":"inspect","uid":"u0"}
+  - {"at":"2m27.304s","do":"retry","uid":"u0"}
+  - {"at":"2m27.304s","do":"result","call":143,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":22}
+  - {"at":"2m27.304s","do":"result","call":142,"op":"netns","error":{"text":"the network namespace belongs to another pod","class":"unclassified","is":["conflict"]},"seen":24,"then":[{"uid":"u2","from":"Attaching","to":"Failed"}]}
+  - {"at":"2m27.304s","do":"next","call":144,"op":"unannotate","uid":"u2","seen":24}
+  - {"at":"2m27.304s","do":"result","call":144,"op":"unannotate","version":1,"seen":24}
+  - {"at":"2m27.304s","do":"enroll","pod":{"uid":"u0","ips":["10.0.0.2"]},"seen":22,"then":[{"uid":"u0","from":"Detaching","to":"Pending"}]}
+  - {"at":"2m27.304s","do":"next","call":145,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"2m27.304s","do":"result","call":145,"op":"netns","error":{"text":"the network namespace belongs to another pod","class":"unclassified","is":["conflict"]},"seen":22,"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"2m27.404s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Pending"},{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"2m27.404s","do":"next","call":146,"op":"netns","uid":"u2","then":[{"uid":"u2","from":"Pending","to":"Attaching"}]}
+  - {"at":"2m27.404s","do":"next","call":147,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"2m27.404s","do":"result","call":147,"op":"netns","cookie":1,"seen":22}
+  - {"at":"2m27.404s","do":"next","call":148,"op":"inspect","uid":"u0"}
+  - {"at":"2m27.404s","do":"result","call":146,"op":"netns","cookie":23,"seen":1}
+  - {"at":"2m27.404s","do":"next","call":149,"op":"inspect","uid":"u2"}
+  - {"at":"2m27.404s","do":"result","call":149,"op":"inspect","report":{"running":true,"control":"missing","xdp":"current+owned","tc":"current+owned"},"seen":1}
+  - {"at":"2m27.404s","do":"next","call":150,"op":"control.set","uid":"u2"}

@@ -1,0 +1,166 @@
+version: 1
+name: random inputs
+recording:
+  - {"at":"2m30.594s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":1,"period":"5s","jitter":0,"verify":"3s","timeout":"2s","workers":1,"writers":1,"lastCall":90}}
+  - {"at":"2m30.594s","do":"pod","pod":{"uid":"u2","namespace":"shop","name":"p2","ips":["10.0.0.2","fd00::1"],"intent":"unwanted"},"state":{"is":"Failed","flags":["inspected","maybeSet","owned","reported","sighted"],"times":{"began":"2m28.185s","due":"2m35.185s","failing":"2m16.185s","since":"2m30.185s"},"cookie":3,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"failures":4,"op":"xdp.detach","error":{"text":"no answer within 2s: context deadline exceeded","class":"transient"},"calls":[{"call":88,"op":"xdp.detach","started":"2m28.185s","expired":true}]}}
+  - {"at":"2m30.594s","do":"pod","pod":{"uid":"u1","namespace":"shop","name":"p1","intent":"wanted"},"state":{"is":"Failed","flags":["enforced","enrolled","inspected","maybeSet","owned","reported","sighted"],"times":{"began":"2m25.594s","due":"2m32.594s","failing":"2m27.594s","since":"2m27.594s","steady":"2m25.594s"},"added":{"uid":"u1","ips":["10.0.0.1"]},"cookie":2,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"failures":7,"op":"annotate","error":{"text":"no answer within 2s: context deadline exceeded","class":"transient"}}}
+  - {"at":"2m30.594s","do":"pod","pod":{"uid":"u0","namespace":"shop","name":"p0","ips":["10.0.0.1"],"intent":"wanted"},"state":{"is":"Attaching","step":"inspect","flags":["inspected","lost","owned","reported","sighted"],"times":{"began":"2m30.594s","failing":"1m24.896s","since":"2m30.594s","withdraw":"1m24.896s"},"cookie":1,"report":{"running":true,"control":"missing","xdp":"current+owned","tc":"current+owned"},"failures":11,"op":"netns","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"calls":[{"call":90,"op":"inspect","started":"2m30.594s"}]}}
+  - {"at":"2m30.594s","do":"result","call":90,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"then":[{"uid":"u0","from":"Attaching","to":"Attached"}]}
+  - {"at":"2m30.594s","do":"next","call":91,"op":"annotate","uid":"u0"}
+  - {"at":"2m30.594s","do":"result","call":91,"op":"annotate","then":[{"uid":"u0","from":"Attached","to":"Annotated"}]}
+  - {"at":"2m30.594s","do":"result","call":88,"op":"xdp.detach"}
+  - {"at":"2m32.594s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"2m32.594s","do":"next","call":92,"op":"netns","uid":"u1","then":[{"uid":"u1","from":"Pending","to":"Attaching"}]}
+  - {"at":"2m32.594s","do":"result","call":92,"op":"netns","cookie":2}
+  - {"at":"2m32.594s","do":"next","call":93,"op":"inspect","uid":"u1"}
+  - {"at":"2m32.594s","do":"result","call":93,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"then":[{"uid":"u1","from":"Attaching","to":"Attached"}]}
+  - {"at":"2m32.594s","do":"next","call":94,"op":"annotate","uid":"u1"}
+  - {"at":"2m32.594s","do":"result","call":94,"op":"annotate","then":[{"uid":"u1","from":"Attached","to":"Annotated"}]}
+  - {"at":"2m35.871s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Detaching"}]}
+  - {"at":"2m35.871s","do":"next","call":95,"op":"inspect","uid":"u2"}
+  - {"at":"2m35.871s","do":"result","call":95,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"2m35.871s","do":"next","call":96,"op":"control.clear","uid":"u2"}
+  - {"at":"2m35.871s","do":"result","call":96,"op":"control.clear","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"then":[{"uid":"u2","from":"Detaching","to":"Failed"}]}
+  - {"at":"2m35.871s","do":"next","call":97,"op":"netns","uid":"u1"}
+  - {"at":"2m35.871s","do":"result","call":97,"op":"netns","cookie":2}
+  - {"at":"2m35.871s","do":"next","call":98,"op":"inspect","uid":"u1"}
+  - {"at":"2m35.871s","do":"result","call":98,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"}}
+  - {"at":"2m35.871s","do":"next","call":99,"op":"netns","uid":"u0"}
+  - {"at":"2m35.871s","do":"synced"}
+  - {"at":"2m35.871s","do":"result","call":99,"op":"netns","cookie":1}
+  - {"at":"2m35.871s","do":"next","call":100,"op":"list"}
+  - {"at":"2m35.871s","do":"result","call":100,"op":"list","uids":["u3"],"then":[{"uid":"u3","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"2m35.871s","do":"next","call":101,"op":"inspect","uid":"u0"}
+  - {"at":"2m35.871s","do":"result","call":101,"op":"inspect","report":{"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"then":[{"uid":"u0","from":"Annotated","to":"Failed"}]}
+  - {"at":"2m35.871s","do":"next","call":102,"op":"inspect","uid":"u3"}
+  - {"at":"2m35.871s","do":"result","call":102,"op":"inspect","error":{"text":"operation not permitted","class":"permanent","errno":"operation not permitted"},"then":[{"uid":"u3","from":"Detaching","to":"Failed"}]}
+  - {"at":"2m35.971s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"2m35.971s","do":"next","call":103,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"2m35.971s","do":"result","call":103,"op":"netns","error":{"text":"operation not permitted","class":"permanent","errno":"operation not permitted"},"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"2m35.971s","do":"next","call":104,"op":"unannotate","uid":"u0"}
+  - {"at":"2m35.971s","do":"result","call":104,"op":"unannotate"}
+  - {"at":"2m39.227s","do":"tick"}
+  - {"at":"2m39.227s","do":"next","call":105,"op":"netns","uid":"u1"}
+  - {"at":"2m43.09s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Detaching"},{"uid":"u3","from":"Failed","to":"Detaching"},{"uid":"u0","from":"Failed","to":"Pending"},{"uid":"u1","from":"Annotated","to":"Failed"}]}
+  - {"at":"2m43.09s","do":"next","call":106,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"2m43.09s","do":"update","pod":{"uid":"u0","namespace":"shop","name":"p0","ips":["10.0.0.1"],"path":"/run/netns/b","intent":"wanted"}}
+  - {"at":"2m43.09s","do":"update","pod":{"uid":"u0","namespace":"shop","name":"p0","ips":["10.0.0.1"],"path":"/run/netns/b","intent":"wanted","annotated":true}}
+  - {"at":"2m43.09s","do":"result","call":106,"op":"netns","error":{"text":"operation not permitted","class":"permanent","errno":"operation not permitted"}}
+  - {"at":"2m43.09s","do":"next","call":107,"op":"netns","uid":"u0"}
+  - {"at":"2m43.09s","do":"result","call":107,"op":"netns","error":{"text":"the network namespace belongs to another pod","class":"unclassified","is":["conflict"]},"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"2m43.09s","do":"next","call":108,"op":"unannotate","uid":"u0"}
+  - {"at":"2m43.09s","do":"next","call":109,"op":"inspect","uid":"u2"}
+  - {"at":"2m43.09s","do":"result","call":108,"op":"unannotate"}
+  - {"at":"2m43.09s","do":"result","call":109,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"2m43.09s","do":"next","call":110,"op":"control.clear","uid":"u2"}
+  - {"at":"2m43.19s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"2m44.321s","do":"next","call":111,"op":"unannotate","uid":"u1"}
+  - {"at":"2m44.321s","do":"next","call":112,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"2m44.321s","do":"update","pod":{"uid":"u1","namespace":"shop","name":"p1","path":"/run/netns/a","intent":"wanted","annotated":true},"then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"2m44.321s","do":"result","call":112,"op":"netns","cookie":1}
+  - {"at":"2m44.321s","do":"next","call":113,"op":"inspect","uid":"u0"}
+  - {"at":"2m44.321s","do":"result","call":113,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"then":[{"uid":"u0","from":"Attaching","to":"Attached"}]}
+  - {"at":"2m44.321s","do":"next","call":114,"op":"inspect","uid":"u3"}
+  - {"at":"2m44.321s","do":"result","call":114,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"2m44.321s","do":"update","pod":{"uid":"u0","namespace":"shop","name":"p0","ips":["10.0.0.1"],"path":"/run/netns/b","intent":"wanted","annotated":true},"then":[{"uid":"u0","from":"Attached","to":"Annotated"}]}
+  - {"at":"2m44.321s","do":"result","call":110,"op":"control.clear"}
+  - {"at":"2m44.321s","do":"next","call":115,"op":"inspect","uid":"u2"}
+  - {"at":"2m44.321s","do":"result","call":115,"op":"inspect","error":{"text":"the network namespace belongs to another pod","class":"unclassified","is":["conflict"]},"then":[{"uid":"u2","from":"Detaching","to":"Failed"}]}
+  - {"at":"2m46.321s","do":"tick"}
+  - {"at":"2m46.321s","do":"next","then":[{"uid":"u1","from":"Pending","to":"Attaching"},{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"2m46.421s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"2m46.421s","do":"result","call":105,"op":"netns","error":{"text":"the network namespace belongs to another pod","class":"unclassified","is":["conflict"]}}
+  - {"at":"2m46.421s","do":"next","call":116,"op":"netns","uid":"u1","then":[{"uid":"u1","from":"Pending","to":"Attaching"}]}
+  - {"at":"2m47.321s","do":"tick"}
+  - {"at":"2m47.321s","do":"next","call":117,"op":"netns","uid":"u0"}
+  - {"at":"2m47.321s","do":"result","call":117,"op":"netns","cookie":1}
+  - {"at":"2m47.321s","do":"next","call":118,"op":"inspect","uid":"u0"}
+  - {"at":"2m47.421s","do":"next","call":119,"op":"inspect","uid":"u3"}
+  - {"at":"2m47.421s","do":"result","call":119,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"2m48.421s","do":"tick","then":[{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"2m49.321s","do":"tick","then":[{"uid":"u0","from":"Annotated","to":"Failed"},{"uid":"u2","from":"Failed","to":"Detaching"}]}
+  - {"at":"2m49.321s","do":"next","call":120,"op":"inspect","uid":"u2"}
+  - {"at":"2m49.321s","do":"result","call":120,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"then":[{"uid":"u2","from":"Detaching","to":"Detached"}]}
+  - {"at":"2m49.421s","do":"tick"}
+  - {"at":"2m49.421s","do":"next","call":121,"op":"unannotate","uid":"u0"}
+  - {"at":"2m49.421s","do":"result","call":111,"op":"unannotate"}
+  - {"at":"2m49.421s","do":"result","call":121,"op":"unannotate","error":{"text":"operation not permitted","class":"permanent","errno":"operation not permitted"}}
+  - {"at":"2m50.421s","do":"tick"}
+  - {"at":"2m50.421s","do":"next","call":122,"op":"unannotate","uid":"u2"}
+  - {"at":"2m50.421s","do":"next","call":123,"op":"inspect","uid":"u3"}
+  - {"at":"2m50.421s","do":"result","call":122,"op":"unannotate","error":{"text":"input/output error","class":"unclassified","errno":"input/output error"},"then":[{"uid":"u2","from":"Detached","to":"Failed"}]}
+  - {"at":"2m51.321s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"2m51.321s","do":"next","call":124,"op":"unannotate","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"},{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"2m51.321s","do":"result","call":124,"op":"unannotate"}
+  - {"at":"2m51.321s","do":"result","call":116,"op":"netns","cookie":2}
+  - {"at":"2m52.421s","do":"tick","then":[{"uid":"u3","from":"Detaching","to":"Failed"}]}
+  - {"at":"2m53.421s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"2m53.421s","do":"next","call":125,"op":"netns","uid":"u1","then":[{"uid":"u1","from":"Pending","to":"Attaching"}]}
+  - {"at":"2m53.421s","do":"result","call":125,"op":"netns","cookie":2}
+  - {"at":"2m53.421s","do":"next","call":126,"op":"inspect","uid":"u1"}
+  - {"at":"2m53.421s","do":"result","call":126,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"then":[{"uid":"u1","from":"Attaching","to":"Attached"}]}
+  - {"at":"2m53.421s","do":"next","call":127,"op":"annotate","uid":"u1"}
+  - {"at":"2m53.421s","do":"result","call":127,"op":"annotate","then":[{"uid":"u1","from":"Attached","to":"Annotated"}]}
+  - {"at":"2m53.421s","do":"result","call":123,"op":"inspect","report":{"running":true,"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"2m53.421s","do":"result","call":118,"op":"inspect","error":{"text":"operation not permitted","class":"permanent","errno":"operation not permitted"}}
+  - {"at":"2m55.421s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Detaching"}]}
+  - {"at":"2m55.421s","do":"next","call":128,"op":"inspect","uid":"u2"}
+  - {"at":"2m56.321s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"2m56.321s","do":"next","call":129,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"2m56.321s","do":"result","call":128,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"then":[{"uid":"u2","from":"Detaching","to":"Detached"}]}
+  - {"at":"2m56.321s","do":"next","call":130,"op":"unannotate","uid":"u2"}
+  - {"at":"2m56.321s","do":"result","call":129,"op":"netns","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"2m56.321s","do":"update","pod":{"uid":"u1","namespace":"shop","name":"p1","path":"/run/netns/a","intent":"unwanted","finished":true,"annotated":true},"then":[{"uid":"u1","from":"Annotated","to":"Detaching"}]}
+  - {"at":"2m56.321s","do":"result","call":130,"op":"unannotate","then":[{"uid":"u2","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"2m56.321s","do":"next","call":131,"op":"inspect","uid":"u1"}
+  - {"at":"2m56.321s","do":"result","call":131,"op":"inspect","error":{"text":"device or resource busy","class":"unclassified","errno":"device or resource busy"},"then":[{"uid":"u1","from":"Detaching","to":"Failed"}]}
+  - {"at":"2m56.421s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Detaching"}]}
+  - {"at":"2m56.421s","do":"next","call":132,"op":"inspect","uid":"u1"}
+  - {"at":"2m56.421s","do":"result","call":132,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"}}
+  - {"at":"2m56.421s","do":"next","call":133,"op":"tc.detach","uid":"u1"}
+  - {"at":"2m56.421s","do":"result","call":133,"op":"tc.detach"}
+  - {"at":"2m56.421s","do":"next","call":134,"op":"xdp.detach","uid":"u1"}
+  - {"at":"2m56.421s","do":"result","call":134,"op":"xdp.detach"}
+  - {"at":"2m56.421s","do":"next","call":135,"op":"control.clear","uid":"u1"}
+  - {"at":"2m56.421s","do":"result","call":135,"op":"control.clear"}
+  - {"at":"2m56.421s","do":"next","call":136,"op":"inspect","uid":"u1"}
+  - {"at":"2m56.421s","do":"result","call":136,"op":"inspect","report":{"control":"missing","xdp":"current+owned","tc":"missing"},"then":[{"uid":"u1","from":"Detaching","to":"Failed"}]}
+  - {"at":"2m57.421s","do":"tick","then":[{"uid":"u3","from":"Failed","to":"Detaching"}]}
+  - {"at":"2m57.421s","do":"next","call":137,"op":"inspect","uid":"u3"}
+  - {"at":"2m57.421s","do":"result","call":137,"op":"inspect","report":{"control":"outdated+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"2m57.421s","do":"next","call":138,"op":"control.clear","uid":"u3"}
+  - {"at":"2m57.421s","do":"result","call":138,"op":"control.clear"}
+  - {"at":"2m57.421s","do":"next","call":139,"op":"inspect","uid":"u3"}
+  - {"at":"2m57.421s","do":"result","call":139,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"then":[{"uid":"u3","from":"Detaching","to":"Detached"},{"uid":"u3","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"3m1.321s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"3m1.321s","do":"next","call":140,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"3m1.321s","do":"result","call":140,"op":"netns","cookie":1}
+  - {"at":"3m1.321s","do":"next","call":141,"op":"inspect","uid":"u0"}
+  - {"at":"3m1.321s","do":"result","call":141,"op":"inspect","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"3m1.421s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Detaching"}]}
+  - {"at":"3m1.421s","do":"next","call":142,"op":"inspect","uid":"u1"}
+  - {"at":"3m3.421s","do":"tick","then":[{"uid":"u1","from":"Detaching","to":"Failed"}]}
+  - {"at":"3m6.321s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"3m6.321s","do":"next","call":143,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"3m6.321s","do":"update","pod":{"uid":"u2","mirrorUID":"m0","namespace":"shop","name":"p2","ips":["10.0.0.2","fd00::1"],"intent":"unwanted"}}
+  - {"at":"3m6.321s","do":"result","call":143,"op":"netns","cookie":1}
+  - {"at":"3m6.321s","do":"next","call":144,"op":"inspect","uid":"u0"}
+  - {"at":"3m6.321s","do":"retry","uid":"u1","then":[{"uid":"u1","from":"Failed","to":"Detaching"}]}
+  - {"at":"3m6.321s","do":"result","call":144,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"then":[{"uid":"u0","from":"Attaching","to":"Attached"}]}
+  - {"at":"3m6.321s","do":"next","call":145,"op":"annotate","uid":"u0"}
+  - {"at":"3m6.321s","do":"next","then":[{"uid":"u1","from":"Detaching","to":"Failed"}]}
+  - {"at":"3m6.321s","do":"result","call":145,"op":"annotate","then":[{"uid":"u0","from":"Attached","to":"Annotated"}]}
+  - {"at":"3m6.421s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Detaching"}]}
+  - {"at":"3m6.421s","do":"next","then":[{"uid":"u1","from":"Detaching","to":"Failed"}]}
+  - {"at":"3m9.321s","do":"tick"}
+  - {"at":"3m9.321s","do":"next","call":146,"op":"netns","uid":"u0"}
+  - {"at":"3m9.321s","do":"result","call":146,"op":"netns","cookie":1}
+  - {"at":"3m9.321s","do":"next","call":147,"op":"inspect","uid":"u0"}
+  - {"at":"3m9.321s","do":"result","call":147,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"}}
+  - {"at":"3m11.421s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Detaching"}]}
+  - {"at":"3m11.421s","do":"next","then":[{"uid":"u1","from":"Detaching","to":"Failed"}]}
+  - {"at":"3m14.568s","do":"tick"}
+  - {"at":"3m14.568s","do":"next","call":148,"op":"netns","uid":"u0"}
+  - {"at":"3m14.568s","do":"result","call":142,"op":"inspect","report":{"running":true,"control":"missing","xdp":"current+owned","tc":"missing"}}
+  - {"at":"3m16.421s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Detaching"}]}
+  - {"at":"3m16.421s","do":"next","call":149,"op":"inspect","uid":"u1"}

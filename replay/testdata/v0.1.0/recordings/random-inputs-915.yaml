@@ -1,0 +1,210 @@
+version: 1
+name: random inputs
+recording:
+  - {"at":"0s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":0,"period":"5s","jitter":0.1,"verify":"3s","timeout":"2s","workers":1,"writers":2}}
+  - {"at":"6.198s","do":"enroll","pod":{"uid":"u0","ips":["10.0.0.2"]},"then":[{"uid":"u0","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"6.198s","do":"next","call":1,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"6.198s","do":"result","call":1,"op":"netns","error":{"text":"the network namespace belongs to another pod","class":"unclassified","is":["conflict"]},"draws":[0.7704570087777257],"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"11.468457008s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"11.468457008s","do":"next","call":2,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"11.468457008s","do":"result","call":2,"op":"netns","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"draws":[0.7385535257806762],"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"16.707010533s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"16.707010533s","do":"next","call":3,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"16.707010533s","do":"result","call":3,"op":"netns","error":{"text":"device or resource busy","class":"unclassified","errno":"device or resource busy"},"draws":[0.9024482157212279],"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"22.109458748s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"22.109458748s","do":"next","call":4,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"22.109458748s","do":"result","call":4,"op":"netns","error":{"text":"the network namespace belongs to another pod","class":"unclassified","is":["conflict"]},"draws":[0.6281541970127601],"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"27.237612945s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"27.237612945s","do":"next","call":5,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"27.237612945s","do":"result","call":5,"op":"netns","error":{"text":"operation not permitted","class":"permanent","errno":"operation not permitted"},"draws":[0.14644197676286408],"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"27.237612945s","do":"update","pod":{"uid":"u1","mirrorUID":"m0","namespace":"shop","name":"p1","ips":["10.0.0.2"],"intent":"wanted","version":2},"then":[{"uid":"u1","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"27.317612945s","do":"next","call":6,"op":"netns","uid":"u1","then":[{"uid":"u1","from":"Pending","to":"Attaching"}]}
+  - {"at":"27.317612945s","do":"result","call":6,"op":"netns","cookie":2,"seen":2}
+  - {"at":"27.317612945s","do":"next","call":7,"op":"inspect","uid":"u1"}
+  - {"at":"27.317612945s","do":"synced"}
+  - {"at":"27.317612945s","do":"result","call":7,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":2}
+  - {"at":"27.317612945s","do":"next","call":8,"op":"control.set","uid":"u1"}
+  - {"at":"27.317612945s","do":"result","call":8,"op":"control.set","seen":2}
+  - {"at":"27.317612945s","do":"next","call":9,"op":"xdp.attach","uid":"u1"}
+  - {"at":"27.317612945s","do":"result","call":9,"op":"xdp.attach","seen":2}
+  - {"at":"27.317612945s","do":"next","call":10,"op":"tc.attach","uid":"u1"}
+  - {"at":"27.317612945s","do":"enroll","pod":{"uid":"u0","ips":["10.0.0.3"]},"then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"27.795612945s","do":"next","call":11,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"27.795612945s","do":"result","call":11,"op":"netns","cookie":1}
+  - {"at":"27.795612945s","do":"next","call":12,"op":"inspect","uid":"u0"}
+  - {"at":"27.795612945s","do":"result","call":12,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"}}
+  - {"at":"27.795612945s","do":"next","call":13,"op":"control.set","uid":"u0"}
+  - {"at":"27.795612945s","do":"result","call":13,"op":"control.set","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"draws":[0.23680248272764615],"then":[{"uid":"u0","from":"Attaching","to":"Failed"},{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"27.795612945s","do":"next","call":14,"op":"list"}
+  - {"at":"27.795612945s","do":"result","call":14,"op":"list","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"draws":[0.9237081039304375]}
+  - {"at":"27.795612945s","do":"result","call":10,"op":"tc.attach","error":{"text":"the network namespace belongs to another pod","class":"unclassified","is":["conflict"]},"seen":2,"draws":[0.11137466137479135],"then":[{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"27.795612945s","do":"next","call":15,"op":"inspect","uid":"u0"}
+  - {"at":"27.795612945s","do":"update","pod":{"uid":"u1","mirrorUID":"m0","namespace":"shop","name":"p1","intent":"wanted","annotated":true,"version":3},"seen":2}
+  - {"at":"27.795612945s","do":"next","call":16,"op":"unannotate","uid":"u1","seen":3}
+  - {"at":"27.795612945s","do":"result","call":16,"op":"unannotate","version":4,"seen":3}
+  - {"at":"29.795612945s","do":"tick","draws":[0.9419610069207353],"then":[{"uid":"u0","from":"Detaching","to":"Failed"}]}
+  - {"at":"29.795612945s","do":"enroll","pod":{"uid":"u0","ips":["10.0.0.1"]},"then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"31.795612945s","do":"tick"}
+  - {"at":"31.795612945s","do":"next","draws":[0.33259624455029935],"then":[{"uid":"u0","from":"Pending","to":"Attaching"},{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"32.406987606s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"32.406987606s","do":"next","call":17,"op":"netns","uid":"u1","then":[{"uid":"u1","from":"Pending","to":"Attaching"}]}
+  - {"at":"32.406987606s","do":"result","call":17,"op":"netns","error":{"text":"slow down","class":"transient","after":"7s"},"seen":4,"draws":[0.293586248152953],"then":[{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"33.219321048s","do":"next","call":18,"op":"list"}
+  - {"at":"36.614321048s","do":"tick","draws":[0.993252072206209]}
+  - {"at":"40.084209189s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"},{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"40.084209189s","do":"next","call":19,"op":"netns","uid":"u1","draws":[0.9500528713191043],"then":[{"uid":"u0","from":"Pending","to":"Attaching"},{"uid":"u0","from":"Attaching","to":"Failed"},{"uid":"u1","from":"Pending","to":"Attaching"}]}
+  - {"at":"40.084209189s","do":"result","call":19,"op":"netns","cookie":2,"seen":4}
+  - {"at":"40.084209189s","do":"next","call":20,"op":"inspect","uid":"u1"}
+  - {"at":"40.084209189s","do":"result","call":20,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":4}
+  - {"at":"40.084209189s","do":"next","call":21,"op":"tc.attach","uid":"u1"}
+  - {"at":"40.084209189s","do":"result","call":21,"op":"tc.attach","seen":4}
+  - {"at":"40.084209189s","do":"next","call":22,"op":"inspect","uid":"u1"}
+  - {"at":"40.084209189s","do":"result","call":22,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":4,"then":[{"uid":"u1","from":"Attaching","to":"Attached"}]}
+  - {"at":"40.084209189s","do":"next","call":23,"op":"annotate","uid":"u1","seen":4}
+  - {"at":"40.084209189s","do":"result","call":23,"op":"annotate","version":5,"seen":4,"then":[{"uid":"u1","from":"Attached","to":"Annotated"}]}
+  - {"at":"42.75s","do":"tick"}
+  - {"at":"42.75s","do":"next","call":24,"op":"netns","uid":"u1"}
+  - {"at":"42.75s","do":"result","call":24,"op":"netns","error":{"text":"operation not permitted","class":"permanent","errno":"operation not permitted"},"seen":5,"draws":[0.8962009423991961],"then":[{"uid":"u1","from":"Annotated","to":"Failed"}]}
+  - {"at":"42.75s","do":"next","call":25,"op":"unannotate","uid":"u1","seen":5}
+  - {"at":"42.75s","do":"result","call":25,"op":"unannotate","error":{"text":"device or resource busy","class":"unclassified","errno":"device or resource busy"},"seen":5}
+  - {"at":"42.75s","do":"result","call":18,"op":"list","uids":["u0","u3"]}
+  - {"at":"42.75s","do":"next","call":26,"op":"list"}
+  - {"at":"42.75s","do":"result","call":26,"op":"list","uids":["u0","u1","u2"],"then":[{"uid":"u2","from":"Unmanaged","to":"Detaching"}]}
+  - {"at":"42.75s","do":"next","call":27,"op":"inspect","uid":"u2"}
+  - {"at":"42.75s","do":"result","call":27,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"then":[{"uid":"u2","from":"Detaching","to":"Detached"},{"uid":"u2","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"45.53426206s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"45.53426206s","do":"next","draws":[0.5263960606598928],"then":[{"uid":"u0","from":"Pending","to":"Attaching"},{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"48.146200942s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"48.146200942s","do":"next","call":28,"op":"netns","uid":"u1","then":[{"uid":"u1","from":"Pending","to":"Attaching"}]}
+  - {"at":"48.146200942s","do":"update","pod":{"uid":"u1","mirrorUID":"m0","namespace":"shop","name":"p1","ips":["10.0.0.2"],"intent":"wanted","version":6},"seen":5}
+  - {"at":"48.146200942s","do":"result","call":28,"op":"netns","cookie":2,"seen":6}
+  - {"at":"48.146200942s","do":"next","call":29,"op":"inspect","uid":"u1"}
+  - {"at":"48.146200942s","do":"result","call":29,"op":"inspect","error":{"text":"context canceled","class":"unclassified"},"aborted":true,"seen":6}
+  - {"at":"52.006200942s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"52.006200942s","do":"next","call":30,"op":"netns","uid":"u1","draws":[0.17785191859988891],"then":[{"uid":"u0","from":"Pending","to":"Attaching"},{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"52.006200942s","do":"result","call":30,"op":"netns","error":{"text":"the network namespace belongs to another pod","class":"unclassified","is":["conflict"]},"seen":6,"draws":[0.40430316014577705],"then":[{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"56.68405286s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"56.68405286s","do":"next","draws":[0.49710211131062987],"then":[{"uid":"u0","from":"Pending","to":"Attaching"},{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"56.910504102s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"56.910504102s","do":"next","call":31,"op":"netns","uid":"u1","then":[{"uid":"u1","from":"Pending","to":"Attaching"}]}
+  - {"at":"56.910504102s","do":"enroll","pod":{"uid":"u0","mirrorUID":"m1","namespace":"shop","name":"p0","ips":["10.0.0.3"],"path":"/run/netns/a"},"then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"56.910504102s","do":"result","call":31,"op":"netns","cookie":2,"seen":6}
+  - {"at":"56.910504102s","do":"next","call":32,"op":"inspect","uid":"u1","draws":[0.14079844545242937],"then":[{"uid":"u0","from":"Pending","to":"Attaching"},{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"58.910504102s","do":"tick","draws":[0.47257957502573333],"then":[{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"1m1.551302547s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"1m1.551302547s","do":"next","draws":[0.8061056093466422],"then":[{"uid":"u0","from":"Pending","to":"Attaching"},{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"1m3.883083677s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"1m3.883083677s","do":"next","draws":[0.36283346460721977],"then":[{"uid":"u1","from":"Pending","to":"Attaching"},{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"1m6.857408156s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"1m6.857408156s","do":"next","draws":[0.6723443989130972],"then":[{"uid":"u0","from":"Pending","to":"Attaching"},{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"1m8.745917141s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"1m8.745917141s","do":"next","draws":[0.44830499697522774],"then":[{"uid":"u1","from":"Pending","to":"Attaching"},{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"1m12.029752554s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"1m12.029752554s","do":"next","draws":[0.5349086854602954],"then":[{"uid":"u0","from":"Pending","to":"Attaching"},{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"1m13.580752554s","do":"result","call":15,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"}}
+  - {"at":"1m13.694222137s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"1m13.694222137s","do":"next","draws":[0.543295906302263],"then":[{"uid":"u1","from":"Pending","to":"Attaching"},{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"1m16.913222137s","do":"enroll","pod":{"uid":"u0","ips":["10.0.0.1"]},"then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"1m16.913222137s","do":"next","call":33,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"1m16.913222137s","do":"result","call":33,"op":"netns","error":{"text":"operation not permitted","class":"permanent","errno":"operation not permitted"},"draws":[0.614778078584515],"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"1m19.638222137s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"1m19.638222137s","do":"next","draws":[0.5867443994738253],"then":[{"uid":"u1","from":"Pending","to":"Attaching"},{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"1m22.028000215s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"1m22.028000215s","do":"next","call":34,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"1m22.028000215s","do":"result","call":34,"op":"netns","error":{"text":"slow down","class":"transient","after":"7s"},"draws":[0.11546559130330569],"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"1m24.724966536s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"1m24.724966536s","do":"next","draws":[0.5843130225960829],"then":[{"uid":"u1","from":"Pending","to":"Attaching"},{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"1m29.028000215s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"1m29.028000215s","do":"next","call":35,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"1m29.028000215s","do":"result","call":35,"op":"netns","cookie":1}
+  - {"at":"1m29.028000215s","do":"next","call":36,"op":"inspect","uid":"u0"}
+  - {"at":"1m29.028000215s","do":"result","call":36,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"}}
+  - {"at":"1m29.028000215s","do":"next","call":37,"op":"control.set","uid":"u0"}
+  - {"at":"1m29.028000215s","do":"result","call":37,"op":"control.set"}
+  - {"at":"1m29.028000215s","do":"next","call":38,"op":"xdp.attach","uid":"u0"}
+  - {"at":"1m29.028000215s","do":"result","call":38,"op":"xdp.attach","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"draws":[0.30890079327934616],"then":[{"uid":"u0","from":"Attaching","to":"Failed"},{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"1m29.028000215s","do":"next","call":39,"op":"inspect","uid":"u0"}
+  - {"at":"1m29.028000215s","do":"result","call":39,"op":"inspect","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"draws":[0.555787292797189],"then":[{"uid":"u0","from":"Detaching","to":"Failed"}]}
+  - {"at":"1m29.809279558s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"1m29.809279558s","do":"next","draws":[0.1405068623996768],"then":[{"uid":"u1","from":"Pending","to":"Attaching"},{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"1m34.083787507s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"1m34.083787507s","do":"next","call":40,"op":"inspect","uid":"u0"}
+  - {"at":"1m34.083787507s","do":"result","call":40,"op":"inspect","error":{"text":"slow down","class":"transient","after":"7s"},"draws":[0.39652724226957825],"then":[{"uid":"u0","from":"Detaching","to":"Failed"}]}
+  - {"at":"1m34.44978642s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"1m34.44978642s","do":"next","draws":[0.4829870100608822],"then":[{"uid":"u1","from":"Pending","to":"Attaching"},{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"1m39.43277343s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"1m39.43277343s","do":"next","draws":[0.866547059718004],"then":[{"uid":"u1","from":"Pending","to":"Attaching"},{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"1m41.083787507s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"1m41.083787507s","do":"next","call":41,"op":"inspect","uid":"u0"}
+  - {"at":"1m41.083787507s","do":"result","call":41,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"1m42.6s","do":"tick"}
+  - {"at":"1m43.252s","do":"next","call":42,"op":"inspect","uid":"u0"}
+  - {"at":"1m43.252s","do":"result","call":42,"op":"inspect","error":{"text":"slow down","class":"transient","after":"7s"},"draws":[0.9865861344051765],"then":[{"uid":"u0","from":"Detaching","to":"Failed"}]}
+  - {"at":"1m43.252s","do":"enroll","pod":{"uid":"u0","ips":["10.0.0.3"]},"then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"1m43.252s","do":"next","call":43,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"1m43.252s","do":"result","call":43,"op":"netns","cookie":1}
+  - {"at":"1m43.252s","do":"next","call":44,"op":"inspect","uid":"u0"}
+  - {"at":"1m43.252s","do":"result","call":44,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"1m43.252s","do":"next","call":45,"op":"xdp.attach","uid":"u0"}
+  - {"at":"1m43.252s","do":"result","call":45,"op":"xdp.attach"}
+  - {"at":"1m43.252s","do":"next","call":46,"op":"tc.attach","uid":"u0"}
+  - {"at":"1m43.517s","do":"result","call":46,"op":"tc.attach"}
+  - {"at":"1m43.517s","do":"next","call":47,"op":"inspect","uid":"u0"}
+  - {"at":"1m43.517s","do":"enroll","pod":{"uid":"u0","ips":["10.0.0.1"]}}
+  - {"at":"1m43.517s","do":"result","call":47,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"}}
+  - {"at":"1m43.517s","do":"next","call":48,"op":"netns","uid":"u0"}
+  - {"at":"1m43.517s","do":"result","call":48,"op":"netns","cookie":1}
+  - {"at":"1m43.517s","do":"next","call":49,"op":"inspect","uid":"u0"}
+  - {"at":"1m43.517s","do":"result","call":49,"op":"inspect","error":{"text":"device or resource busy","class":"unclassified","errno":"device or resource busy"},"draws":[0.9454855996900475],"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"1m43.517s","do":"enroll","pod":{"uid":"u0","ips":["10.0.0.1","fd00::1"]},"then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"1m43.517s","do":"next","call":50,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"1m43.517s","do":"result","call":32,"op":"inspect","error":{"text":"the network namespace belongs to another pod","class":"unclassified","is":["conflict"]},"seen":7}
+  - {"at":"1m43.517s","do":"result","call":50,"op":"netns","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"draws":[0.8025026813501094],"then":[{"uid":"u0","from":"Attaching","to":"Failed"},{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"1m43.517s","do":"next","call":51,"op":"inspect","uid":"u0"}
+  - {"at":"1m43.517s","do":"result","call":51,"op":"inspect","aborted":true,"report":{"control":"missing","xdp":"missing","tc":"missing"}}
+  - {"at":"1m43.517s","do":"next","call":52,"op":"inspect","uid":"u0"}
+  - {"at":"1m43.517s","do":"result","call":52,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"}}
+  - {"at":"1m44.799320489s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"1m44.799320489s","do":"next","call":53,"op":"netns","uid":"u1","then":[{"uid":"u1","from":"Pending","to":"Attaching"}]}
+  - {"at":"1m44.799320489s","do":"enroll","pod":{"uid":"u0","ips":["10.0.0.1"]},"then":[{"uid":"u0","from":"Detaching","to":"Pending"}]}
+  - {"at":"1m44.799320489s","do":"result","call":53,"op":"netns","error":{"text":"device or resource busy","class":"unclassified","errno":"device or resource busy"},"seen":7,"draws":[0.2633320451689297],"then":[{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"1m44.799320489s","do":"next","call":54,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"1m44.799320489s","do":"result","call":54,"op":"netns","error":{"text":"the network namespace belongs to another pod","class":"unclassified","is":["conflict"]},"draws":[0.19090381533521805],"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"1m49.490224304s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"1m49.490224304s","do":"next","call":55,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"1m49.490224304s","do":"update","pod":{"uid":"u2","namespace":"shop","name":"p2","ips":["10.0.0.1"],"intent":"wanted","version":8},"then":[{"uid":"u2","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"1m49.490224304s","do":"result","call":55,"op":"netns","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"draws":[0.07961665619526725],"then":[{"uid":"u0","from":"Attaching","to":"Failed"},{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"1m49.490224304s","do":"next","call":56,"op":"netns","uid":"u2","then":[{"uid":"u2","from":"Pending","to":"Attaching"}]}
+  - {"at":"1m49.490224304s","do":"result","call":56,"op":"netns","error":{"text":"the network namespace belongs to another pod","class":"unclassified","is":["conflict"]},"seen":8,"draws":[0.9851356403411826],"then":[{"uid":"u2","from":"Attaching","to":"Failed"}]}
+  - {"at":"1m49.490224304s","do":"next","call":57,"op":"inspect","uid":"u0"}
+  - {"at":"1m49.490224304s","do":"result","call":57,"op":"inspect","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"draws":[0.6053083912987454],"then":[{"uid":"u0","from":"Detaching","to":"Failed"}]}
+  - {"at":"1m49.711224304s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"1m49.711224304s","do":"next","call":58,"op":"netns","uid":"u1","then":[{"uid":"u1","from":"Pending","to":"Attaching"}]}
+  - {"at":"1m49.711224304s","do":"result","call":58,"op":"netns","cookie":2,"seen":7}
+  - {"at":"1m49.711224304s","do":"next","call":59,"op":"inspect","uid":"u1"}
+  - {"at":"1m49.711224304s","do":"result","call":59,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":7,"then":[{"uid":"u1","from":"Attaching","to":"Attached"}]}
+  - {"at":"1m49.711224304s","do":"next","call":60,"op":"annotate","uid":"u1","seen":7}
+  - {"at":"1m49.711224304s","do":"result","call":60,"op":"annotate","version":10,"seen":7,"then":[{"uid":"u1","from":"Attached","to":"Annotated"}]}
+  - {"at":"1m49.711224304s","do":"enroll","pod":{"uid":"u0","ips":["10.0.0.2"]},"then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"1m49.711224304s","do":"next","call":61,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"1m49.711224304s","do":"result","call":61,"op":"netns","cookie":1}
+  - {"at":"1m49.711224304s","do":"next","call":62,"op":"inspect","uid":"u0"}
+  - {"at":"1m49.711224304s","do":"result","call":62,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"then":[{"uid":"u0","from":"Attaching","to":"Attached"}]}
+  - {"at":"1m49.711224304s","do":"next","call":63,"op":"annotate","uid":"u0"}
+  - {"at":"1m51.15s","do":"tick"}
+  - {"at":"1m51.15s","do":"next","call":64,"op":"netns","uid":"u1"}
+  - {"at":"1m51.15s","do":"result","call":63,"op":"annotate","error":{"text":"input/output error","class":"unclassified","errno":"input/output error"},"draws":[0.4494118885200724],"then":[{"uid":"u0","from":"Attached","to":"Failed"}]}
+  - {"at":"1m51.15s","do":"result","call":64,"op":"netns","cookie":2,"seen":10}
+  - {"at":"1m51.15s","do":"next","call":65,"op":"inspect","uid":"u1"}
+  - {"at":"1m51.15s","do":"retry","uid":"u0","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"1m51.15s","do":"result","call":65,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":10}
+  - {"at":"1m51.15s","do":"next","call":66,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"1m51.15s","do":"result","call":66,"op":"netns","cookie":1}
+  - {"at":"1m51.15s","do":"next","call":67,"op":"inspect","uid":"u0"}
+  - {"at":"1m51.15s","do":"result","call":67,"op":"inspect","aborted":true,"report":{"control":"missing","xdp":"missing","tc":"missing"}}
+  - {"at":"1m51.15s","do":"next","call":68,"op":"netns","uid":"u0"}
+  - {"at":"1m51.15s","do":"result","call":68,"op":"netns","cookie":1}
+  - {"at":"1m51.15s","do":"next","call":69,"op":"inspect","uid":"u0"}
+  - {"at":"1m51.15s","do":"result","call":69,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"then":[{"uid":"u0","from":"Attaching","to":"Attached"}]}
+  - {"at":"1m51.15s","do":"next","call":70,"op":"annotate","uid":"u0"}
+  - {"at":"1m51.15s","do":"enroll","pod":{"uid":"u0","ips":["10.0.0.1","fd00::1"]},"then":[{"uid":"u0","from":"Attached","to":"Pending"}]}

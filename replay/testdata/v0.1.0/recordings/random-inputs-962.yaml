@@ -1,0 +1,134 @@
+version: 1
+name: random inputs
+recording:
+  - {"at":"7.295s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":1,"period":"5s","jitter":0,"verify":"3s","timeout":"3s","workers":3,"writers":2,"synced":true,"listed":true,"lastCall":32}}
+  - {"at":"7.295s","do":"pod","pod":{"uid":"u0","namespace":"shop","name":"p0","ips":["10.0.0.2"],"intent":"wanted","version":15},"state":{"is":"Attaching","step":"resolve","flags":["enrolled","owned","reported"],"times":{"began":"7.295s","since":"2.557s"},"added":{"uid":"u0","ips":["10.0.0.1"]},"cookie":1,"report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"calls":[{"call":32,"op":"netns","started":"7.295s","version":15}]}}
+  - {"at":"7.295s","do":"pod","pod":{"uid":"u1","namespace":"shop","name":"p1","ips":["10.0.0.1"],"path":"/run/netns/b","intent":"wanted","version":21},"state":{"is":"Pending","step":"resolve","queued":true,"flags":["owned","reported","sighted"],"times":{"began":"7.295s","failing":"2.457s","since":"7.295s","withdraw":"7.295s"},"cookie":2,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"op":"tc.attach","error":{"text":"operation not permitted","class":"permanent","errno":"operation not permitted"}}}
+  - {"at":"7.295s","do":"pod","pod":{"uid":"u2","mirrorUID":"m0","namespace":"shop","name":"p2","ips":["10.0.0.2"],"intent":"unwanted","version":20},"state":{"is":"Failed","flags":["inspected","owned","reported","sighted"],"times":{"began":"2.557s","due":"5.784s","failing":"5.684s","since":"5.684s"},"added":{"uid":"u2","ips":["10.0.0.3","fd00::1"],"path":"/run/netns/a"},"cookie":3,"report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"failures":1,"op":"inspect","error":{"text":"no answer within 3s: context deadline exceeded","class":"transient"},"calls":[{"call":26,"op":"inspect","started":"2.557s","version":17,"expired":true}]}}
+  - {"at":"7.295s","do":"result","call":32,"op":"netns","cookie":1,"seen":15}
+  - {"at":"7.295s","do":"next","call":33,"op":"inspect","uid":"u0"}
+  - {"at":"7.295s","do":"next","call":34,"op":"netns","uid":"u1","then":[{"uid":"u1","from":"Pending","to":"Attaching"}]}
+  - {"at":"7.295s","do":"update","pod":{"uid":"u3","namespace":"shop","name":"p0","intent":"wanted","version":22},"then":[{"uid":"u0","from":"Attaching","to":"Detaching"},{"uid":"u3","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"7.295s","do":"result","call":34,"op":"netns","cookie":2,"seen":21}
+  - {"at":"7.295s","do":"next","call":35,"op":"inspect","uid":"u1"}
+  - {"at":"7.295s","do":"result","call":35,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":21}
+  - {"at":"7.295s","do":"next","call":36,"op":"tc.attach","uid":"u1"}
+  - {"at":"7.295s","do":"result","call":33,"op":"inspect","error":{"text":"operation not permitted","class":"permanent","errno":"operation not permitted"},"seen":15}
+  - {"at":"7.295s","do":"next","call":37,"op":"inspect","uid":"u0"}
+  - {"at":"7.295s","do":"result","call":36,"op":"tc.attach","seen":21}
+  - {"at":"7.295s","do":"next","call":38,"op":"inspect","uid":"u1"}
+  - {"at":"7.774s","do":"update","pod":{"uid":"u3","namespace":"shop","name":"p0","ips":["10.0.0.3"],"intent":"wanted","annotated":true,"version":23},"seen":22}
+  - {"at":"7.774s","do":"next","call":39,"op":"netns","uid":"u3","then":[{"uid":"u3","from":"Pending","to":"Attaching"}]}
+  - {"at":"7.774s","do":"result","call":39,"op":"netns","cookie":4,"seen":23}
+  - {"at":"7.774s","do":"next","call":40,"op":"inspect","uid":"u3"}
+  - {"at":"7.774s","do":"result","call":40,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":23}
+  - {"at":"7.774s","do":"next","call":41,"op":"control.set","uid":"u3"}
+  - {"at":"7.774s","do":"update","pod":{"uid":"u3","mirrorUID":"m1","namespace":"shop","name":"p0","ips":["10.0.0.3"],"intent":"wanted","annotated":true,"version":9},"seen":23}
+  - {"at":"7.774s","do":"result","call":41,"op":"control.set","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"seen":9}
+  - {"at":"7.774s","do":"next","call":42,"op":"netns","uid":"u3"}
+  - {"at":"7.774s","do":"result","call":26,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":25,"then":[{"uid":"u2","from":"Failed","to":"Detaching"}]}
+  - {"at":"7.774s","do":"next","call":43,"op":"inspect","uid":"u2"}
+  - {"at":"7.774s","do":"result","call":43,"op":"inspect","report":{"control":"missing","xdp":"missing","tc":"missing"},"seen":25,"then":[{"uid":"u2","from":"Detaching","to":"Detached"},{"uid":"u2","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"7.774s","do":"result","call":42,"op":"netns","error":{"text":"context canceled","class":"unclassified"},"aborted":true,"seen":9}
+  - {"at":"7.774s","do":"next","call":44,"op":"netns","uid":"u3"}
+  - {"at":"7.774s","do":"update","pod":{"uid":"u1","namespace":"shop","name":"p1","path":"/run/netns/b","version":26},"seen":21}
+  - {"at":"7.774s","do":"result","call":44,"op":"netns","cookie":4,"seen":9}
+  - {"at":"7.774s","do":"next","call":45,"op":"inspect","uid":"u3"}
+  - {"at":"7.774s","do":"result","call":45,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":9}
+  - {"at":"7.774s","do":"next","call":46,"op":"control.set","uid":"u3"}
+  - {"at":"7.774s","do":"result","call":46,"op":"control.set","seen":9}
+  - {"at":"7.774s","do":"next","call":47,"op":"xdp.attach","uid":"u3"}
+  - {"at":"7.774s","do":"result","call":47,"op":"xdp.attach","seen":9}
+  - {"at":"7.774s","do":"next","call":48,"op":"tc.attach","uid":"u3"}
+  - {"at":"7.774s","do":"result","call":48,"op":"tc.attach","seen":9}
+  - {"at":"7.774s","do":"result","call":38,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":26,"then":[{"uid":"u1","from":"Attaching","to":"Attached"}]}
+  - {"at":"7.774s","do":"next","call":49,"op":"inspect","uid":"u3"}
+  - {"at":"7.774s","do":"result","call":49,"op":"inspect","report":{"running":true,"control":"missing","xdp":"current+owned","tc":"current+owned"},"seen":9,"then":[{"uid":"u3","from":"Attaching","to":"Failed"}]}
+  - {"at":"7.774s","do":"next","call":50,"op":"unannotate","uid":"u3","seen":9}
+  - {"at":"13.015s","do":"tick","then":[{"uid":"u0","from":"Detaching","to":"Failed"},{"uid":"u3","from":"Failed","to":"Pending"}]}
+  - {"at":"13.015s","do":"next","call":51,"op":"netns","uid":"u3","then":[{"uid":"u3","from":"Pending","to":"Attaching"}]}
+  - {"at":"13.015s","do":"result","call":51,"op":"netns","cookie":4,"seen":9}
+  - {"at":"13.015s","do":"next","call":52,"op":"inspect","uid":"u3"}
+  - {"at":"13.015s","do":"result","call":52,"op":"inspect","report":{"running":true,"control":"missing","xdp":"current+owned","tc":"current+owned"},"seen":9}
+  - {"at":"13.015s","do":"next","call":53,"op":"control.set","uid":"u3"}
+  - {"at":"13.015s","do":"result","call":53,"op":"control.set","seen":9}
+  - {"at":"13.015s","do":"next","call":54,"op":"inspect","uid":"u3"}
+  - {"at":"13.015s","do":"update","pod":{"uid":"u1","namespace":"shop","name":"p1","ips":["10.0.0.1"],"path":"/run/netns/b","intent":"wanted","version":27},"seen":26}
+  - {"at":"13.015s","do":"next","call":55,"op":"netns","uid":"u1"}
+  - {"at":"13.015s","do":"result","call":54,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":9,"then":[{"uid":"u3","from":"Attaching","to":"Attached"}]}
+  - {"at":"13.015s","do":"result","call":55,"op":"netns","cookie":2,"seen":27}
+  - {"at":"13.015s","do":"next","call":56,"op":"inspect","uid":"u1"}
+  - {"at":"13.015s","do":"result","call":56,"op":"inspect","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"seen":27,"then":[{"uid":"u1","from":"Attached","to":"Failed"}]}
+  - {"at":"13.015s","do":"result","call":37,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":15}
+  - {"at":"13.015s","do":"result","call":50,"op":"unannotate","version":28,"seen":9}
+  - {"at":"13.015s","do":"next","call":57,"op":"inspect","uid":"u3"}
+  - {"at":"13.015s","do":"result","call":57,"op":"inspect","error":{"text":"operation not permitted","class":"permanent","errno":"operation not permitted"},"seen":28,"then":[{"uid":"u3","from":"Attached","to":"Failed"}]}
+  - {"at":"13.115s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Detaching"},{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"13.115s","do":"next","call":58,"op":"netns","uid":"u1","then":[{"uid":"u1","from":"Pending","to":"Attaching"}]}
+  - {"at":"13.115s","do":"next","call":59,"op":"inspect","uid":"u0"}
+  - {"at":"13.115s","do":"result","call":59,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":15,"then":[{"uid":"u0","from":"Detaching","to":"Detached"},{"uid":"u0","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"16.115s","do":"tick","then":[{"uid":"u1","from":"Attaching","to":"Failed"}]}
+  - {"at":"19.676s","do":"tick","then":[{"uid":"u3","from":"Failed","to":"Pending"}]}
+  - {"at":"20.205s","do":"next","call":60,"op":"netns","uid":"u3","then":[{"uid":"u3","from":"Pending","to":"Attaching"}]}
+  - {"at":"20.205s","do":"result","call":60,"op":"netns","cookie":4,"seen":28}
+  - {"at":"20.205s","do":"next","call":61,"op":"inspect","uid":"u3"}
+  - {"at":"20.205s","do":"enroll","pod":{"uid":"u0","namespace":"shop","name":"p0","ips":["10.0.0.2"],"path":"/run/netns/a"},"then":[{"uid":"u0","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"20.205s","do":"next","call":62,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"20.205s","do":"result","call":61,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":28,"then":[{"uid":"u3","from":"Attaching","to":"Attached"}]}
+  - {"at":"20.205s","do":"next","call":63,"op":"annotate","uid":"u3","seen":28}
+  - {"at":"20.205s","do":"result","call":63,"op":"annotate","version":29,"seen":28,"then":[{"uid":"u3","from":"Attached","to":"Annotated"}]}
+  - {"at":"20.205s","do":"result","call":62,"op":"netns","cookie":1}
+  - {"at":"20.205s","do":"next","call":64,"op":"inspect","uid":"u0"}
+  - {"at":"20.205s","do":"result","call":64,"op":"inspect","report":{"control":"missing","xdp":"missing","tc":"missing"},"then":[{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"20.305s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"20.305s","do":"enroll","pod":{"uid":"u1","mirrorUID":"m1","namespace":"shop","name":"p1","ips":["10.0.0.2"]},"seen":27,"then":[{"uid":"u1","from":"Failed","to":"Pending"}]}
+  - {"at":"20.305s","do":"next","call":65,"op":"netns","uid":"u0","then":[{"uid":"u1","from":"Pending","to":"Attaching"},{"uid":"u1","from":"Attaching","to":"Failed"},{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"20.305s","do":"update","pod":{"uid":"u3","mirrorUID":"m1","namespace":"shop","name":"p0","ips":["10.0.0.1"],"intent":"wanted","annotated":true,"version":30},"seen":29,"then":[{"uid":"u3","from":"Annotated","to":"Pending"}]}
+  - {"at":"20.305s","do":"next","call":66,"op":"netns","uid":"u3","then":[{"uid":"u3","from":"Pending","to":"Attaching"}]}
+  - {"at":"20.305s","do":"result","call":66,"op":"netns","cookie":4,"seen":30}
+  - {"at":"20.305s","do":"next","call":67,"op":"inspect","uid":"u3"}
+  - {"at":"20.305s","do":"result","call":65,"op":"netns","cookie":1}
+  - {"at":"20.305s","do":"next","call":68,"op":"inspect","uid":"u0"}
+  - {"at":"20.305s","do":"result","call":68,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"}}
+  - {"at":"20.305s","do":"next","call":69,"op":"control.set","uid":"u0"}
+  - {"at":"20.305s","do":"update","pod":{"uid":"u1","namespace":"shop","name":"p1","path":"/run/netns/b","intent":"wanted","annotated":true,"version":31},"seen":27}
+  - {"at":"20.305s","do":"next","call":70,"op":"unannotate","uid":"u1","seen":31}
+  - {"at":"20.305s","do":"result","call":69,"op":"control.set"}
+  - {"at":"20.305s","do":"next","call":71,"op":"xdp.attach","uid":"u0"}
+  - {"at":"20.305s","do":"result","call":71,"op":"xdp.attach"}
+  - {"at":"20.305s","do":"next","call":72,"op":"tc.attach","uid":"u0"}
+  - {"at":"20.305s","do":"update","pod":{"uid":"u1","namespace":"shop","name":"p1","ips":["10.0.0.1"],"path":"/run/netns/b","intent":"wanted","version":32},"seen":31}
+  - {"at":"20.305s","do":"result","call":70,"op":"unannotate","error":{"text":"device or resource busy","class":"unclassified","errno":"device or resource busy"},"seen":32}
+  - {"at":"20.305s","do":"update","pod":{"uid":"u2","mirrorUID":"m0","namespace":"shop","name":"p2","ips":["10.0.0.2"],"intent":"wanted","version":33},"seen":25,"then":[{"uid":"u2","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"20.305s","do":"next","call":73,"op":"netns","uid":"u2","then":[{"uid":"u2","from":"Pending","to":"Attaching"}]}
+  - {"at":"20.305s","do":"result","call":73,"op":"netns","cookie":3,"seen":33}
+  - {"at":"20.305s","do":"next","call":74,"op":"inspect","uid":"u2"}
+  - {"at":"20.305s","do":"result","call":67,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"missing"},"seen":30}
+  - {"at":"20.305s","do":"next","call":75,"op":"tc.attach","uid":"u3"}
+  - {"at":"20.305s","do":"result","call":75,"op":"tc.attach","error":{"text":"device or resource busy","class":"unclassified","errno":"device or resource busy"},"seen":30,"then":[{"uid":"u3","from":"Attaching","to":"Failed"}]}
+  - {"at":"20.305s","do":"next","call":76,"op":"unannotate","uid":"u3","seen":30}
+  - {"at":"20.305s","do":"result","call":72,"op":"tc.attach","error":{"text":"the pod's network namespace was not found","class":"unclassified","is":["noSandbox"]},"then":[{"uid":"u0","from":"Attaching","to":"Failed"},{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"20.305s","do":"next","call":77,"op":"inspect","uid":"u0"}
+  - {"at":"20.305s","do":"result","call":76,"op":"unannotate","error":{"text":"operation not permitted","class":"permanent","errno":"operation not permitted"},"seen":30}
+  - {"at":"20.305s","do":"update","pod":{"uid":"u2","mirrorUID":"m0","namespace":"shop","name":"p2","ips":["10.0.0.2"],"version":35},"seen":34}
+  - {"at":"20.305s","do":"result","call":77,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"}}
+  - {"at":"20.405s","do":"tick","then":[{"uid":"u1","from":"Failed","to":"Pending"},{"uid":"u3","from":"Failed","to":"Pending"}]}
+  - {"at":"20.405s","do":"next","call":78,"op":"netns","uid":"u3","then":[{"uid":"u1","from":"Pending","to":"Attaching"},{"uid":"u1","from":"Attaching","to":"Failed"},{"uid":"u3","from":"Pending","to":"Attaching"}]}
+  - {"at":"20.405s","do":"update","pod":{"uid":"u2","mirrorUID":"m0","namespace":"shop","name":"p2","ips":["10.0.0.2"],"intent":"wanted","version":36},"seen":35}
+  - {"at":"20.405s","do":"result","call":78,"op":"netns","cookie":4,"seen":30}
+  - {"at":"20.405s","do":"next","call":79,"op":"inspect","uid":"u3"}
+  - {"at":"20.405s","do":"result","call":79,"op":"inspect","error":{"text":"context canceled","class":"unclassified"},"aborted":true,"seen":30}
+  - {"at":"20.405s","do":"next","call":80,"op":"netns","uid":"u3"}
+  - {"at":"20.405s","do":"result","call":74,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":36}
+  - {"at":"20.405s","do":"next","call":81,"op":"control.set","uid":"u2"}
+  - {"at":"20.405s","do":"result","call":80,"op":"netns","cookie":4,"seen":30}
+  - {"at":"20.405s","do":"next","call":82,"op":"inspect","uid":"u3"}
+  - {"at":"20.405s","do":"result","call":82,"op":"inspect","error":{"text":"device or resource busy","class":"unclassified","errno":"device or resource busy"},"seen":30,"then":[{"uid":"u3","from":"Attaching","to":"Failed"}]}
+  - {"at":"20.405s","do":"next","call":83,"op":"unannotate","uid":"u3","seen":30}
+  - {"at":"20.405s","do":"result","call":81,"op":"control.set","seen":36}
+  - {"at":"20.405s","do":"next","call":84,"op":"xdp.attach","uid":"u2"}
+  - {"at":"20.405s","do":"result","call":84,"op":"xdp.attach","seen":36}
+  - {"at":"20.405s","do":"next","call":85,"op":"tc.attach","uid":"u2"}
+  - {"at":"20.405s","do":"result","call":83,"op":"unannotate","version":37,"seen":30}
+  - {"at":"20.405s","do":"result","call":85,"op":"tc.attach","seen":36}
+  - {"at":"20.405s","do":"next","call":86,"op":"inspect","uid":"u2"}

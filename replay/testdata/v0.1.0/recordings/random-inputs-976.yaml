@@ -1,0 +1,36 @@
+version: 1
+name: random inputs
+recording:
+  - {"at":"4m48.882461925s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":0,"period":"5s","jitter":0.1,"verify":"3s","timeout":"3s","workers":3,"writers":1,"synced":true,"listed":true,"lastCall":20}}
+  - {"at":"4m48.882461925s","do":"pod","pod":{"uid":"u0","mirrorUID":"m1","namespace":"shop","name":"p0","ips":["10.0.0.3"],"path":"/run/netns/a","intent":"unwanted","annotated":true,"version":16},"state":{"is":"Detached","queued":true,"flags":["inspected","maybeCleared","reported"],"times":{"began":"4m48.882461925s","failing":"4m43.811s","since":"4m48.882461925s"},"cookie":11,"report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"failures":1,"op":"unannotate","error":{"text":"no answer within 3s: context deadline exceeded","class":"transient"},"calls":[{"call":19,"op":"unannotate","started":"4m40.811s","version":16,"expired":true}]}}
+  - {"at":"4m48.882461925s","do":"next","draws":[0.08999785805420846],"then":[{"uid":"u0","from":"Detached","to":"Failed"}]}
+  - {"at":"4m53.472459783s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"4m53.472459783s","do":"next","call":21,"op":"inspect","uid":"u0"}
+  - {"at":"4m53.472459783s","do":"result","call":21,"op":"inspect","error":{"text":"slow down","class":"transient","after":"7s"},"seen":16,"draws":[0.12402048020750434],"then":[{"uid":"u0","from":"Detaching","to":"Failed"}]}
+  - {"at":"5m0.472459783s","do":"result","call":19,"op":"unannotate","error":{"text":"input/output error","class":"unclassified","errno":"input/output error"},"seen":18,"then":[{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"5m0.472459783s","do":"next","call":22,"op":"inspect","uid":"u0"}
+  - {"at":"5m3.472459783s","do":"tick","draws":[0.2603333948003598],"then":[{"uid":"u0","from":"Detaching","to":"Failed"}]}
+  - {"at":"5m8.232793177s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"5m8.232793177s","do":"next","draws":[0.3441677631862795],"then":[{"uid":"u0","from":"Detaching","to":"Failed"}]}
+  - {"at":"5m13.07696094s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"5m13.07696094s","do":"next","draws":[0.3516280860783676],"then":[{"uid":"u0","from":"Detaching","to":"Failed"}]}
+  - {"at":"5m13.07696094s","do":"result","call":22,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":18}
+  - {"at":"5m17.928589026s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"5m17.928589026s","do":"next","call":23,"op":"inspect","uid":"u0"}
+  - {"at":"5m20.928589026s","do":"tick","draws":[0.04016005011943535],"then":[{"uid":"u0","from":"Detaching","to":"Failed"}]}
+  - {"at":"5m25.468749076s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"5m25.468749076s","do":"next","draws":[0.6522479874754011],"then":[{"uid":"u0","from":"Detaching","to":"Failed"}]}
+  - {"at":"5m30.620997063s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"5m30.620997063s","do":"next","draws":[0.6165175618412488],"then":[{"uid":"u0","from":"Detaching","to":"Failed"}]}
+  - {"at":"5m35.737514624s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"5m35.737514624s","do":"next","draws":[0.06127406933393831],"then":[{"uid":"u0","from":"Detaching","to":"Failed"}]}
+  - {"at":"5m40.298788693s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"5m40.298788693s","do":"next","draws":[0.9876316960353282],"then":[{"uid":"u0","from":"Detaching","to":"Failed"}]}
+  - {"at":"5m45.786420389s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"5m45.786420389s","do":"next","draws":[0.5178658089745283],"then":[{"uid":"u0","from":"Detaching","to":"Failed"}]}
+  - {"at":"5m50.804286197s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Detaching"}]}
+  - {"at":"5m50.804286197s","do":"result","call":23,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":19}
+  - {"at":"5m50.804286197s","do":"next","call":24,"op":"inspect","uid":"u0"}
+  - {"at":"5m50.804286197s","do":"result","call":24,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":19,"then":[{"uid":"u0","from":"Detaching","to":"Detached"}]}
+  - {"at":"5m50.804286197s","do":"next","call":25,"op":"unannotate","uid":"u0","seen":19}
+  - {"at":"5m50.804286197s","do":"result","call":25,"op":"unannotate","version":20,"seen":19,"then":[{"uid":"u0","from":"Detached","to":"Unmanaged"}]}

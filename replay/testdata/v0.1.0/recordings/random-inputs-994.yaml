@@ -1,0 +1,41 @@
+version: 1
+name: random inputs
+recording:
+  - {"at":"3m3.796s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":3,"period":"5s","jitter":0,"verify":"3s","timeout":"2s","workers":1,"writers":1,"synced":true,"listed":true,"lastCall":103}}
+  - {"at":"3m3.796s","do":"pod","pod":{"uid":"u0","namespace":"shop","name":"p0","intent":"wanted","version":22},"state":{"is":"Failed","flags":["enrolled","inspected","owned","reported","sighted"],"times":{"began":"3m1.414s","blind":"3m0.696s","due":"3m5.696s","failing":"2m45.504s","since":"3m0.696s","steady":"2m50.504s"},"added":{"uid":"u0","ips":["10.0.0.3","fd00::1"],"path":"/run/netns/a"},"cookie":1,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"failures":13,"op":"inspect","error":{"text":"no answer within 2s: context deadline exceeded","class":"transient"},"calls":[{"call":100,"op":"inspect","started":"2m58.696s","version":5,"expired":true}]}}
+  - {"at":"3m3.796s","do":"pod","pod":{"uid":"u1","mirrorUID":"m1","namespace":"shop","name":"p1","intent":"unwanted","version":14},"state":{"is":"Unmanaged","flags":["reported"],"times":{"began":"2m12.012s","since":"2m12.012s","steady":"2m12.012s"},"report":{"control":"missing","xdp":"missing","tc":"missing"}}}
+  - {"at":"3m3.796s","do":"pod","pod":{"uid":"u2","namespace":"shop","name":"p2","ips":["10.0.0.3"],"intent":"wanted","version":21},"state":{"is":"Attaching","step":"resolveReported","flags":["inspected","owned","reported","sighted"],"times":{"began":"3m3.796s","blind":"2m51.704s","failing":"2m51.704s","since":"3m3.796s","steady":"2m45.504s","withdraw":"2m52.404s"},"added":{"uid":"u2","ips":["10.0.0.2"]},"cookie":13,"report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"failures":4,"op":"inspect","error":{"text":"no answer within 2s: context deadline exceeded","class":"transient"},"calls":[{"call":103,"op":"netns","started":"3m3.796s","version":21}]}}
+  - {"at":"3m3.796s","do":"result","call":103,"op":"netns","error":{"text":"slow down","class":"transient","after":"7s"},"seen":21,"then":[{"uid":"u2","from":"Attaching","to":"Failed"}]}
+  - {"at":"3m5.696s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"3m5.696s","do":"next","then":[{"uid":"u0","from":"Pending","to":"Attaching"},{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"3m10.696s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"3m10.696s","do":"next","then":[{"uid":"u0","from":"Pending","to":"Attaching"},{"uid":"u0","from":"Attaching","to":"Failed"}]}
+  - {"at":"3m10.696s","do":"enroll","pod":{"uid":"u2","namespace":"shop","name":"p2","ips":["10.0.0.2"],"path":"/run/netns/a"},"seen":21,"then":[{"uid":"u2","from":"Failed","to":"Pending"}]}
+  - {"at":"3m10.696s","do":"next","call":104,"op":"netns","uid":"u2","then":[{"uid":"u2","from":"Pending","to":"Attaching"}]}
+  - {"at":"3m10.696s","do":"result","call":104,"op":"netns","error":{"text":"operation not permitted","class":"permanent","errno":"operation not permitted"},"seen":21,"then":[{"uid":"u2","from":"Attaching","to":"Failed"}]}
+  - {"at":"3m10.696s","do":"update","pod":{"uid":"u2","namespace":"shop","name":"p2","intent":"wanted","version":23},"seen":21}
+  - {"at":"3m15.696s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"},{"uid":"u2","from":"Failed","to":"Pending"}]}
+  - {"at":"3m15.696s","do":"next","call":105,"op":"netns","uid":"u2","then":[{"uid":"u0","from":"Pending","to":"Attaching"},{"uid":"u0","from":"Attaching","to":"Failed"},{"uid":"u2","from":"Pending","to":"Attaching"}]}
+  - {"at":"3m17.696s","do":"tick","then":[{"uid":"u2","from":"Attaching","to":"Failed"}]}
+  - {"at":"3m19.696s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Pending"}]}
+  - {"at":"3m19.696s","do":"next","then":[{"uid":"u2","from":"Pending","to":"Attaching"},{"uid":"u2","from":"Attaching","to":"Failed"}]}
+  - {"at":"3m19.696s","do":"result","call":100,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":22}
+  - {"at":"3m20.096s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Pending"}]}
+  - {"at":"3m20.096s","do":"next","then":[{"uid":"u2","from":"Pending","to":"Attaching"},{"uid":"u2","from":"Attaching","to":"Failed"}]}
+  - {"at":"3m20.696s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"3m20.696s","do":"next","call":106,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}
+  - {"at":"3m20.696s","do":"result","call":106,"op":"netns","cookie":1,"seen":22}
+  - {"at":"3m20.696s","do":"next","call":107,"op":"inspect","uid":"u0"}
+  - {"at":"3m20.696s","do":"result","call":107,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":22,"then":[{"uid":"u0","from":"Attaching","to":"Attached"}]}
+  - {"at":"3m20.696s","do":"next","call":108,"op":"annotate","uid":"u0","seen":22}
+  - {"at":"3m20.696s","do":"result","call":108,"op":"annotate","version":25,"seen":22,"then":[{"uid":"u0","from":"Attached","to":"Annotated"}]}
+  - {"at":"3m23.696s","do":"tick"}
+  - {"at":"3m23.696s","do":"next","call":109,"op":"netns","uid":"u0"}
+  - {"at":"3m23.696s","do":"result","call":109,"op":"netns","error":{"text":"operation not permitted","class":"permanent","errno":"operation not permitted"},"seen":25,"then":[{"uid":"u0","from":"Annotated","to":"Failed"}]}
+  - {"at":"3m24.396s","do":"tick"}
+  - {"at":"3m24.396s","do":"next","call":110,"op":"unannotate","uid":"u0","seen":25}
+  - {"at":"3m25.096s","do":"tick","then":[{"uid":"u2","from":"Failed","to":"Pending"}]}
+  - {"at":"3m25.096s","do":"next","then":[{"uid":"u2","from":"Pending","to":"Attaching"},{"uid":"u2","from":"Attaching","to":"Failed"}]}
+  - {"at":"3m26.396s","do":"tick"}
+  - {"at":"3m28.696s","do":"tick","then":[{"uid":"u0","from":"Failed","to":"Pending"}]}
+  - {"at":"3m28.696s","do":"next","call":111,"op":"netns","uid":"u0","then":[{"uid":"u0","from":"Pending","to":"Attaching"}]}

@@ -1,0 +1,64 @@
+version: 1
+name: "after a reboot a failing attach withdraws the annotation, and a retry restores both"
+recording:
+  - {"at":"0s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":6,"period":"10s","jitter":0,"verify":"10s","timeout":"10s","workers":2147483647,"writers":4}}
+  - {"at":"0s","do":"synced"}
+  - {"at":"0s","do":"next","call":1,"op":"list"}
+  - {"at":"0s","do":"result","call":1,"op":"list"}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000001","namespace":"shop","name":"web","ips":["10.0.0.2","fd00::1"],"path":"/run/netns/00000000-0000-4000-8000-000000000001","intent":"wanted","version":1},"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"0s","do":"next","call":2,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"0s","do":"result","call":2,"op":"netns","cookie":1,"seen":1}
+  - {"at":"0s","do":"next","call":3,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":3,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":1}
+  - {"at":"0s","do":"next","call":4,"op":"control.set","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":4,"op":"control.set","seen":1}
+  - {"at":"0s","do":"next","call":5,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":5,"op":"xdp.attach","seen":1}
+  - {"at":"0s","do":"next","call":6,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":6,"op":"tc.attach","seen":1}
+  - {"at":"0s","do":"next","call":7,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":7,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Attached"}]}
+  - {"at":"0s","do":"next","call":8,"op":"annotate","uid":"00000000-0000-4000-8000-000000000001","seen":1}
+  - {"at":"0s","do":"result","call":8,"op":"annotate","version":2,"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attached","to":"Annotated"}]}
+  - {"at":"0s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":6,"period":"10s","jitter":0,"verify":"10s","timeout":"10s","workers":2147483647,"writers":4}}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000001","namespace":"shop","name":"web","ips":["10.0.0.3","fd00::1"],"path":"/run/netns/00000000-0000-4000-8000-000000000001","intent":"wanted","annotated":true,"version":3},"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"0s","do":"synced"}
+  - {"at":"0s","do":"next","call":1,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"0s","do":"result","call":1,"op":"netns","cookie":2,"seen":3}
+  - {"at":"0s","do":"next","call":2,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":2,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":3}
+  - {"at":"0s","do":"next","call":3,"op":"control.set","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":3,"op":"control.set","seen":3}
+  - {"at":"0s","do":"next","call":4,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":4,"op":"xdp.attach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":3,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"0s","do":"next","call":5,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000001","seen":3}
+  - {"at":"0s","do":"result","call":5,"op":"unannotate","version":4,"seen":3}
+  - {"at":"0s","do":"next","call":6,"op":"list"}
+  - {"at":"0s","do":"result","call":6,"op":"list","uids":["00000000-0000-4000-8000-000000000001"]}
+  - {"at":"100ms","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"100ms","do":"next","call":7,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"100ms","do":"result","call":7,"op":"netns","cookie":2,"seen":4}
+  - {"at":"100ms","do":"next","call":8,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"100ms","do":"result","call":8,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":4}
+  - {"at":"100ms","do":"next","call":9,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"100ms","do":"result","call":9,"op":"xdp.attach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":4,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"300ms","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"300ms","do":"next","call":10,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"300ms","do":"result","call":10,"op":"netns","cookie":2,"seen":4}
+  - {"at":"300ms","do":"next","call":11,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"300ms","do":"result","call":11,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":4}
+  - {"at":"300ms","do":"next","call":12,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"300ms","do":"result","call":12,"op":"xdp.attach","error":{"text":"device or resource busy (EBUSY)","class":"unclassified","errno":"device or resource busy"},"seen":4,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"700ms","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"700ms","do":"next","call":13,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"700ms","do":"result","call":13,"op":"netns","cookie":2,"seen":4}
+  - {"at":"700ms","do":"next","call":14,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"700ms","do":"result","call":14,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"missing","tc":"missing"},"seen":4}
+  - {"at":"700ms","do":"next","call":15,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"700ms","do":"result","call":15,"op":"xdp.attach","seen":4}
+  - {"at":"700ms","do":"next","call":16,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"700ms","do":"result","call":16,"op":"tc.attach","seen":4}
+  - {"at":"700ms","do":"next","call":17,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"700ms","do":"result","call":17,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":4,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Attached"}]}
+  - {"at":"700ms","do":"next","call":18,"op":"annotate","uid":"00000000-0000-4000-8000-000000000001","seen":4}
+  - {"at":"700ms","do":"result","call":18,"op":"annotate","version":5,"seen":4,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attached","to":"Annotated"}]}

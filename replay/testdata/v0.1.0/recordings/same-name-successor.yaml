@@ -1,0 +1,33 @@
+version: 1
+name: a late write never lands on a new pod of the same name
+recording:
+  - {"at":"0s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":6,"period":"10s","jitter":0,"verify":"10s","timeout":"10s","workers":2147483647,"writers":4}}
+  - {"at":"0s","do":"synced"}
+  - {"at":"0s","do":"next","call":1,"op":"list"}
+  - {"at":"0s","do":"result","call":1,"op":"list"}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000001","namespace":"shop","name":"db-0","ips":["10.0.0.2","fd00::1"],"path":"/run/netns/00000000-0000-4000-8000-000000000001","intent":"wanted","version":1},"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"0s","do":"next","call":2,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"0s","do":"result","call":2,"op":"netns","cookie":1,"seen":1}
+  - {"at":"0s","do":"next","call":3,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":3,"op":"inspect","report":{"running":true,"control":"missing","xdp":"missing","tc":"missing"},"seen":1}
+  - {"at":"0s","do":"next","call":4,"op":"control.set","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":4,"op":"control.set","seen":1}
+  - {"at":"0s","do":"next","call":5,"op":"xdp.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":5,"op":"xdp.attach","seen":1}
+  - {"at":"0s","do":"next","call":6,"op":"tc.attach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":6,"op":"tc.attach","seen":1}
+  - {"at":"0s","do":"next","call":7,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":7,"op":"inspect","report":{"running":true,"control":"current+owned","xdp":"current+owned","tc":"current+owned"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Attached"}]}
+  - {"at":"0s","do":"next","call":8,"op":"annotate","uid":"00000000-0000-4000-8000-000000000001","seen":1}
+  - {"at":"0s","do":"result","call":8,"op":"annotate","error":{"text":"the pod no longer exists","class":"unclassified","is":["podGone"]},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attached","to":"Detaching"}]}
+  - {"at":"0s","do":"next","call":9,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":9,"op":"inspect","report":{"control":"missing+owned","xdp":"missing+owned","tc":"missing+owned"},"seen":1}
+  - {"at":"0s","do":"next","call":10,"op":"tc.detach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":10,"op":"tc.detach","seen":1}
+  - {"at":"0s","do":"next","call":11,"op":"xdp.detach","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":11,"op":"xdp.detach","seen":1}
+  - {"at":"0s","do":"next","call":12,"op":"control.clear","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":12,"op":"control.clear","seen":1}
+  - {"at":"0s","do":"next","call":13,"op":"inspect","uid":"00000000-0000-4000-8000-000000000001"}
+  - {"at":"0s","do":"result","call":13,"op":"inspect","report":{"control":"missing","xdp":"missing","tc":"missing"},"seen":1,"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Detaching","to":"Detached"},{"uid":"00000000-0000-4000-8000-000000000001","from":"Detached","to":"Unmanaged"}]}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000002","namespace":"shop","name":"db-0","ips":["10.0.0.3","fd00::2"],"path":"/run/netns/00000000-0000-4000-8000-000000000002","intent":"unwanted","version":3}}

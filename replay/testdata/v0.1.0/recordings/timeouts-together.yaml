@@ -1,0 +1,52 @@
+version: 1
+name: "a withdrawal, a list and a lookup time out together"
+recording:
+  - {"at":"0s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":6,"period":"10s","jitter":0.3,"verify":"10s","timeout":"10s","workers":2147483647,"writers":4}}
+  - {"at":"0s","do":"synced"}
+  - {"at":"0s","do":"next","call":1,"op":"list"}
+  - {"at":"0s","do":"result","call":1,"op":"list"}
+  - {"at":"0s","do":"start","core":{"time":"2000-01-01T00:00:00Z","initial":"100ms","factor":2,"fast":6,"period":"10s","jitter":0.3,"verify":"10s","timeout":"10s","workers":2147483647,"writers":4}}
+  - {"at":"0s","do":"synced"}
+  - {"at":"0s","do":"next","call":1,"op":"list"}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000001","namespace":"shop","name":"cache","ips":["10.0.0.2","fd00::1"],"path":"/run/netns/00000000-0000-4000-8000-000000000001","intent":"wanted","version":1},"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"0s","do":"next","call":2,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"0s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000002","namespace":"shop","name":"web","intent":"wanted","annotated":true,"version":2},"then":[{"uid":"00000000-0000-4000-8000-000000000002","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"6.3s","do":"tick"}
+  - {"at":"6.3s","do":"next","call":3,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000002","seen":2}
+  - {"at":"6.3s","do":"update","pod":{"uid":"00000000-0000-4000-8000-000000000003","namespace":"shop","name":"db","ips":["10.0.0.3","fd00::3"],"path":"/run/netns/00000000-0000-4000-8000-000000000003","intent":"wanted","version":3},"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Unmanaged","to":"Pending"}]}
+  - {"at":"6.3s","do":"next","call":4,"op":"netns","uid":"00000000-0000-4000-8000-000000000003","then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Pending","to":"Attaching"}]}
+  - {"at":"10s","do":"tick","draws":[0.23842319087387442,0.50092138792625],"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"10s","do":"result","call":1,"op":"list","error":{"text":"context deadline exceeded","class":"transient"}}
+  - {"at":"10s","do":"result","call":2,"op":"netns","error":{"text":"context deadline exceeded","class":"transient"},"seen":1}
+  - {"at":"10.084305391s","do":"next","call":5,"op":"list"}
+  - {"at":"10.100055283s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"10.100055283s","do":"next","call":6,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"16.3s","do":"tick","draws":[0.04999911180706662,0.4894631469238666],"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Attaching","to":"Failed"}]}
+  - {"at":"16.3s","do":"result","call":3,"op":"unannotate","error":{"text":"context deadline exceeded","class":"transient"},"seen":2}
+  - {"at":"16.3s","do":"result","call":4,"op":"netns","error":{"text":"context deadline exceeded","class":"transient"},"seen":3}
+  - {"at":"16.372999946s","do":"tick"}
+  - {"at":"16.372999946s","do":"next","call":7,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000002","seen":2}
+  - {"at":"16.399367788s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Failed","to":"Pending"}]}
+  - {"at":"16.399367788s","do":"next","call":8,"op":"netns","uid":"00000000-0000-4000-8000-000000000003","then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Pending","to":"Attaching"}]}
+  - {"at":"20.084305391s","do":"tick","draws":[0.7500167893718852]}
+  - {"at":"20.084305391s","do":"result","call":5,"op":"list","error":{"text":"context deadline exceeded","class":"transient"}}
+  - {"at":"20.100055283s","do":"tick","draws":[0.5725763969460762],"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"20.100055283s","do":"result","call":6,"op":"netns","error":{"text":"context deadline exceeded","class":"transient"},"seen":1}
+  - {"at":"20.30876445s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"20.30876445s","do":"next","call":9,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
+  - {"at":"20.314307405s","do":"next","call":10,"op":"list"}
+  - {"at":"26.372999946s","do":"tick","draws":[0.11539427706907612]}
+  - {"at":"26.372999946s","do":"result","call":7,"op":"unannotate","error":{"text":"context deadline exceeded","class":"transient"},"seen":2}
+  - {"at":"26.399367788s","do":"tick","draws":[0.0056652143825624],"then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Attaching","to":"Failed"}]}
+  - {"at":"26.399367788s","do":"result","call":8,"op":"netns","error":{"text":"context deadline exceeded","class":"transient"},"seen":3}
+  - {"at":"26.526847259s","do":"tick"}
+  - {"at":"26.526847259s","do":"next","call":11,"op":"unannotate","uid":"00000000-0000-4000-8000-000000000002","seen":2}
+  - {"at":"26.540047613s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Failed","to":"Pending"}]}
+  - {"at":"26.540047613s","do":"next","call":12,"op":"netns","uid":"00000000-0000-4000-8000-000000000003","then":[{"uid":"00000000-0000-4000-8000-000000000003","from":"Pending","to":"Attaching"}]}
+  - {"at":"30.30876445s","do":"tick","draws":[0.771007086979279],"then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Attaching","to":"Failed"}]}
+  - {"at":"30.30876445s","do":"result","call":9,"op":"netns","error":{"text":"context deadline exceeded","class":"transient"},"seen":1}
+  - {"at":"30.314307405s","do":"tick","draws":[0.2919787513446752]}
+  - {"at":"30.314307405s","do":"result","call":10,"op":"list","error":{"text":"context deadline exceeded","class":"transient"}}
+  - {"at":"30.664382305s","do":"next","call":13,"op":"list"}
+  - {"at":"30.77380615s","do":"tick","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Failed","to":"Pending"}]}
+  - {"at":"30.77380615s","do":"next","call":14,"op":"netns","uid":"00000000-0000-4000-8000-000000000001","then":[{"uid":"00000000-0000-4000-8000-000000000001","from":"Pending","to":"Attaching"}]}
