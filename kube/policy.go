@@ -51,13 +51,13 @@ func LabelPolicy(optIn string, optOut ...string) (Policy, error) {
 const KmeshAnnotation = "kmesh.net/redirection=enabled"
 
 // KmeshPolicy is the [Policy] of Kmesh. It wants a pod if the pod or its
-// namespace has the label istio.io/dataplane-mode=kmesh, in any letter case,
-// unless the pod has that label set to none, has an Istio sidecar, or is a
-// waypoint.
+// namespace has the label istio.io/dataplane-mode=kmesh, unless the pod has that
+// label set to none, has an Istio sidecar, or is a waypoint. As in Kmesh, the
+// labels' values may be in any letter case, except that none must be lower case.
 func KmeshPolicy(pod *corev1.Pod, namespace *corev1.Namespace) bool {
 	const mode = "istio.io/dataplane-mode"
 	_, sidecar := pod.Annotations["sidecar.istio.io/status"]
-	waypoint := pod.Labels["gateway.istio.io/managed"] == "istio.io-mesh-controller"
+	waypoint := strings.EqualFold(pod.Labels["gateway.istio.io/managed"], "istio.io-mesh-controller")
 	if sidecar || waypoint || pod.Spec.HostNetwork || pod.Labels[mode] == "none" {
 		return false
 	}

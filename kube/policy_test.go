@@ -79,6 +79,9 @@ func TestKmeshPreset(t *testing.T) {
 		{mode + "none", mode + "kmesh", false},
 		{mode + "kmesh", mode + "none", true},
 		{"gateway.istio.io/managed=istio.io-mesh-controller", mode + "kmesh", false},
+		{"gateway.istio.io/managed=Istio.io-Mesh-Controller", mode + "kmesh", false},
+		{"gateway.istio.io/managed=ISTIO.IO-MESH-CONTROLLER," + mode + "kmesh", "", false},
+		{mode + "None", mode + "kmesh", true}, // the one value that Kmesh compares exactly
 		{"gateway.istio.io/managed=istio.io-gateway-controller", mode + "kmesh", true},
 	}...)
 	excluded := policyCase{mode + "kmesh", mode + "kmesh", false}
