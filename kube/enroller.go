@@ -85,6 +85,9 @@ func (e *Enroller) onTransition(t fsm.Transition) {
 // Run enrolls pods until ctx ends, and then returns nil. Programs, annotations
 // and conditions stay as they are. An Enroller runs once.
 //
+// Once ctx has ended, Run waits up to a second for requests and informers that
+// ignore it. What they deliver after Run has returned is dropped.
+//
 // Run fails if the API server cannot be used at the start: at once, naming each
 // missing permission, if it is ready and refuses to list or watch; otherwise
 // with the last error when [Config.Startup] is spent. Later outages, and refused
@@ -107,26 +110,93 @@ func (e *Enroller) Run(ctx context.Context) error {
 		e.events.Store(e.config.startEvents(inner))
 		defer e.events.Store(nil)
 	}
-	var running sync.WaitGroup
-	var machineErr error
-	running.Go(func() {
+	machineErr := make(chan error, 1)
+	go func() {
 		defer stop()
-		machineErr = e.machine.Run(inner)
-	})
+		machineErr <- e.machine.Run(inner)
+	}()
+
+	// All else uses the client, and so may outlive Run.
+	var running sync.WaitGroup
+	var intake intake
+	defer intake.close()
 	if e.config.Condition != "" {
 		running.Go(func() { e.conditions.run(inner) })
 	}
-	err := e.watch(inner, &running)
-	if inner.Err() != nil {
-		err = nil
+	watchErr := make(chan error, 1)
+	running.Go(func() {
+		defer stop()
+		err := e.watch(inner, &running, &intake)
+		if inner.Err() == nil {
+			watchErr <- err
+		}
+	})
+	if !awaitClient(inner, running.Wait) {
+		e.config.Machine.Logger.Warn("stopping without waiting for client-go, which ignores the cancel", "waited", stopGrace)
 	}
-	stop()
-	running.Wait()
-	return cmp.Or(machineErr, err)
+	select {
+	case err := <-watchErr:
+		return cmp.Or(<-machineErr, err)
+	default:
+		return <-machineErr
+	}
+}
+
+// stopGrace is how long a stop waits for client-go. It is real time: nobody
+// moves a fake clock for an Enroller that is stopping.
+const stopGrace = time.Second
+
+// awaitClient calls do, which uses the client, and reports whether it returned.
+// If it has not returned stopGrace after ctx ended, it is left running.
+//
+// Not all of client-go heeds a context. A watch-list sleeps through its backoff,
+// and a request waits for its credential plugin.
+func awaitClient(ctx context.Context, do func()) (returned bool) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		do()
+	}()
+	select {
+	case <-done:
+		return true
+	case <-ctx.Done():
+	}
+	grace := time.NewTimer(stopGrace)
+	defer grace.Stop()
+	select {
+	case <-done:
+		return true
+	case <-grace.C:
+		return false
+	}
+}
+
+// intake passes the informers' events on until it is closed. An informer can
+// still deliver after its handler was removed, or after Run gave up on it.
+type intake struct {
+	mu     sync.Mutex
+	closed bool
+}
+
+// pass calls deliver, unless the intake is closed.
+func (i *intake) pass(deliver func()) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if !i.closed {
+		deliver()
+	}
+}
+
+// close returns once no delivery is under way.
+func (i *intake) close() {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.closed = true
 }
 
 // watch feeds the source until ctx ends.
-func (e *Enroller) watch(ctx context.Context, running *sync.WaitGroup) error {
+func (e *Enroller) watch(ctx context.Context, running *sync.WaitGroup, intake *intake) error {
 	probes := e.config.watchProbes()
 	if err := e.config.connect(ctx, probes); err != nil {
 		return err
@@ -135,13 +205,15 @@ func (e *Enroller) watch(ctx context.Context, running *sync.WaitGroup) error {
 	if err != nil {
 		return fmt.Errorf("kube: %w", err)
 	}
-	podsSeen, err := pods.AddEventHandler(handler(e.source.setPod))
+	podsSeen, err := pods.AddEventHandler(handler(func(name cache.ObjectName, pod *corev1.Pod) {
+		intake.pass(func() { e.source.setPod(name, pod) })
+	}))
 	if err != nil {
 		return fmt.Errorf("kube: Config.Pods: %w", err)
 	}
 	defer func() { _ = pods.RemoveEventHandler(podsSeen) }()
 	namespacesSeen, err := namespaces.AddEventHandler(handler(func(name cache.ObjectName, namespace *corev1.Namespace) {
-		e.source.setNamespace(name.Name, namespace)
+		intake.pass(func() { e.source.setNamespace(name.Name, namespace) })
 	}))
 	if err != nil {
 		return fmt.Errorf("kube: Config.Namespaces: %w", err)
@@ -163,7 +235,7 @@ func (e *Enroller) watch(ctx context.Context, running *sync.WaitGroup) error {
 			return err
 		}
 	}
-	e.source.sync()
+	intake.pass(e.source.sync)
 	<-ctx.Done()
 	return nil
 }
