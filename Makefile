@@ -2,8 +2,10 @@ GO ?= go
 TESTFLAGS ?=
 LINT_VERSION := v2.15.0
 GOLANGCI_LINT ?= bin/golangci-lint-$(LINT_VERSION)
+APIDIFF_VERSION := v0.0.0-20261211212107-2c960c75c82f
+APIDIFF ?= bin/apidiff-$(APIDIFF_VERSION)
 
-.PHONY: help test test-kernel test-vm e2e lint cross explore mutants soak fuzz bench dist test-dist
+.PHONY: help test test-kernel test-vm e2e lint apidiff tidy cross explore mutants soak fuzz bench dist test-dist
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -27,6 +29,16 @@ lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 bin/golangci-lint-$(LINT_VERSION):
 	GOBIN=$(CURDIR)/bin $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 	mv bin/golangci-lint $@
+
+apidiff: $(APIDIFF) ## Fail if the exported API has changed incompatibly since the last release
+	scripts/apidiff.sh $(APIDIFF)
+
+bin/apidiff-$(APIDIFF_VERSION):
+	GOBIN=$(CURDIR)/bin $(GO) install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
+	mv bin/apidiff $@
+
+tidy: ## Fail if go mod tidy would change go.mod or go.sum
+	$(GO) mod tidy -diff
 
 cross: ## Build for macOS and for arm64, without cgo
 	CGO_ENABLED=0 GOOS=darwin $(GO) build ./...

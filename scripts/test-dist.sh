@@ -4,6 +4,7 @@
 # the fake, and go install gives a CLI that plays the scenarios.
 set -eu
 cd "$(dirname "$0")/.."
+. scripts/release.sh
 checkout=$PWD
 module=$(go list -m)
 commit=$(git rev-parse HEAD)
@@ -16,8 +17,10 @@ tar -xzf "$archive" -C "$work"
 unpacked=$work/$(basename "$archive" .tar.gz)
 
 # The other modules come from this machine's cache, and ours from the clone. A
-# module cache of its own keeps this commit out of the user's.
-go mod download all
+# module cache of its own keeps this commit out of the user's. The download adds
+# to go.sum, so it is given a copy.
+cp go.mod go.sum "$work"
+go mod download -modfile="$work/go.mod" all
 GOPROXY=file://$(go env GOMODCACHE)/cache/download
 export GOPROXY GOMODCACHE="$work/modules" GOPRIVATE="$module" GONOSUMDB='*' GOFLAGS=-trimpath CGO_ENABLED=0
 export GIT_ALLOW_PROTOCOL=file GIT_CONFIG_COUNT=1
@@ -46,7 +49,7 @@ GOBIN=$work/bin-git go install "$module/cmd/podenroll@$commit"
 plays "$work/bin-git/podenroll"
 
 echo "== from the archive"
-new_module by-archive go mod edit -require "$module@v0.0.0" -replace "$module=$unpacked"
+new_module by-archive go mod edit -require "$module@$release" -replace "$module=$unpacked"
 GOBIN=$work/bin-archive go install -C "$unpacked" ./cmd/podenroll
 plays "$work/bin-archive/podenroll"
 
