@@ -3,8 +3,20 @@
 # scenarios and docs, and static binaries in bin/linux-amd64 and bin/linux-arm64.
 set -eu
 cd "$(dirname "$0")/.."
+. scripts/release.sh
 
-version=${VERSION:-$(git describe --tags --always)}
+# describe names the last commit as git describe would if the release had its tag.
+describe() {
+	if git describe --tags --exact-match 2>/dev/null; then
+		return
+	elif git merge-base --is-ancestor "$release_commit" HEAD 2>/dev/null; then
+		echo "$release-$(git rev-list --count "$release_commit..HEAD")-g$(git rev-parse --short HEAD)"
+	else
+		git describe --tags --always
+	fi
+}
+
+version=${VERSION:-$(describe)}
 case $version in
 '' | *[!A-Za-z0-9.+_-]*)
 	echo "dist: the version '$version' may have only letters, digits and . + _ -" >&2
