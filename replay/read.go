@@ -75,12 +75,7 @@ func Load(path string) (*Scenario, error) {
 // for messages. Its error is an [*InputError].
 func Parse(file string, data []byte) (*Scenario, error) {
 	s := &Scenario{File: file, Settings: DefaultSettings(), Seed: 1}
-	root, problem := decode(data)
-	if problem == nil {
-		r := &reader{lists: map[*yaml.Node][]Step{}}
-		r.scenario(root, s)
-		problem = r.problem
-	}
+	problem := s.read(data)
 	if problem == nil {
 		problem = s.validate()
 	}
@@ -91,14 +86,38 @@ func Parse(file string, data []byte) (*Scenario, error) {
 	return s, nil
 }
 
+func (s *Scenario) read(data []byte) *InputError {
+	data, problem := toYAML(data)
+	if problem != nil {
+		return problem
+	}
+	root, problem := decode(data)
+	if problem != nil {
+		return problem
+	}
+	r := &reader{source: source{rest: data, line: 1, column: 1}, lists: map[*yaml.Node][]Step{}, anchored: map[anchoredStep]Step{}}
+	r.scenario(root, s)
+	return r.problem
+}
+
 // reader turns YAML nodes into a Scenario. It keeps the first problem, and reads
 // zeros from then on.
 type reader struct {
 	problem *InputError
-	// lists has the lists of steps that were read, so that aliases cannot make a
-	// small file take for ever.
-	lists map[*yaml.Node][]Step
-	depth int
+	source  source
+	// lists and anchored have the steps that were read, so that an alias costs
+	// neither the time nor the memory of reading them again.
+	lists    map[*yaml.Node][]Step
+	anchored map[anchoredStep]Step
+	// values counts the single values that were read, through aliases too.
+	values int
+	depth  int
+}
+
+// anchoredStep names a step that an alias can repeat, whole or by its arguments.
+type anchoredStep struct {
+	verb      string
+	arguments *yaml.Node
 }
 
 func (r *reader) fail(n *yaml.Node, cause string) {
@@ -118,6 +137,7 @@ func (r *reader) scenario(root *yaml.Node, s *Scenario) {
 			r.fail(value, fmt.Sprintf("this program reads version %d of the format, not %s", formatVersion, value.Value))
 		}
 	}
+	r.checkIndentation(root)
 	set := &s.Settings
 	r.keys(root, "key", []key{
 		{"version", func(*yaml.Node) {}},
@@ -133,7 +153,7 @@ func (r *reader) scenario(root *yaml.Node, s *Scenario) {
 		{"writers", func(n *yaml.Node) { set.Writers = r.positive(n) }},
 		{"seed", func(n *yaml.Node) { s.Seed = r.seed(n) }},
 		{"steps", func(n *yaml.Node) { s.Steps = r.steps(n) }},
-		{"recording", func(n *yaml.Node) { r.recording(n, s) }},
+		{"recording", func(n *yaml.Node) { r.entries(n, s) }},
 	})
 	switch {
 	case s.Steps == nil && s.recording.Len() == 0:
@@ -162,6 +182,14 @@ func (r *reader) policy(n *yaml.Node, s *Scenario) {
 	})
 }
 
+func (r *reader) entries(n *yaml.Node, s *Scenario) {
+	list := upToFirstMisfit(n, mayBeEntry)
+	r.recording(list, s)
+	if list != n {
+		r.fail(list.Content[len(list.Content)-1], `an entry of a recording needs "do"`)
+	}
+}
+
 func (r *reader) steps(n *yaml.Node) []Step {
 	if steps, ok := r.lists[n]; ok {
 		return steps
@@ -174,48 +202,66 @@ func (r *reader) steps(n *yaml.Node) []Step {
 	case r.depth > maxRepeatDepth:
 		r.fail(n, tooDeep)
 	}
+	if r.problem != nil {
+		return nil
+	}
 	r.depth++
-	steps := make([]Step, 0, len(n.Content))
-	for _, item := range n.Content {
-		if r.problem != nil {
-			break
-		}
-		steps = append(steps, r.step(resolve(item)))
+	items := upToFirstMisfit(n, mayBeStep).Content
+	steps := make([]Step, len(items))
+	for i := 0; i < len(items) && r.problem == nil; i++ {
+		r.step(resolve(items[i]), &steps[i])
 	}
 	r.depth--
 	r.lists[n] = steps
 	return steps
 }
 
-func (r *reader) step(n *yaml.Node) Step {
-	name, value := n, &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null", Line: n.Line}
+func (r *reader) step(n *yaml.Node, s *Step) {
+	name := n
+	var value *yaml.Node // nil if the step is only a name
 	switch {
 	case n.Kind == yaml.MappingNode && len(n.Content) == 2:
 		name, value = n.Content[0], resolve(n.Content[1])
 	case n.Kind == yaml.MappingNode && len(n.Content) > 2:
 		r.fail(n.Content[2], fmt.Sprintf(`a step has one name, but %q follows %q: indent it to make it an argument, or put "- " before it`, n.Content[2].Value, n.Content[0].Value))
-		return Step{}
+		return
 	}
-	s := NewStep(r.scalar(name, "a step"))
+	*s = NewStep(r.scalar(name, "a step"))
 	s.Line = n.Line
 	v := verbs[s.Verb]
 	if v == nil {
 		r.fail(name, unknown("step", s.Verb, Verbs()))
-		return s
+		return
 	}
+	if n.Anchor == "" && (value == nil || value.Anchor == "") {
+		r.arguments(n, value, v, s)
+		return
+	}
+	anchored := anchoredStep{s.Verb, value}
+	if known, ok := r.anchored[anchored]; ok {
+		*s = known
+		s.Line = n.Line
+		return
+	}
+	r.arguments(n, value, v, s)
+	r.anchored[anchored] = *s
+}
+
+// arguments reads the value of the step n into s.
+func (r *reader) arguments(n, value *yaml.Node, v *verb, s *Step) {
 	var given []string
 	switch {
-	case isNull(value):
+	case value == nil || isNull(value):
 	case len(v.args) == 0 && (value.Kind != yaml.MappingNode || len(value.Content) > 0):
 		r.fail(value, s.Verb+" takes no argument")
 	case v.bare && value.Kind == yaml.ScalarNode:
-		v.args[0].read(r, value, &s)
+		v.args[0].read(r, value, s)
 		given = append(given, v.args[0].name)
 	default:
 		keys := make([]key, len(v.args))
 		for i, a := range v.args {
 			keys[i] = key{a.name, func(n *yaml.Node) {
-				a.read(r, n, &s)
+				a.read(r, n, s)
 				given = append(given, a.name)
 			}}
 		}
@@ -226,5 +272,4 @@ func (r *reader) step(n *yaml.Node) Step {
 			r.fail(n, fmt.Sprintf("%s needs %q", s.Verb, a.name))
 		}
 	}
-	return s
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"runtime"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -15,8 +16,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 )
 
-// decode returns the one YAML document in a file, however it was saved.
-func decode(data []byte) (*yaml.Node, *InputError) {
+// toYAML returns a file as the YAML parser takes it, however it was saved.
+func toYAML(data []byte) ([]byte, *InputError) {
 	if len(data) > maxFileSize {
 		return nil, invalid(lineAt(data, maxFileSize), "the file is larger than the limit of 16 MiB")
 	}
@@ -27,8 +28,17 @@ func decode(data []byte) (*yaml.Node, *InputError) {
 	if json.Valid(data) {
 		data = jsonAsYAML(data)
 	}
+	return data, nil
+}
+
+// decode returns the one document in a YAML text.
+func decode(data []byte) (*yaml.Node, *InputError) {
+	if problem := checkParseCost(data); problem != nil {
+		return nil, problem
+	}
 	var root *yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+	input := &lineReader{rest: data}
+	for decoder := yaml.NewDecoder(input); ; {
 		var document yaml.Node
 		switch err := decoder.Decode(&document); {
 		case errors.Is(err, io.EOF) && root == nil:
@@ -36,7 +46,7 @@ func decode(data []byte) (*yaml.Node, *InputError) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, syntaxError(data, err)
+			return nil, syntaxError(data, lineAt(data, len(data)-len(input.rest)), err)
 		case len(document.Content) == 0 || isNull(document.Content[0]):
 		case root != nil:
 			return nil, invalid(document.Line, "a second document begins here: put each scenario in a file of its own")
@@ -44,6 +54,23 @@ func decode(data []byte) (*yaml.Node, *InputError) {
 			root = document.Content[0]
 		}
 	}
+}
+
+// lineReader gives out no more than a line at a time, so that what is left tells
+// how far the parser has come.
+type lineReader struct{ rest []byte }
+
+func (r *lineReader) Read(p []byte) (int, error) {
+	if len(r.rest) == 0 {
+		return 0, io.EOF
+	}
+	n := min(len(p), len(r.rest))
+	if end := bytes.IndexByte(r.rest[:n], '\n'); end >= 0 {
+		n = end + 1
+	}
+	copy(p, r.rest[:n])
+	r.rest = r.rest[n:]
+	return n, nil
 }
 
 // toUTF8 also drops a byte order mark, and makes every line end in a line feed.
@@ -76,6 +103,24 @@ func toUTF8(data []byte) ([]byte, *InputError) {
 
 func lineAt(data []byte, offset int) int { return 1 + bytes.Count(data[:offset], []byte("\n")) }
 
+// firstLines returns the first n lines of data.
+func firstLines(data []byte, n int) []byte {
+	size := 0
+	for line := range bytes.Lines(data) {
+		if n <= 0 {
+			break
+		}
+		size += len(line)
+		n--
+	}
+	return data[:size]
+}
+
+// lineNumbered returns the line of that number, or nothing if there is none.
+func lineNumbered(data []byte, number int) []byte {
+	return firstLines(data, number)[len(firstLines(data, number-1)):]
+}
+
 var jsonEscape = regexp.MustCompile(`\\u[dD][89abAB][[:xdigit:]]{2}\\u[[:xdigit:]]{4}|\\.`)
 
 // jsonAsYAML rewrites the little JSON that the YAML parser refuses, line for
@@ -95,8 +140,9 @@ var yamlPrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 
 // syntaxError finds the line of a YAML error. The parser names the start of the
 // enclosing block, the line before, or none, so the line is taken to be the
-// first from there at which the file, cut short, fails in the same way.
-func syntaxError(data []byte, err error) *InputError {
+// first from there at which the file, cut short, fails in the same way. It is
+// no later than the line that the parser reached.
+func syntaxError(data []byte, reached int, err error) *InputError {
 	split := func(err error) (line int, cause string) {
 		match := yamlPrefix.FindStringSubmatch(err.Error())
 		if match == nil {
@@ -106,25 +152,40 @@ func syntaxError(data []byte, err error) *InputError {
 		return max(line, 1), err.Error()[len(match[0]):]
 	}
 	low, cause := split(err)
-	lines := bytes.SplitAfter(bytes.TrimRight(data, "\n"), []byte("\n"))
-	high := len(lines)
-	for low = min(low, high); low < high; {
-		middle := (low + high) / 2
-		if cut := yaml.Unmarshal(bytes.Join(lines[:middle], nil), new(yaml.Node)); cut != nil && strings.HasSuffix(cut.Error(), cause) {
+	data = bytes.TrimRight(data, "\n")
+	high := min(reached, lineAt(data, len(data)))
+	low = min(low, high)
+	// Each try is a parse, and most errors are within the parser's look-ahead.
+	const lookAhead = 8
+	for middle := max((low+high)/2, high-lookAhead); low < high; middle = (low + high) / 2 {
+		if failsWith(firstLines(data, middle), cause) {
 			high = middle
 		} else {
 			low = middle + 1
 		}
 	}
-	switch line := lines[low-1]; {
+	switch line := lineNumbered(data, low); {
 	case bytes.Contains(line[:len(line)-len(bytes.TrimLeft(line, " \t"))], []byte("\t")):
 		cause = "indent with spaces, not tabs"
 	case bytes.HasPrefix(line, []byte("```")):
 		cause = "remove the Markdown fence (```) around the scenario"
-	case bytes.Contains(line, []byte("\u00a0")) || low > 1 && bytes.Contains(lines[low-2], []byte("\u00a0")):
+	case bytes.Contains(line, []byte("\u00a0")) || bytes.Contains(lineNumbered(data, low-1), []byte("\u00a0")):
 		cause += "; this line or the one before has a no-break space (U+00A0), which is no space to YAML"
 	case bytes.Contains(line, []byte(": *")):
 		cause += "; put quotes around a pattern that begins with *"
+	case bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("- ")) && strings.HasPrefix(cause, "mapping values are not allowed"):
+		cause += "; if this is a step, it may be indented too far"
 	}
 	return invalid(low, "not valid YAML: "+cause)
+}
+
+// failsWith reports whether parsing data gives an error with that cause.
+func failsWith(data []byte, cause string) bool {
+	// The last try's tree is garbage. Left to itself, the collector would let a
+	// second one as large grow beside it.
+	if len(data) > 1<<20 {
+		runtime.GC()
+	}
+	err := yaml.Unmarshal(data, new(yaml.Node))
+	return err != nil && strings.HasSuffix(err.Error(), cause)
 }

@@ -55,7 +55,10 @@ func (r *reader) keys(n *yaml.Node, kind string, keys []key) {
 
 // scalar returns a single value's text, without the spaces around it.
 func (r *reader) scalar(n *yaml.Node, expected string) string {
+	r.values++
 	switch {
+	case r.values > maxValues:
+		r.fail(n, "aliases repeat this so often that the file has more values than the limit of 16 million")
 	case isNull(n):
 		r.fail(n, "expected "+expected+", but there is no value")
 	case n.Kind != yaml.ScalarNode:
