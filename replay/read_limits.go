@@ -22,9 +22,9 @@ const (
 
 // checkParseCost refuses a text whose tree would be too large.
 //
-// It counts the marks that make nodes, also within quotes and comments: telling
-// those apart would take a second parser, which a file could play off against
-// the first. No mark makes more than two nodes.
+// It counts the marks that make nodes, also within quotes and comments. Telling
+// those apart would take a second parser, and wherever the two disagreed there
+// would be no bound. A comma between braces counts once, and can make two nodes.
 func checkParseCost(data []byte) *InputError {
 	marks := 0
 	for i, c := range data {
@@ -33,13 +33,17 @@ func checkParseCost(data []byte) *InputError {
 			marks++
 		case ':', '?':
 			marks += 2 // a key and a value
+		case '#':
+			if i == 0 || data[i-1] != '#' {
+				marks += 2 // the parser keeps a comment, at the cost of two nodes
+			}
 		case '-':
 			if i+1 == len(data) || data[i+1] <= ' ' || data[i+1] >= 0x80 { // YAML has line breaks beyond ASCII
 				marks++
 			}
 		}
 		if marks > maxMarks {
-			return invalid(lineAt(data, i), "the file has more keys and list items than the limit of 7 million")
+			return invalid(lineAt(data, i), "the file has more keys, list items and comments than the limit of 7 million")
 		}
 	}
 

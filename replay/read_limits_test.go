@@ -24,7 +24,7 @@ func parseCost(data []byte) (mib uint64, err error) {
 
 func TestAFileThatWouldExhaustMemoryIsRefusedCheaply(t *testing.T) {
 	const (
-		tooMany = "the file has more keys and list items than the limit"
+		tooMany = "the file has more keys, list items and comments than the limit"
 		fail    = "- fail: {op: tc.attach, error: EIO, interfaces: %s}\n"
 	)
 	longList := "&long [" + strings.Repeat("0,", 99_999) + "0]"
@@ -38,6 +38,7 @@ func TestAFileThatWouldExhaustMemoryIsRefusedCheaply(t *testing.T) {
 		{"a flow map", "steps: {", "a,", "a}", maxFileSize, "1: " + tooMany, 64},
 		{"pairs", "steps: [", "a: ,", "a]", maxFileSize, "1: " + tooMany, 64},
 		{"a block list", "steps:\n", "-\n", "", maxFileSize, "7000000: " + tooMany, 64},
+		{"comments", "steps:\n", "- #\n", "", maxFileSize, "2333334: " + tooMany, 64},
 		{"explicit keys", "", "?\n", "", maxFileSize, "3500001: " + tooMany, 64},
 		{"nested lists", "steps: ", "[", "", maxFileSize, "1: " + tooMany, 64},
 		{"fewer nested lists", "steps: ", "[", "", 1 << 20, "1: not valid YAML: exceeded max depth", 64},
@@ -68,6 +69,7 @@ func TestTheDensestFilesAreWithinTheLimits(t *testing.T) {
 	for _, c := range []struct{ head, item, tail string }{
 		{"steps:\n", "- mark\n", ""},
 		{"steps:\n", "- mark:\n", ""},
+		{"steps:\n", "- mark # a\n", ""},
 		{"steps:\n", "- kill: a/b\n", ""},
 		{"steps: [", "mark,", "mark]"},
 		{"steps: [&a mark,", "*a,", "mark]"},
