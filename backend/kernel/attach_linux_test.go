@@ -124,8 +124,10 @@ func TestNoEligibleInterfaceWithControlAlone(t *testing.T) {
 func TestPeerMustBeOnTheHost(t *testing.T) {
 	eachTCMode(t, func(r *rig) {
 		r.start()
-		bystander := r.pod(1)
-		hostIndex := bystander.Veths[0].Peer
+		// On a fresh host the first peer has index 2. In an empty pod the near end of
+		// a pair takes that too, and the far end could not have it.
+		bystander := r.pod(2)
+		hostIndex := bystander.Veths[1].Peer
 		up := func(p *testnet.Pod, name string) {
 			l, err := p.Netlink.LinkByName(name)
 			r.must(err)
