@@ -113,6 +113,7 @@ func TestBadInputNamesTheLineAndTheCause(t *testing.T) {
 		{"name: x\nseed: \x1b[2J", "2: the control character U+001B"},
 		{"steps:\n  - mark\n\t- heal\n", "3: not valid YAML: indent with spaces"},
 		{"steps:\n  - mark\n  - mark\n  - create: {pod: a/b\n  - mark\n", "4: not valid YAML"},
+		{" name: x\nsteps:\n  - mark\n  - mark\n  - mark\n", "2: not valid YAML"},
 		{"```yaml\n" + sample + "```", "1: not valid YAML: remove the Markdown fence"},
 		{strings.Replace(sample, "version: ", "version:\u00a0", 1), "no-break space"},
 		{step("enroll: *"), "3: not valid YAML"},

@@ -186,6 +186,9 @@ func failsWith(data []byte, cause string) bool {
 	if len(data) > 1<<20 {
 		runtime.GC()
 	}
-	err := yaml.Unmarshal(data, new(yaml.Node))
-	return err != nil && strings.HasSuffix(err.Error(), cause)
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		if err := decoder.Decode(new(yaml.Node)); err != nil {
+			return !errors.Is(err, io.EOF) && strings.HasSuffix(err.Error(), cause)
+		}
+	}
 }
