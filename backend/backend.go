@@ -39,9 +39,10 @@ type Backend interface {
 	Inspect(ctx context.Context, uid string, sandbox Sandbox) (Report, error)
 
 	// Attach makes one part [Current] on every eligible interface. It replaces
-	// an outdated program without a gap, and removes what that part left in the
-	// pod's earlier sandboxes. When some interfaces fail, the others still take
-	// effect. The error matches [ErrNoSandbox] if the sandbox is gone.
+	// an outdated program without a gap, and removes what that part left in those
+	// of the pod's sandboxes that are gone. One that still exists keeps what it
+	// has, and is listed in [Report.Others]. When some interfaces fail, the others
+	// still take effect. The error matches [ErrNoSandbox] if the sandbox is gone.
 	Attach(ctx context.Context, uid string, sandbox Sandbox, part Part) error
 
 	// Detach removes one part from the given sandbox, which may be zero or
@@ -62,6 +63,10 @@ type Pod struct {
 	IPs []netip.Addr
 	// NetnsPath is a file that refers to the pod's network namespace, if known.
 	NetnsPath string
+	// Added tells that the runtime has just named a sandbox by NetnsPath. An older
+	// one of the pod may hold the same IPs, so a sandbox that is already marked is
+	// accepted only if that path leads to it.
+	Added bool
 	// Queued is how long the call has waited for its turn. A search that began
 	// within that time is as good as a new one, so a burst of pods needs only one.
 	Queued time.Duration

@@ -7,6 +7,10 @@ type Report struct {
 	Running bool
 	// Parts has one finding for each [Part].
 	Parts [3]Finding
+	// Others has the pod's other marked sandboxes that still exist and have an
+	// eligible interface, by cookie; for the zero Sandbox, all of them. Any of them
+	// may be the one in which the pod runs, so the machine keeps each enforced.
+	Others []Sandbox
 	// Hooks has the detail for operators, in a stable order. The state machine
 	// shows it and decides nothing by it. Nobody may change it once it is returned.
 	Hooks []Hook
@@ -52,7 +56,7 @@ const (
 	Missing Condition = iota
 	// Outdated means that every hook runs a program of ours, but some hook runs
 	// an older load, runs two, or is not attached as configured; or that the part
-	// has left something in an earlier sandbox.
+	// has left something in a sandbox that is gone.
 	Outdated
 	// Current means that every hook runs the very program that the daemon
 	// holds, by ID, once. Control state that cannot be read back is Current

@@ -54,6 +54,28 @@ type World interface {
 	Close() error
 }
 
+// RuntimeWorld is a [World] that is as untidy as a container runtime: a pod's
+// old sandbox can outlive the start of its next, and addresses go from pod to
+// pod. The fake and the real kernel's World are such. In any other World, scenarios
+// and histories do without those events.
+type RuntimeWorld interface {
+	World
+
+	// StartProcess starts a process of the pod in its sandbox, which shows whose
+	// that is, whatever IPs it holds. The process ends with the sandbox.
+	StartProcess(uid string) error
+
+	// SetAside lets the pod's sandbox linger with all that it has, and returns its
+	// cookie, or zero if the pod has none. For the methods of World the pod then has
+	// no sandbox, and the next one gets another path. What is set aside counts for
+	// [Truth.Clean], and once it is destroyed for [Truth.Stale].
+	SetAside(uid string) (cookie uint64, err error)
+	// TruthAside describes a sandbox that was set aside, in the fields up to Clean.
+	TruthAside(uid string, cookie uint64) (Truth, error)
+	// DestroyAside destroys a sandbox that was set aside, if it still exists.
+	DestroyAside(uid string, cookie uint64) error
+}
+
 // Truth is what the kernel holds for one pod.
 type Truth struct {
 	// Running tells that the pod has a sandbox. The fields up to Clean are about
@@ -71,7 +93,7 @@ type Truth struct {
 	// Clean tells that nothing of ours is left for the UID from any sandbox: no
 	// attachment, pin, map entry or marker.
 	Clean bool
-	// Stale tells that something of ours is left from an earlier sandbox.
+	// Stale tells that something of ours is left from a sandbox that is gone.
 	Stale bool
 }
 

@@ -7,7 +7,8 @@
 //	}
 //
 // Every report is compared with the World's own truth. A case that needs a part
-// which the Backend does not use is skipped.
+// which the Backend does not use, or a [backend.RuntimeWorld], is skipped
+// without it.
 package backendtest
 
 import (
@@ -41,6 +42,9 @@ func Run(t *testing.T, newWorld func(t *testing.T) backend.World) {
 		{"ForeignXDP", foreignXDP},
 		{"ForeignTC", foreignTC},
 		{"NewSandbox", newSandbox},
+		{"LingeringSandbox", lingeringSandbox},
+		{"LingeringWithTheSameIPs", lingeringWithTheSameIPs},
+		{"ReusedIP", reusedIP},
 		{"SandboxGone", sandboxGone},
 		{"Orphans", orphans},
 	} {

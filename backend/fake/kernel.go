@@ -15,7 +15,6 @@ import (
 	"sync"
 
 	"github.com/podenroll/podenroll/backend"
-	"github.com/podenroll/podenroll/internal/fault"
 )
 
 // Kernel is a simulated node. It is safe for concurrent use.
@@ -27,16 +26,18 @@ type Kernel struct {
 	lastCookie, calls uint64
 	lastProgramID     uint32
 
+	setAside map[string]int // how often, by UID: it makes each path a new one
+
 	byUID    map[string]*namespace // the runtime's view, which a Backend never reads
 	byCookie map[uint64]*namespace
 	byPath   map[string]*namespace
-	byIP     map[netip.Addr]*namespace
+	byIP     map[netip.Addr][]*namespace // oldest first
 
 	loaded  map[string]*programs
 	latest  *programs // of the last started daemon
 	foreign *program
 	control map[uint64]bool      // the control map, by cookie
-	markers map[string][]*marker // the pin folder, by UID
+	markers map[string][]*marker // the pin folder, by UID and then by cookie
 	owners  map[uint64]string    // the markers again, by cookie
 
 	opaque   bool
@@ -49,7 +50,7 @@ type Kernel struct {
 	holds   []*hold
 }
 
-var _ backend.World = (*Kernel)(nil)
+var _ backend.RuntimeWorld = (*Kernel)(nil)
 
 // programs are one daemon's loaded XDP and TC programs.
 type programs struct{ xdp, tc *program }
@@ -70,7 +71,7 @@ func NewKernel() *Kernel {
 
 func (k *Kernel) boot() {
 	k.byUID, k.byCookie = map[string]*namespace{}, map[uint64]*namespace{}
-	k.byPath, k.byIP = map[string]*namespace{}, map[netip.Addr]*namespace{}
+	k.byPath, k.byIP = map[string]*namespace{}, map[netip.Addr][]*namespace{}
 	k.loaded, k.control = map[string]*programs{}, map[uint64]bool{}
 	k.markers, k.owners = map[string][]*marker{}, map[uint64]string{}
 	k.latest, k.daemon = &programs{}, nil
@@ -115,56 +116,6 @@ func (k *Kernel) Reboot() error {
 
 // Close does nothing: a Kernel holds only memory.
 func (k *Kernel) Close() error { return nil }
-
-// CreateSandbox gives the pod a new network namespace with that many
-// interfaces, destroys its old one, and returns the path to it.
-func (k *Kernel) CreateSandbox(uid string, ips []netip.Addr, interfaces int) (string, error) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.destroy(uid)
-	k.lastCookie++
-	ns := &namespace{cookie: k.lastCookie, path: "/run/netns/" + uid, ips: slices.Clone(ips)}
-	for range interfaces {
-		ns.addInterface()
-	}
-	k.byUID[uid], k.byCookie[ns.cookie], k.byPath[ns.path] = ns, ns, ns
-	for _, ip := range ips {
-		k.byIP[ip] = ns
-	}
-	return ns.path, nil
-}
-
-func (ns *namespace) addInterface() {
-	ns.interfaces = append(ns.interfaces, &netInterface{name: fault.InterfaceName(len(ns.interfaces))})
-}
-
-// DestroySandbox destroys the pod's namespace. Its links die; their pins and
-// its map entry stay.
-func (k *Kernel) DestroySandbox(uid string) error {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.destroy(uid)
-	return nil
-}
-
-func (k *Kernel) destroy(uid string) {
-	ns := k.byUID[uid]
-	if ns == nil {
-		return
-	}
-	for _, iface := range ns.interfaces {
-		iface.xdp.detachAll(func(*link) bool { return true })
-		iface.tc.detachAll(func(*link) bool { return true })
-	}
-	for _, ip := range ns.ips {
-		if k.byIP[ip] == ns {
-			delete(k.byIP, ip)
-		}
-	}
-	delete(k.byUID, uid)
-	delete(k.byCookie, ns.cookie)
-	delete(k.byPath, ns.path)
-}
 
 // AddInterface gives the pod's sandbox one more interface.
 func (k *Kernel) AddInterface(uid string) error {

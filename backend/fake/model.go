@@ -9,11 +9,21 @@ import (
 
 // namespace is a pod's network namespace.
 type namespace struct {
+	uid        string // of the pod that it was made for
+	hasProcess bool   // of that pod; without one, a Backend cannot know whose it is
 	cookie     uint64
 	path       string
 	ips        []netip.Addr
 	interfaces []*netInterface
 	reported   []backend.Hook // by the last inspection
+}
+
+func (ns *namespace) sandbox() backend.Sandbox {
+	return backend.Sandbox{Cookie: ns.cookie, Path: ns.path}
+}
+
+func (ns *namespace) holdsAny(ips []netip.Addr) bool {
+	return slices.ContainsFunc(ips, func(ip netip.Addr) bool { return slices.Contains(ns.ips, ip) })
 }
 
 // netInterface is a veth pair: XDP on the pod's end, TC on the host's.
@@ -94,6 +104,10 @@ func (m *marker) pinned(part backend.Part, iface string) *link {
 		}
 	}
 	return nil
+}
+
+func (m *marker) holds(part backend.Part) bool {
+	return slices.ContainsFunc(m.pins, func(p pin) bool { return p.part == part })
 }
 
 // unpin removes the pins that match. A link dies with its pin.

@@ -7,8 +7,24 @@ import "github.com/podenroll/podenroll/backend"
 func (k *Kernel) Truth(uid string) (backend.Truth, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	truth := k.sandboxTruth(k.byUID[uid])
+	for _, m := range k.markers[uid] {
+		truth.Stale = truth.Stale || !k.exists(m)
+	}
+	truth.Clean = len(k.markers[uid]) == 0 && !truth.Control && truth.XDP.Covered+truth.TC.Covered == 0
+	return truth, nil
+}
+
+// TruthAside describes a sandbox that was set aside. The error is always nil.
+func (k *Kernel) TruthAside(_ string, cookie uint64) (backend.Truth, error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.sandboxTruth(k.byCookie[cookie]), nil
+}
+
+// sandboxTruth takes nil for a sandbox that is gone.
+func (k *Kernel) sandboxTruth(ns *namespace) backend.Truth {
 	var truth backend.Truth
-	ns, markers := k.byUID[uid], k.markers[uid]
 	if ns != nil {
 		truth = backend.Truth{
 			Running:    true,
@@ -19,11 +35,7 @@ func (k *Kernel) Truth(uid string) (backend.Truth, error) {
 		}
 	}
 	truth.ControlOpaque, truth.XDP.Unused, truth.TC.Unused = k.opaque, k.unused == backend.XDP, k.unused == backend.TC
-	for _, m := range markers {
-		truth.Stale = truth.Stale || ns == nil || m.cookie != ns.cookie
-	}
-	truth.Clean = len(markers) == 0 && !truth.Control && truth.XDP.Covered+truth.TC.Covered == 0
-	return truth, nil
+	return truth
 }
 
 func (k *Kernel) hookTruth(ns *namespace, part backend.Part) backend.HookTruth {

@@ -34,7 +34,7 @@ func (b *Backend) Attach(ctx context.Context, uid string, sandbox backend.Sandbo
 	}
 	clearEarlier := func() (err error) {
 		for _, s := range earlier {
-			err = backend.Join(err, during("in an earlier sandbox", s.detach(ctx, "", part)))
+			err = backend.Join(err, during("in an earlier sandbox", s.detachIfGone(ctx, part)))
 		}
 		return err
 	}
@@ -129,6 +129,15 @@ func (s *site) attachHooks(ctx context.Context, part backend.Part) error {
 	})
 	s.marker.swept[part] = err == nil
 	return backend.Join(err, s.nothingToAttachTo(part))
+}
+
+// detachIfGone leaves a sandbox alone that still exists. Nothing tells which of
+// a pod's sandboxes it runs in: an ADD for an older one can arrive last.
+func (s *site) detachIfGone(ctx context.Context, part backend.Part) error {
+	if lives, err := s.lives(ctx); lives || err != nil {
+		return err
+	}
+	return s.detach(ctx, "", part)
 }
 
 func (s *site) detach(ctx context.Context, hint string, part backend.Part) error {

@@ -8,7 +8,7 @@ import (
 
 // Inspect implements [backend.Backend]. A sandbox that is marked for another
 // pod counts as gone. A part that has something to clear away, in this sandbox
-// or an earlier one, is at best Outdated.
+// or in one that is gone, is at best Outdated.
 func (b *Backend) Inspect(ctx context.Context, uid string, sandbox backend.Sandbox) (backend.Report, error) {
 	if err := b.begin(ctx, checkUID(uid)); err != nil {
 		return backend.Report{}, err
@@ -24,30 +24,44 @@ func (b *Backend) Inspect(ctx context.Context, uid string, sandbox backend.Sandb
 			return backend.Report{}, err
 		}
 	}
-	var elsewhere [3]bool
+	var living []backend.Sandbox
+	var owned, stale [3]bool
 	for _, s := range others {
-		var found backend.Report
-		if sandbox.Cookie == 0 {
-			found, err = s.inspectMarked(ctx)
-		} else {
-			found, err = s.leftovers()
-		}
+		found, err := s.inspectMarked(ctx)
 		if err != nil {
 			return backend.Report{}, err
 		}
-		if found.Running && !report.Running {
-			report, found = found, report
+		if found.Running && s.hasEligibleDevice() {
+			living = append(living, backend.Sandbox{Cookie: s.marker.cookie, Path: s.marker.path})
+		}
+		if found.Running && sandbox.Cookie == 0 {
+			report = worse(report, found)
 		}
 		for part, finding := range found.Parts {
-			elsewhere[part] = elsewhere[part] || finding.Owned
+			owned[part] = owned[part] || finding.Owned
+			stale[part] = stale[part] || finding.Owned && !found.Running
 		}
 	}
-	for part, owned := range elsewhere {
-		if owned {
-			report.Parts[part] = backend.Finding{Condition: min(report.Parts[part].Condition, backend.Outdated), Owned: true}
+	for part := range report.Parts {
+		finding := &report.Parts[part]
+		finding.Owned = finding.Owned || owned[part]
+		if stale[part] {
+			finding.Condition = min(finding.Condition, backend.Outdated)
 		}
 	}
+	report.Others = living
 	return report, nil
+}
+
+// worse adds the report on one more running sandbox to that on those before it.
+func worse(before, next backend.Report) backend.Report {
+	if !before.Running {
+		return next
+	}
+	for part := range before.Parts {
+		before.Parts[part].Condition = min(before.Parts[part].Condition, next.Parts[part].Condition)
+	}
+	return before
 }
 
 // leftovers tells what is owned, without a look into the sandbox.

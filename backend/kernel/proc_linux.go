@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -48,6 +49,10 @@ func (r *procResolver) search(previous procIndex) (procIndex, error) {
 	if err != nil {
 		return procIndex{}, fmt.Errorf("scan %q: %w", r.root, err)
 	}
+	// By PID, so that the same processes always give the same answer.
+	slices.SortFunc(entries, func(a, b dirEntry) int {
+		return cmp.Or(cmp.Compare(len(a.name), len(b.name)), cmp.Compare(a.name, b.name))
+	})
 	index := procIndex{paths: map[string][]string{}, pods: map[dirEntry][]string{}}
 	nested := map[string][]string{}
 	buf := make([]byte, 0, 4096)

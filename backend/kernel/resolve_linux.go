@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/podenroll/podenroll/backend"
 )
@@ -20,6 +22,8 @@ func (b *Backend) Resolve(ctx context.Context, pod backend.Pod) (backend.Sandbox
 	if len(pod.IPs) == 0 {
 		return backend.Sandbox{}, fmt.Errorf("%w: the pod has no IP to recognise it by", backend.ErrNoSandbox)
 	}
+	usesPath := pod.NetnsPath != "" && slices.Contains(b.cfg.Resolvers, FromPath())
+	pod.Added = pod.Added && usesPath
 	markers := b.store.markers(pod.UID)
 	s := search{
 		b:      b,
@@ -27,11 +31,10 @@ func (b *Backend) Resolve(ctx context.Context, pod backend.Pod) (backend.Sandbox
 		accept: func(ns *netns, from Resolver) (bool, error) { return b.isSandboxOf(ctx, pod, ns, from) },
 	}
 	// The caller's path outranks what we remember: an old sandbox may linger.
-	if pod.NetnsPath != "" && slices.Contains(b.cfg.Resolvers, FromPath()) {
+	if usesPath {
 		s.try(pod.NetnsPath, FromPath())
 	}
-	slices.SortFunc(markers, func(a, b *marker) int { return cmp.Compare(b.cookie, a.cookie) })
-	for _, m := range markers {
+	for _, m := range slices.Backward(markers) {
 		s.try(m.path, nil)
 	}
 	ns, err := s.finish(ctx)
@@ -65,6 +68,9 @@ func (b *Backend) isSandboxOf(ctx context.Context, pod backend.Pod, ns *netns, f
 		}
 		return false, conflict(owner)
 	}
+	if owner != nil && pod.Added && !sameFile(ns.path, pod.NetnsPath) {
+		return false, nil // an older sandbox with the same IPs
+	}
 	if owner != nil {
 		mistaken, err := b.mistaken(ctx, owner, ns)
 		return !mistaken && err == nil, err
@@ -82,6 +88,13 @@ func (b *Backend) isSandboxOf(ctx context.Context, pod backend.Pod, ns *netns, f
 	return true, nil
 }
 
+// sameFile reports whether two paths name one namespace file. The daemon may see
+// the runtime's folder in another place, so the file's name decides, except in
+// /proc, where all have the same.
+func sameFile(found, told string) bool {
+	return found == told || filepath.Base(found) == filepath.Base(told) && !strings.HasSuffix(told, "/ns/net")
+}
+
 func (b *Backend) homeOfAnother(uid string, ns *netns) bool {
 	return slices.ContainsFunc(b.cfg.Resolvers, func(r Resolver) bool {
 		proc, ok := r.(*procResolver)
@@ -96,7 +109,8 @@ var errAmbiguous = errors.New("several network namespaces hold the pod's IP, and
 func (b *Backend) checkNoRival(pod backend.Pod, ns *netns, dirs *dirResolver) error {
 	for _, other := range dirs.scan.last.Load().found.holding(pod.IPs) {
 		owner := b.store.owner(other.Cookie)
-		if other.Cookie == ns.cookie || other.Cookie == b.host.cookie || owner != nil && owner.uid != pod.UID {
+		ruledOut := owner != nil && (owner.uid != pod.UID || pod.Added)
+		if other.Cookie == ns.cookie || other.Cookie == b.host.cookie || ruledOut {
 			continue
 		}
 		rival, err := openNetns(other.Path, b.home)

@@ -23,7 +23,7 @@ type site struct {
 }
 
 // sites returns the given sandbox, unless it is zero or another pod's, and the
-// pod's other marked ones.
+// pod's other marked ones, by cookie.
 func (b *Backend) sites(uid string, sandbox backend.Sandbox) (given *site, others []*site, err error) {
 	for _, m := range b.store.markers(uid) {
 		s := &site{b: b, marker: m, marked: true}
@@ -75,6 +75,23 @@ func (s *site) listDevices() (err error) {
 		d.eligible = s.b.cfg.Interfaces(d.Interface)
 	}
 	return nil
+}
+
+// hasEligibleDevice goes by the last listDevices.
+func (s *site) hasEligibleDevice() bool {
+	return slices.ContainsFunc(s.devices, func(d device) bool { return d.eligible })
+}
+
+// lives reports whether a marked sandbox still exists, and is the pod's.
+func (s *site) lives(ctx context.Context) (bool, error) {
+	if err := s.enter(ctx, ""); err != nil {
+		return false, err
+	}
+	defer s.leave()
+	if s.ns != nil {
+		return !s.mistaken, nil
+	}
+	return s.hasLiveLink()
 }
 
 // mark writes the marker, if it is not there. It comes before any change.

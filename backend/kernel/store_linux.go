@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -24,7 +25,7 @@ type store struct {
 
 	mu       sync.Mutex
 	lock     int
-	byUID    map[string][]*marker
+	byUID    map[string][]*marker // each sorted by cookie
 	byCookie map[uint64]*marker
 	// programs has the loads that daemons on this folder have attached.
 	programs map[ebpf.ProgramID]bool
@@ -197,6 +198,7 @@ func (s *store) newMarker(uid string, cookie uint64) *marker {
 
 func (s *store) index(m *marker) {
 	s.byUID[m.uid] = append(s.byUID[m.uid], m)
+	slices.SortFunc(s.byUID[m.uid], func(a, b *marker) int { return cmp.Compare(a.cookie, b.cookie) })
 	s.byCookie[m.cookie] = m
 }
 

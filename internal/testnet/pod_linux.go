@@ -43,7 +43,12 @@ var vethCount atomic.Uint64
 // NewPod makes a sandbox whose interfaces, eth0 and so on, are up. The first
 // holds the IPs, or loopback does if there is none.
 func (n *Node) NewPod(uid string, ips []netip.Addr, interfaces int) (*Pod, error) {
-	sum := sha256.Sum256([]byte(uid))
+	return n.newPodAt(uid, uid, ips, interfaces)
+}
+
+// newPodAt is NewPod with a path that depends on key, and not on the UID.
+func (n *Node) newPodAt(key, uid string, ips []netip.Addr, interfaces int) (*Pod, error) {
+	sum := sha256.Sum256([]byte(key))
 	path := filepath.Join(n.NetnsDir, fmt.Sprintf("cni-%x", sum[:12]))
 	mountPoint, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
@@ -74,7 +79,7 @@ func (n *Node) NewPod(uid string, ips []netip.Addr, interfaces int) (*Pod, error
 
 func (p *Pod) unshare() (err error) {
 	const own = "/proc/thread-self/ns/net"
-	if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
+	if err := onFirstCPU(func() error { return unix.Unshare(unix.CLONE_NEWNET) }); err != nil {
 		return err
 	}
 	if p.file, err = os.Open(own); err != nil {
@@ -87,6 +92,25 @@ func (p *Pod) unshare() (err error) {
 		return err
 	}
 	return errors.Join(prepareNetwork(), unix.Mount(own, p.NetnsPath, "", unix.MS_BIND, ""))
+}
+
+// onFirstCPU calls fn with the locked thread on the first CPU that it may use.
+// Each CPU hands out cookies from a range of its own, and tests that compare
+// with the fake need them to grow.
+func onFirstCPU(fn func() error) error {
+	var allowed, first unix.CPUSet
+	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
+		return err
+	}
+	cpu := 0
+	for !allowed.IsSet(cpu) {
+		cpu++
+	}
+	first.Set(cpu)
+	if err := unix.SchedSetaffinity(0, &first); err != nil {
+		return err
+	}
+	return errors.Join(fn(), unix.SchedSetaffinity(0, &allowed))
 }
 
 // Sandbox returns the pod's sandbox, as a Backend would resolve it.

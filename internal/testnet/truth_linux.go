@@ -46,11 +46,12 @@ func (w *world) Truth(uid string) (backend.Truth, error) {
 		if err != nil && !errors.Is(err, os.ErrNotExist) {
 			return truth, err
 		}
-		left, running := inMap || err == nil, p != nil && p.Cookie == cookie
+		left, current := inMap || err == nil, p != nil && p.Cookie == cookie
+		exists := current || w.aside[cookie] != nil
 		truth.Clean = truth.Clean && !left
-		truth.Stale = truth.Stale || left && !running
-		truth.Control = truth.Control || inMap && running
-		if left || running {
+		truth.Stale = truth.Stale || left && !exists
+		truth.Control = truth.Control || inMap && current
+		if left || exists {
 			watched = append(watched, cookie)
 		}
 	}
@@ -60,6 +61,19 @@ func (w *world) Truth(uid string) (backend.Truth, error) {
 	}
 	err := w.readSandbox(p, &truth)
 	truth.Clean = truth.Clean && !truth.Control && truth.XDP.Covered == 0 && truth.TC.Covered == 0
+	return truth, err
+}
+
+func (w *world) TruthAside(_ string, cookie uint64) (truth backend.Truth, err error) {
+	truth.ControlOpaque, truth.XDP.Unused = w.opts.OpaqueControl, w.opts.NoXDP
+	p := w.aside[cookie]
+	if p == nil {
+		return truth, nil
+	}
+	if truth.Control, err = w.inMap(cookie); err != nil {
+		return truth, err
+	}
+	err = w.readSandbox(p, &truth)
 	return truth, err
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"path/filepath"
 
 	"github.com/cilium/ebpf"
@@ -24,6 +23,7 @@ type world struct {
 	node    *Node
 	pinPath string
 	pods    map[string]*Pod
+	sandboxes
 	// cookies has each pod's sandboxes that may still have something of ours.
 	cookies map[string][]uint64
 
@@ -45,6 +45,7 @@ func NewWorld(opts Options) (backend.World, error) {
 		return nil, err
 	}
 	w := &world{opts: opts, node: node, pinPath: filepath.Join(node.BPFFS, "daemon")}
+	w.proc, w.setAside = filepath.Join(node.dir, "proc"), map[string]int{}
 	if err := errors.Join(w.boot(), w.loadForeign()); err != nil {
 		return nil, errors.Join(err, w.Close())
 	}
@@ -69,7 +70,7 @@ func (w *world) boot() (err error) {
 	w.pods, w.cookies = map[string]*Pod{}, map[string][]uint64{}
 	w.loads, w.names, w.current = map[string]*Programs{}, map[ebpf.ProgramID]string{}, nil
 	w.control, err = NewControlMap(1 << 17)
-	return err
+	return errors.Join(err, w.sandboxes.reset())
 }
 
 func (w *world) halt() error {
@@ -100,7 +101,7 @@ func (w *world) Start(program string) (backend.Backend, error) {
 	w.current = w.loads[program]
 	cfg := kernel.Config{
 		PinPath: w.pinPath, XDP: w.current.XDP, TC: w.current.TC, ControlMap: w.control,
-		Resolvers: []kernel.Resolver{kernel.FromPath()},
+		Resolvers: []kernel.Resolver{kernel.FromPath(), kernel.FromProc(w.proc), kernel.FromNetnsDirs(w.node.NetnsDir)},
 	}
 	if w.opts.ClsBPF {
 		cfg.TCMode = kernel.TCClsBPF
@@ -109,7 +110,7 @@ func (w *world) Start(program string) (backend.Backend, error) {
 		cfg.XDP = nil
 	}
 	if w.opts.NoPaths {
-		cfg.Resolvers = []kernel.Resolver{kernel.FromNetnsDirs(w.node.NetnsDir)}
+		cfg.Resolvers = cfg.Resolvers[1:]
 	}
 	if w.opts.OpaqueControl {
 		cfg.ControlMap, cfg.SetControl, cfg.ClearControl = nil, setAlias(controlAlias), setAlias("")
@@ -133,30 +134,6 @@ func (w *world) Crash() error {
 	}
 	defer func() { w.daemon = nil }()
 	return w.daemon.Close()
-}
-
-func (w *world) CreateSandbox(uid string, ips []netip.Addr, interfaces int) (string, error) {
-	if err := w.DestroySandbox(uid); err != nil {
-		return "", err
-	}
-	p, err := w.node.NewPod(uid, ips, interfaces)
-	if err != nil {
-		return "", err
-	}
-	w.pods[uid], w.cookies[uid] = p, append(w.cookies[uid], p.Cookie)
-	if w.opts.NoPaths {
-		return "", nil
-	}
-	return p.NetnsPath, nil
-}
-
-func (w *world) DestroySandbox(uid string) error {
-	p := w.pods[uid]
-	if p == nil {
-		return nil
-	}
-	delete(w.pods, uid)
-	return errors.Join(p.Close(), w.node.Settle())
 }
 
 func (w *world) AddInterface(uid string) error {
