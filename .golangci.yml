@@ -68,6 +68,7 @@ linters:
             - github.com/qmuntal/stateless
             - github.com/podenroll/podenroll/backend$
             - github.com/podenroll/podenroll/clock
+            - github.com/podenroll/podenroll/fsm/internal
             - github.com/podenroll/podenroll/retry
         replay:
           files: ["**/replay/**", "**/proptest/**", "!$test"]

@@ -19,6 +19,8 @@ type Call struct {
 	Pod Pod
 	// Sandbox is where to do it.
 	Sandbox backend.Sandbox
+	// Added is [backend.Pod.Added], for a lookup.
+	Added bool
 
 	queued time.Duration
 }
@@ -50,7 +52,7 @@ func (c Call) Do(ctx context.Context, b backend.Backend, a Annotator) (r Result)
 	}()
 	switch uid := c.Pod.UID; c.Op {
 	case backend.OpResolve:
-		r.Sandbox, r.Err = b.Resolve(ctx, backend.Pod{UID: uid, IPs: c.Pod.IPs, NetnsPath: c.Pod.NetnsPath, Queued: c.queued})
+		r.Sandbox, r.Err = b.Resolve(ctx, backend.Pod{UID: uid, IPs: c.Pod.IPs, NetnsPath: c.Pod.NetnsPath, Added: c.Added, Queued: c.queued})
 	case backend.OpInspect:
 		r.Report, r.Err = b.Inspect(ctx, uid, c.Sandbox)
 	case backend.OpControlSet, backend.OpXDPAttach, backend.OpTCAttach:

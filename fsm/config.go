@@ -24,7 +24,8 @@ type Settings struct {
 	// ends then; on the real clock, that is also its Deadline.
 	Timeout time.Duration
 	// Workers bounds the backend calls that run at once. A call that has run for
-	// 100 ms no longer counts, so stuck pods cannot take every place.
+	// 100 ms no longer counts, so stuck pods cannot take every place. A check that
+	// hangs so also lends a place to the checks that wait behind it.
 	Workers int
 	// Writers bounds the pods whose turn it is at the API server. Keep Writers
 	// divided by the client's requests per second well below Timeout.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/podenroll/podenroll/clock"
+	"github.com/podenroll/podenroll/fsm/internal/sched"
 	"github.com/podenroll/podenroll/retry"
 )
 
@@ -32,14 +33,17 @@ type Core struct {
 	names      map[podName]*tracked
 	lastSerial uint64
 	managed    int // pods that are not Unmanaged
+	checked    int // pods that are Attached or Annotated
 
 	synced, uninstalling bool
 	listing              listing
 
-	timers clock.Queue[*tracked]
-	queues [queueCount]clock.Queue[*tracked]
-	turns  int // pods whose turn it is at the API server
-	calls  flights
+	timers  clock.Queue[*tracked]
+	lanes   sched.Lanes[*tracked] // for a worker
+	workers sched.Workers
+	queues  [queueCount]clock.Queue[*tracked] // for the API server
+	turns   int                               // pods whose turn it is at the API server
+	calls   flights
 
 	out      Output
 	counters counters
@@ -58,6 +62,8 @@ type Output struct {
 	// contexts. Until such a call's result is in, its pod gets no other call to
 	// the same backend or annotator.
 	Expired []uint64
+	// Answers end calls of [Core.Enroll].
+	Answers []Answer
 }
 
 // NewCore returns a Core that knows no pod.
@@ -76,6 +82,7 @@ func NewCore(config CoreConfig, now time.Time) (*Core, error) {
 		now:      now,
 		pods:     map[string]*tracked{},
 		names:    map[podName]*tracked{},
+		workers:  sched.NewWorkers(settings.Workers),
 		calls:    flights{byID: map[uint64]*flight{}},
 	}
 	if c.classify == nil {
@@ -93,11 +100,11 @@ func NewCore(config CoreConfig, now time.Time) (*Core, error) {
 // Drain returns what has happened since the last Drain. The slices are valid
 // until the Core's next input.
 func (c *Core) Drain() Output {
-	if len(c.out.Transitions)+len(c.out.Notices)+len(c.out.Expired) == 0 {
+	if len(c.out.Transitions)+len(c.out.Notices)+len(c.out.Expired)+len(c.out.Answers) == 0 {
 		return Output{}
 	}
 	out := c.out
-	c.out = Output{Transitions: out.Transitions[:0], Notices: out.Notices[:0], Expired: out.Expired[:0]}
+	c.out = Output{Transitions: out.Transitions[:0], Notices: out.Notices[:0], Expired: out.Expired[:0], Answers: out.Answers[:0]}
 	return out
 }
 
@@ -163,7 +170,9 @@ func (c *Core) fire(p *tracked, on trigger, why reason) {
 	case to == Unmanaged:
 		c.managed--
 	}
+	c.checked -= count(p.checking())
 	p.state, p.since = to, c.now
+	c.checked += count(p.checking())
 	change := change{at: c.now.Sub(c.epoch), from: from, to: to, why: why}
 	if to == Failed {
 		change.failure = p.failure

@@ -7,17 +7,12 @@ import (
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/clock"
+	"github.com/podenroll/podenroll/fsm/internal/sched"
 )
 
-const (
-	// slowAfter is how long a backend call counts against Settings.Workers.
-	slowAfter = 100 * time.Millisecond
-	// headStart is how much later than a check an attempt may come, and go first.
-	headStart = time.Second
-	// freshFor is how long an inspection vouches for a write. A driver takes the
-	// write at once, unless it has been stopped in between.
-	freshFor = 100 * time.Millisecond
-)
+// freshFor is how long an inspection vouches for a write. A driver takes the write
+// at once, unless it has been stopped in between.
+const freshFor = 100 * time.Millisecond
 
 // lane tells whom a call goes to.
 type lane uint8
@@ -46,7 +41,8 @@ type flight struct {
 	expired bool
 	undone  bool // an event since its start has changed the annotation the other way
 
-	timeout, slow clock.Entry[*flight]
+	timeout clock.Entry[*flight]
+	slot    sched.Slot
 }
 
 // live reports whether the call exists and the Core still waits for it.
@@ -56,7 +52,6 @@ type flights struct {
 	lastID   uint64
 	byID     map[uint64]*flight
 	timeouts clock.Queue[*flight]
-	working  clock.Queue[*flight] // backend calls that count against Workers, and until when
 	spare    []*flight
 }
 
@@ -64,20 +59,11 @@ type flights struct {
 // Intent is read here, so a call must not be put aside for later.
 func (c *Core) Next(now time.Time) (Call, bool) {
 	c.open(now)
+	c.workers.Expire(c.now)
 	changed := false
 	for {
-		var call Call
-		if p := c.nextWriter(); p != nil {
-			call = c.callWrite(p)
-		} else if !c.workerFree() {
-			break
-		} else if p := c.nextUrgent(); p != nil {
-			call = c.callBackend(p)
-		} else if c.due(c.listAt()) {
-			call = c.callList()
-		} else if p := c.firstOf(queueRoutine, queueRoutine); p != nil {
-			call = c.callBackend(p)
-		} else {
+		call, ok := c.nextStep()
+		if !ok {
 			break
 		}
 		changed = true
@@ -92,6 +78,31 @@ func (c *Core) Next(now time.Time) (Call, bool) {
 	return Call{}, false
 }
 
+// nextStep lets whoever is next take a step, if anyone can. The Call is zero if
+// the step ended without one.
+func (c *Core) nextStep() (Call, bool) {
+	if p := c.nextWriter(); p != nil {
+		return c.callWrite(p), true
+	}
+	if !c.workerFree() {
+		return Call{}, false
+	}
+	for late := c.lanes.Late(c.now); late != nil; late = c.lanes.Late(c.now) {
+		late.Value.priority = sched.Backlog
+		c.arrange(late.Value)
+	}
+	if next := c.lanes.NextUrgent(); next != nil {
+		return c.callBackend(next.Value), true
+	}
+	if c.due(c.listAt()) {
+		return c.callList(), true
+	}
+	if next := c.lanes.NextRoutine(); next != nil {
+		return c.callBackend(next.Value), true
+	}
+	return Call{}, false
+}
+
 // firstOf returns the first pod of the first queue in a range that has one.
 func (c *Core) firstOf(from, to int) *tracked {
 	for q := from; q <= to; q++ {
@@ -102,23 +113,6 @@ func (c *Core) firstOf(from, to int) *tracked {
 	return nil
 }
 
-// nextUrgent returns the next pod that may be unenforced, unless routine work has
-// been waiting since well before it. Pods that keep failing could otherwise keep
-// all others from being checked.
-func (c *Core) nextUrgent() *tracked {
-	if p := c.firstOf(queueOngoing, queueOngoing); p != nil {
-		return p
-	}
-	p, routine := c.firstOf(queueUrgent, queueUrgent), c.listAt()
-	if first := c.queues[queueRoutine].First(); first != nil {
-		routine = earliest(routine, first.Deadline())
-	}
-	if p != nil && !routine.IsZero() && p.began.Sub(routine) > headStart {
-		return nil
-	}
-	return p
-}
-
 func (c *Core) nextWriter() *tracked {
 	if c.turns < c.settings.Writers {
 		return c.firstOf(queueTurn, queueWrite)
@@ -126,23 +120,17 @@ func (c *Core) nextWriter() *tracked {
 	return c.firstOf(queueTurn, queueTurn)
 }
 
-func (c *Core) workerFree() bool {
-	working := &c.calls.working
-	for working.Len() >= c.settings.Workers && c.due(working.First().Deadline()) {
-		working.First().Remove()
-	}
-	return working.Len() < c.settings.Workers
-}
+func (c *Core) workerFree() bool { return c.workers.Free(c.lanes.Waiting(sched.Check)) }
 
 // nextBackendCall returns when Next will have a backend call that no pod's timer
 // announces: a list, or one that waits for a slow call to give up its place.
 func (c *Core) nextBackendCall() time.Time {
 	at := c.listAt()
-	if c.firstOf(queueOngoing, queueRoutine) != nil {
+	if !c.lanes.Empty() {
 		at = c.now
 	}
-	if working := &c.calls.working; !at.IsZero() && working.Len() >= c.settings.Workers {
-		at = latest(at, working.First().Deadline())
+	if !at.IsZero() && !c.workerFree() {
+		at = latest(at, c.workers.NextExpiry())
 	}
 	return at
 }
@@ -151,29 +139,49 @@ func (c *Core) nextBackendCall() time.Time {
 // step ended without one.
 func (c *Core) callBackend(p *tracked) Call {
 	defer c.schedule(p)
-	if p.state == Pending {
+	stuck := p.calls[laneBackend]
+	// To ask the markers is no attempt yet: the pod may have no sandbox.
+	if p.state == Pending && (p.step != stepRecall || stuck != nil) {
 		c.fire(p, start, reasonAttempt)
 	}
-	if stuck := p.calls[laneBackend]; stuck != nil {
+	if stuck != nil {
 		c.failed(p, c.failureOf(stuck.op, c.timeoutError()))
 		return Call{}
 	}
+	if p.priority == sched.New {
+		p.priority = sched.Ongoing
+	}
+	if c.checkIsLate(p) {
+		c.counters.lateChecks++
+		p.checkBy = time.Time{}
+	}
 	call := Call{Op: backend.OpInspect, Pod: p.Pod}
-	if !p.absent() {
+	if !p.ended() && p.step != stepRecall {
 		call.Sandbox = p.sandbox
 	}
 	switch p.step {
-	case stepResolve, stepResolveReported:
-		call.Op, call.Sandbox, call.queued = backend.OpResolve, backend.Sandbox{}, c.now.Sub(p.began)
-		if p.step == stepResolve && p.added != nil {
-			call.Pod.IPs, call.Pod.NetnsPath = p.added.ips, p.added.path
-		}
+	case stepResolve:
+		call = p.lookup()
+		call.queued = c.now.Sub(p.began)
 	case stepChange:
 		call.Op = p.nextChange()
-		p.owned, p.enforced = true, false
+		p.owned, p.enforced, p.broken = true, false, true
 	default:
 	}
 	return c.launch(p, call)
+}
+
+// lookup returns the call that finds the sandbox which the pod's attempt is about.
+func (p *tracked) lookup() Call {
+	call := Call{Op: backend.OpResolve, Pod: p.Pod}
+	at := p.leads.Best()
+	if p.wanted() {
+		lead := p.leads.Current()
+		at = lead.Location
+		call.Added = lead.Waiting && lead.Sandbox.Cookie == 0
+	}
+	call.Pod.IPs, call.Pod.NetnsPath = at.IPs, at.Path
+	return call
 }
 
 func (c *Core) launch(p *tracked, call Call) Call {
@@ -186,12 +194,12 @@ func (c *Core) launch(p *tracked, call Call) Call {
 		f = &flight{}
 	}
 	*f = flight{id: call.ID, op: call.Op, pod: p, mirror: call.Pod.MirrorUID, version: call.Pod.Version, started: c.now}
-	c.board(f)
+	c.board(f, p != nil && p.checking())
 	return call
 }
 
-// board enters a flight in every index.
-func (c *Core) board(f *flight) {
+// board enters a flight in every index. Check tells that it is part of a check.
+func (c *Core) board(f *flight, check bool) {
 	c.calls.byID[f.id] = f
 	if f.pod == nil {
 		c.listing.call = f
@@ -204,8 +212,7 @@ func (c *Core) board(f *flight) {
 	f.timeout.Value, f.timeout.Rank = f, f.id
 	c.calls.timeouts.Set(&f.timeout, f.started.Add(c.settings.Timeout))
 	if laneOf(f.op) == laneBackend {
-		f.slow.Value, f.slow.Rank = f, f.id
-		c.calls.working.Set(&f.slow, f.started.Add(slowAfter))
+		c.workers.Take(&f.slot, f.id, f.started, check)
 	}
 }
 
@@ -224,6 +231,9 @@ func (c *Core) Done(now time.Time, r Result) {
 	} else {
 		p.calls[laneOf(f.op)] = nil
 		c.recordVersion(p)
+	}
+	if f.live() && laneOf(f.op) == laneBackend {
+		c.workers.Pace.Observe(c.now.Sub(f.started))
 	}
 	problem := c.failureOf(f.op, r.Err)
 	c.conclude(f, r, problem)
@@ -258,7 +268,7 @@ func (c *Core) conclude(f *flight, r Result, problem *failure) {
 	if !late {
 		f.expired = true
 		f.timeout.Remove()
-		f.slow.Remove()
+		c.workers.Release(&f.slot)
 		c.counters.timeCall(f.op, c.now.Sub(f.started))
 	}
 	p := f.pod
@@ -281,7 +291,7 @@ func (c *Core) conclude(f *flight, r Result, problem *failure) {
 	case p.step == stepWrite:
 		c.written(p, problem)
 	case p.wanted():
-		c.continueSetup(p, f.op, r, problem)
+		c.continueSetup(p, f, r, problem)
 	default:
 		c.continueTeardown(p, f.op, r, problem)
 	}

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/podenroll/podenroll/fsm/internal/sched"
 )
 
 // Update is [Machine.Update].
@@ -33,7 +35,7 @@ func (c *Core) sift(in *Pod) (p *tracked, news bool, err error) {
 		holder := c.names[podName{in.Namespace, in.Name}]
 		return p, holder == nil || !holder.knowsLater(in.Version), nil
 	}
-	if p.MirrorUID != in.MirrorUID || p.intentDiffers(in) || p.locationDiffers(in) || p.Annotated != in.Annotated && !p.knowsLater(in.Version) {
+	if p.MirrorUID != in.MirrorUID || p.Terminating != in.Terminating || p.intentDiffers(in) || p.locationDiffers(in) || p.Annotated != in.Annotated && !p.knowsLater(in.Version) {
 		return p, true, nil
 	}
 	p.Version = max(p.Version, in.Version)
@@ -57,17 +59,18 @@ func (c *Core) update(now time.Time, p *tracked, in *Pod) {
 		}
 	}
 	c.recordVersion(p)
-	before := p.goal()
+	before, watched := p.goal(), p.reported
 	if !named {
 		c.name(p, in)
 	}
 	remirrored := p.MirrorUID != in.MirrorUID
-	if remirrored {
-		p.MirrorUID, p.gone = in.MirrorUID, false
-		p.Version, p.maybeSet, p.maybeCleared = 0, false, false
-	}
+	p.changeMirror(in.MirrorUID)
+	p.Terminating = in.Terminating
 	p.intend(in)
-	moved := p.locate(in)
+	if p.Finished {
+		c.refuseEnrolls(p)
+	}
+	moved := p.locate(in, watched)
 	if c.uninstalling && (!named || moved) {
 		p.suspectAll()
 	}
@@ -101,47 +104,6 @@ func (c *Core) unname(p *tracked) {
 	if name := (podName{p.Namespace, p.Name}); c.names[name] == p {
 		delete(c.names, name)
 	}
-}
-
-// Enroll is the first half of [Machine.Enroll]: the pod is enforced at its next
-// transition to [Attached].
-func (c *Core) Enroll(now time.Time, pod Pod) error {
-	if err := pod.validate(); err != nil {
-		return err
-	}
-	added := location{slices.Clone(pod.IPs), pod.NetnsPath}
-	switch {
-	case added.empty():
-		return fmt.Errorf("fsm: enroll %q: Pod.IPs is empty, and a sandbox is recognised by an IP", pod)
-	case pod.Intent == Unwanted || pod.Finished:
-		return fmt.Errorf("fsm: enroll %q: by Pod.Intent or Pod.Finished, %w", pod, ErrNotWanted)
-	case c.uninstalling:
-		return fmt.Errorf("fsm: enroll %q: after Uninstall, %w", pod, ErrNotWanted)
-	}
-	c.open(now)
-	p := c.pods[pod.UID]
-	if p == nil {
-		p = c.track(pod.UID)
-	}
-	c.recordVersion(p)
-	if p.deleted || !p.reported {
-		// Only an Update may claim the name: events about the pod's predecessor
-		// can still be on their way.
-		p.Namespace, p.Name, p.MirrorUID = cmp.Or(pod.Namespace, p.Namespace), cmp.Or(pod.Name, p.Name), cmp.Or(pod.MirrorUID, p.MirrorUID)
-		p.reported = false
-	}
-	wanted := p.wanted()
-	p.deleted, p.gone, p.orphan, p.paused, p.Finished = false, false, false, false, false
-	p.Intent, p.enrolled, p.added, p.sighted = Wanted, true, &added, false
-	p.forgetInspection()
-	if wanted {
-		c.restart(p, reasonEnroll)
-	} else {
-		c.redirect(p)
-	}
-	c.schedule(p)
-	c.recordPod(inputEnroll, &pod)
-	return nil
 }
 
 // Delete is [Machine.Delete].
@@ -207,7 +169,7 @@ func (c *Core) Uninstall(now time.Time) {
 
 // suspectAll has an uninstall look into a pod's sandbox whatever is known of it:
 // a daemon's earlier code may have attached programs and left no marker.
-func (p *tracked) suspectAll() { p.owned = p.owned || !p.absent() && p.located() }
+func (p *tracked) suspectAll() { p.suspected = p.suspected || !p.absent() && p.located() }
 
 // Uninstalled reports whether [Core.Uninstall] has finished. It cannot before
 // [Core.Synced].
@@ -224,7 +186,21 @@ func (c *Core) sortedPods() []*tracked {
 func (c *Core) redirect(p *tracked) {
 	p.failure, p.withdrawFail = nil, nil
 	p.blindSince, p.withdrawAt, p.failingSince, p.exposedSince = time.Time{}, time.Time{}, time.Time{}, time.Time{}
+	p.lostSince = time.Time{}
+	if p.quiet != nil {
+		p.quiet.forgetFailures() // they have not ended, but no longer matter
+	}
+	if !p.wanted() {
+		c.refuseEnrolls(p)
+	}
 	c.restart(p, c.purpose(p))
+}
+
+// refuseEnrolls answers those who wait for a pod that is no longer wanted.
+func (c *Core) refuseEnrolls(p *tracked) {
+	for _, at := range p.leads.EndWaits() {
+		c.answer(p, at, fmt.Errorf("%w (%s)", ErrNotWanted, reasonTexts[c.purpose(p)]))
+	}
 }
 
 // purpose returns the reason that stands for a pod's goal.
@@ -249,6 +225,7 @@ func (c *Core) purpose(p *tracked) reason {
 func (c *Core) restart(p *tracked, why reason) {
 	p.step, p.failures, p.dueAt, p.steadySince = stepIdle, 0, c.now, time.Time{}
 	if !p.wanted() {
+		p.priority = sched.Backlog
 		switch p.state {
 		case Unmanaged:
 			p.dueAt = time.Time{} // follow sees whether there is anything to remove
@@ -257,6 +234,10 @@ func (c *Core) restart(p *tracked, why reason) {
 			c.fire(p, unwant, why)
 		}
 		return
+	}
+	p.priority = sched.New
+	if p.leads.Waiting() {
+		p.priority = sched.Added
 	}
 	switch p.state {
 	case Unmanaged, Detaching, Detached:

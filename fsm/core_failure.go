@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/fsm/internal/sched"
 	"github.com/podenroll/podenroll/retry"
 )
 
@@ -51,10 +52,19 @@ func (c *Core) failed(p *tracked, f *failure) {
 	}
 	p.step, p.awaited, p.failure = stepIdle, false, f
 	p.dueAt = c.now.Add(max(c.backoff(&p.failures, f.class == retry.Permanent), after))
+	p.priority = sched.Retry
+	if p.leads.Waiting() && p.failures <= c.settings.Retry.Fast {
+		p.priority = sched.Check // a CNI plugin waits, if not for much longer
+	}
 	c.fire(p, fail, reasonError)
-	c.report(p, f)
-	if p.wanted() && laneOf(f.op) == laneBackend {
+	inSetup := p.wanted() && laneOf(f.op) == laneBackend
+	if inSetup {
 		c.setupFailed(p, f)
+	}
+	c.report(p, f)
+	if inSetup && c.abandoned(p) {
+		p.deleted = true
+		c.redirect(p)
 	}
 }
 
@@ -62,8 +72,23 @@ func (c *Core) failed(p *tracked, f *failure) {
 func (c *Core) report(p *tracked, f *failure) {
 	p.failingSince = earliest(p.failingSince, c.now)
 	c.counters.countFailure(f)
+	if f.notFound() && c.mayBeEnding(p) {
+		return
+	}
 	if p.quiet == nil {
 		p.quiet = &quiet{}
 	}
 	c.noticeFailure(p.quiet, f, Notice{Pod: p.view(), Failures: p.failures, Since: p.failingSince})
+}
+
+// endingGrace is how long the API server gets to tell why a sandbox is gone.
+const endingGrace = 15 * time.Second
+
+// mayBeEnding reports whether the loss of a pod's sandbox may be its ordinary end:
+//  1. The pod is deleted, or its containers exit.
+//  2. The kubelet destroys its sandbox.
+//  3. A check finds none.
+//  4. Only now does the API show the pod as finished, or gone.
+func (c *Core) mayBeEnding(p *tracked) bool {
+	return !p.lostSince.IsZero() && (p.Terminating || c.now.Sub(p.lostSince) < endingGrace)
 }

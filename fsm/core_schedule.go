@@ -2,16 +2,15 @@ package fsm
 
 import (
 	"time"
+
+	"github.com/podenroll/podenroll/fsm/internal/sched"
 )
 
-// A pod that is ready for a call waits in one of these queues.
+// A pod that is ready for a write waits in one of these queues.
 const (
-	queueOngoing  = iota // backend: attempts under way, so that each ends soon
-	queueUrgent          // backend: pods that may be unenforced
-	queueRoutine         // backend: checks and teardown
-	queueTurn            // API: pods whose turn it is
-	queueWithdraw        // API: false claims
-	queueWrite           // API: every other write
+	queueTurn     = iota // pods whose turn it is
+	queueWithdraw        // false claims
+	queueWrite           // every other write
 	queueCount
 )
 
@@ -20,19 +19,20 @@ const (
 func (c *Core) schedule(p *tracked) {
 	if p.halted() {
 		p.awaited = false
-		if p.step >= stepLastLook && !p.busy() {
+		if p.turn && !p.busy() {
 			p.step = stepIdle // it does not keep a turn that it may not use
 		}
-	} else {
+	}
+	if p.turn && p.step == stepIdle && !p.calls[laneAPI].live() {
+		p.turn = false
+		c.turns--
+	}
+	if !p.halted() {
 		c.follow(p)
 		if c.due(c.startAt(p)) {
 			c.begin(p)
 			c.follow(p)
 		}
-	}
-	if p.turn && p.step < stepLastLook && !p.calls[laneAPI].live() {
-		p.turn = false
-		c.turns--
 	}
 	c.arrange(p)
 	if p.state == Unmanaged {
@@ -51,8 +51,10 @@ func (c *Core) arrange(p *tracked) {
 	switch {
 	case p.halted() || p.busy():
 		p.place.Remove()
+	case p.step == stepWrite:
+		c.queues[queueTurn].Set(&p.place, p.began)
 	case p.step != stepIdle:
-		c.queues[p.queue()].Set(&p.place, p.began)
+		c.lanes.Join(&p.place, p.priority, p.placeInLane())
 	case c.due(write) && p.writeStep():
 		c.queues[queueWrite].Set(&p.place, write)
 	case c.due(write):
@@ -68,23 +70,13 @@ func (c *Core) arrange(p *tracked) {
 	}
 }
 
-// queue returns the queue for a pod's next step.
-func (p *tracked) queue() int {
-	switch {
-	case p.step == stepWrite:
-		return queueTurn
-	case p.step == stepLastLook:
-		return queueOngoing
-	case !p.wanted() || p.checking():
-		return queueRoutine
-	case p.enrolled:
-		return queueOngoing // a CNI plugin is not kept waiting
-	case p.step == stepResolve, p.step == stepConfirm:
-		// A pod that has its parts goes to the back of the line to be verified:
-		// those that wait there have none.
-		return queueUrgent
+// placeInLane returns the time by which the pod stands in line for a worker. For a
+// check that is its deadline, so repairs and last looks go ahead of checks.
+func (p *tracked) placeInLane() time.Time {
+	if p.checking() && !p.turn && !p.checkBy.IsZero() {
+		return p.checkBy
 	}
-	return queueOngoing
+	return p.began
 }
 
 // writeStep reports whether a write is the pod's next step in the lifecycle, and
@@ -102,9 +94,11 @@ func (c *Core) follow(p *tracked) {
 	if p.state == Detached && p.step == stepIdle && !p.claimed() {
 		c.converge(p, release, reasonReleased)
 	}
-	if p.state == Unmanaged && p.goal() > goalEnroll && (p.owned || p.claimed()) {
+	if p.state == Unmanaged && p.goal() > goalEnroll && (p.mayHaveParts() || p.claimed()) {
 		why := c.purpose(p)
-		if p.dueAt = c.now; !p.owned {
+		p.dueAt = c.now
+		p.priority = sched.Backlog
+		if !p.mayHaveParts() {
 			why = reasonAnnotationFound
 			c.pace(p)
 		}
@@ -178,18 +172,42 @@ func (c *Core) forgetFailures(p *tracked) {
 	}
 }
 
+// scheduleCheck sets the time and the deadline of the next check of a pod that has
+// just been seen enforced. Both count from the start of that inspection, so that
+// its own length does not stretch the interval.
+func (c *Core) scheduleCheck(p *tracked) {
+	p.priority = sched.Check
+	p.checkBy = p.seenAt.Add(c.settings.Verify)
+	p.dueAt = c.nextCheck(p.seenAt)
+	if c.due(p.dueAt) {
+		p.dueAt = c.now.Add(min(c.settings.Retry.Initial, c.settings.Verify))
+	}
+	if misses := p.leads.FewestMisses(); misses > 0 {
+		// An ADD waits for its sandbox to show, though another is enforced.
+		p.dueAt = earliest(p.dueAt, c.now.Add(c.settings.Retry.Wait(misses)))
+	}
+}
+
 // nextCheck returns the time of the check that follows one at the given time.
 //
 // A check on its own costs four times as much as one among many. So the jitter is
 // not spent on spreading them: it buys the slack for all pods to be checked in
-// one round, which a pod joins early the first time.
+// one round, which a pod joins early the first time. If calls are too slow for a
+// round to fit in that slack, each check begins as early as it needs to.
 func (c *Core) nextCheck(last time.Time) time.Time {
-	verify, jitter := c.settings.Verify, c.settings.Retry.Jitter
-	if jitter == 0 {
-		return last.Add(verify)
+	verify := c.settings.Verify
+	slack := time.Duration(float64(verify) * c.settings.Retry.Jitter / 2)
+	round := verify - slack
+	if lead := c.workers.CheckLead(c.checked, round/2); slack == 0 || lead > slack/2 {
+		return last.Add(round - lead)
 	}
-	round := verify - time.Duration(float64(verify)*jitter/2)
 	return last.Add(round - last.Sub(c.epoch)%round)
+}
+
+// checkIsLate reports whether a check has missed its deadline, by more than the
+// hundredth of the interval that a real timer is allowed.
+func (c *Core) checkIsLate(p *tracked) bool {
+	return p.checking() && !p.checkBy.IsZero() && c.now.Sub(p.checkBy) > c.settings.Verify/100
 }
 
 // converge ends a pod's way to Annotated or Unmanaged.
@@ -205,5 +223,15 @@ func (c *Core) converge(p *tracked, on trigger, why reason) {
 // recovered clears a pod's errors.
 func (c *Core) recovered(p *tracked) {
 	p.failure, p.withdrawFail, p.failingSince = nil, nil, time.Time{}
+	p.lostSince = time.Time{}
 	c.noticeRecovery(p)
+}
+
+// dataplaneRecovered clears the error of a pod that is not enforced, and so may
+// still have a withdrawal that fails.
+func (c *Core) dataplaneRecovered(p *tracked) {
+	if p.withdrawFail == nil {
+		c.recovered(p)
+	}
+	p.failure = nil
 }

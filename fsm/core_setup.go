@@ -1,69 +1,133 @@
 package fsm
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/fsm/internal/podstate"
+	"github.com/podenroll/podenroll/fsm/internal/sched"
 )
+
+// An attempt or a check of a wanted pod is one pass through its leads. Each visit
+// finds a sandbox, inspects it, and unless this is a check gives it what it lacks.
 
 // beginSetup starts an attempt or a check for a wanted pod.
 func (c *Core) beginSetup(p *tracked) {
 	if p.state == Failed {
 		c.fire(p, retryDue, reasonRetry)
 	}
+	c.beginPass(p)
 	if !p.located() {
-		p.awaited = false
 		c.blind(p)
-		return
 	}
-	if !p.enforced {
+}
+
+func (c *Core) beginPass(p *tracked) {
+	p.leads.BeginPass()
+	p.miss = nil
+	p.seenAt = time.Time{}
+	if p.located() && !p.enforced {
 		p.exposedSince = earliest(p.exposedSince, c.now)
 	}
-	p.step = stepResolve
+	c.visitNext(p, false)
+}
+
+// visitNext turns to the next lead, or ends the pass. JustSeen tells that the last
+// call saw a sandbox enforced.
+func (c *Core) visitNext(p *tracked, justSeen bool) {
+	if p.leads.VisitNext() {
+		lead := p.leads.Current()
+		// A last look saves the lookup, unless there are sandboxes to tell apart.
+		if lead.Location.Empty() || p.turn && !p.leads.Several() {
+			p.sandbox = lead.Sandbox
+			p.step = stepInspect
+		} else {
+			p.step = stepResolve
+		}
+		return
+	}
+	switch lost := p.leads.Lost(); {
+	case lost && !p.leads.MarkersKnown() && c.mayBeMarked(p):
+		p.step = stepRecall
+	case lost && p.state == Pending:
+		c.awaitSandbox(p)
+	case !lost && justSeen:
+		c.verified(p)
+	case !lost && p.leads.Revisit():
+		// Nothing is claimed but right after an inspection.
+		p.sandbox = p.leads.Current().Sandbox
+		p.step = stepInspect
+	case p.miss != nil:
+		c.failed(p, p.miss)
+	default:
+		c.failed(p, c.failureOf(backend.OpInspect, backend.ErrNoSandbox))
+	}
+}
+
+// mayBeMarked reports whether a marker may lead to a sandbox of the pod.
+func (c *Core) mayBeMarked(p *tracked) bool { return p.owned || !c.listing.done }
+
+// awaitSandbox leaves a pod in Pending that has no sandbox yet. That is no failure.
+func (c *Core) awaitSandbox(p *tracked) {
+	p.step = stepIdle
+	p.awaited = false
+	c.dataplaneRecovered(p)
 }
 
 // continueSetup takes the result of a wanted pod's backend call.
-func (c *Core) continueSetup(p *tracked, op backend.Op, r Result, problem *failure) {
+func (c *Core) continueSetup(p *tracked, f *flight, r Result, problem *failure) {
 	switch {
-	case c.tryReported(p, problem):
+	case p.step == stepRecall:
+		c.recalled(p, &r.Report, problem)
+	case problem != nil && f.op == backend.OpResolve && problem.notFound():
+		c.missed(p, problem)
 	case problem != nil:
 		c.failed(p, problem)
-	case op == backend.OpResolve:
+	case f.op == backend.OpResolve:
 		c.resolved(p, r.Sandbox)
-	case op == backend.OpInspect:
-		c.inspected(p, r.Report)
+	case f.op == backend.OpInspect:
+		c.inspected(p, &r.Report, f.started)
 	default:
-		p.report.Parts[partOf(op)] = backend.Finding{Condition: backend.Current, Owned: true}
-		if p.report.Enforced() {
-			p.step, p.began = stepConfirm, c.now
-		}
+		c.attached(p, partOf(f.op))
 	}
 }
 
-// tryReported turns to the reported IPs if the sandbox that Enroll named is gone
-// and they say something else. They are only second best, because the API shows
-// a dead sandbox's IPs for seconds. A sandbox that was never found gets the fast
-// retries first.
-func (c *Core) tryReported(p *tracked, problem *failure) bool {
-	if problem == nil || p.step != stepResolve || p.added == nil || p.location().empty() || p.added.covers(p.location()) {
-		return false
+// recalled takes what the markers say of a pod that nothing else leads to.
+func (c *Core) recalled(p *tracked, report *backend.Report, problem *failure) {
+	if p.state == Pending && (problem != nil || len(report.Others) > 0) {
+		c.fire(p, start, reasonAttempt)
 	}
-	if !problem.notFound() || p.wanted() && !p.sighted && p.failures < max(c.settings.Retry.Fast, 1) {
-		return false
+	if problem != nil {
+		c.failed(p, problem)
+		return
 	}
-	p.step = stepResolveReported
-	return true
+	p.owned = p.owned || report.Owned()
+	p.leads.SawMarkers(report.Others)
+	c.visitNext(p, false)
+}
+
+// missed ends a visit that has found no sandbox. That fails the pass only if the
+// other leads do not make up for it.
+func (c *Core) missed(p *tracked, problem *failure) {
+	lead := p.leads.Current()
+	if p.miss == nil || lead.Announced {
+		p.miss = problem
+	}
+	// The daemon may not see a new sandbox at once, so an ADD gets the fast retries.
+	if p.leads.Missed(max(c.settings.Retry.Fast, 1)) {
+		c.answer(p, lead.Location, refusal(problem.err))
+	}
+	c.visitNext(p, false)
 }
 
 func (c *Core) resolved(p *tracked, sandbox backend.Sandbox) {
-	if p.step == stepResolveReported {
-		p.added = nil
+	moved := p.sandbox.Cookie != 0 && p.sandbox.Cookie != sandbox.Cookie && !p.leads.Knows(sandbox)
+	if p.leads.Found(sandbox) {
+		c.answer(p, p.leads.Current().Location, errMoved)
 	}
-	p.sighted = true
-	moved := p.sandbox.Cookie != 0 && p.sandbox.Cookie != sandbox.Cookie
-	p.sandbox, p.step = sandbox, stepInspect
+	p.sandbox = sandbox
+	p.step = stepInspect
 	if !moved {
 		return
 	}
@@ -75,36 +139,79 @@ func (c *Core) resolved(p *tracked, sandbox backend.Sandbox) {
 	}
 }
 
-func (c *Core) inspected(p *tracked, report backend.Report) {
+func (c *Core) inspected(p *tracked, report *backend.Report, started time.Time) {
 	if !report.Running {
-		c.failed(p, c.failureOf(backend.OpInspect, backend.ErrNoSandbox))
+		p.leads.SawMarkers(report.Others)
+		c.missed(p, c.failureOf(backend.OpInspect, backend.ErrNoSandbox))
 		return
 	}
-	if !p.blindSince.IsZero() {
-		p.withdrawAt = time.Time{} // it can be inspected again
+	if !report.Protected() && p.leads.WouldStrip(report.Others) {
+		c.missed(p, c.failureOf(backend.OpInspect, backend.ErrNoSandbox))
+		return
 	}
-	p.report, p.inspected, p.lost, p.blindSince = report, true, false, time.Time{}
-	p.owned, p.enforced = report.Owned(), report.Enforced()
-	switch {
-	case p.enforced:
-		c.verified(p)
+	p.leads.Saw(report)
+	p.noteInspection(report)
+	p.witnessed = true
+	if report.Enforced() {
+		c.served(p, started)
+		return
+	}
+	p.enforced = false
+	p.broken = true
+	p.endBlindness()
+	switch part := p.firstFaulty(); {
 	case p.checking():
-		c.drifted(p, reasonControlLost+reason(p.firstFaulty()))
+		c.drifted(p, partDrifted(part))
 	case p.step == stepConfirm:
-		part := p.firstFaulty()
 		c.failed(p, c.failureOf(part.AttachOp(), fmt.Errorf("%v is %v right after it was set up", part, report.Parts[part].Condition)))
 	default:
 		p.step = stepChange
 	}
 }
 
-// firstFaulty returns the first part that is not current.
-func (p *tracked) firstFaulty() backend.Part {
-	part := backend.Control
-	for part < backend.TC && p.report.Parts[part].Condition == backend.Current {
-		part++
+// served ends a visit whose inspection has seen every part in place.
+func (c *Core) served(p *tracked, started time.Time) {
+	p.seenAt = earliest(p.seenAt, started)
+	at := p.leads.Current().Location
+	if p.leads.Served() {
+		c.answer(p, at, nil)
 	}
-	return part
+	c.visitNext(p, true)
+}
+
+// attached takes an attach that has succeeded. That is no evidence: only the
+// inspection after the last one is.
+func (c *Core) attached(p *tracked, part backend.Part) {
+	p.changed[part] = true
+	if p.stillFaulty(p.firstFaulty()) {
+		return
+	}
+	p.step = stepConfirm
+	// In a burst of new pods, one that has its parts goes to the back of the line
+	// to be verified: those that wait there have none.
+	switch p.priority {
+	case sched.Ongoing:
+		p.priority = sched.New
+		p.began = c.now
+	case sched.Backlog:
+		p.began = c.now
+	default:
+	}
+}
+
+// stillFaulty reports whether a part was not current, and has had no attach since.
+func (p *tracked) stillFaulty(part backend.Part) bool {
+	return p.report.Parts[part].Condition != backend.Current && !p.changed[part]
+}
+
+// firstFaulty returns the first part that still needs an attach, or else the last.
+func (p *tracked) firstFaulty() backend.Part {
+	for _, part := range [...]backend.Part{backend.Control, backend.XDP} {
+		if p.stillFaulty(part) {
+			return part
+		}
+	}
+	return backend.TC
 }
 
 // nextChange returns the attach or detach that comes next.
@@ -115,24 +222,27 @@ func (p *tracked) nextChange() backend.Op {
 	return p.lastOwned().DetachOp()
 }
 
-// verified is called right after every part was seen in place.
+// verified is called right after every part was seen in place, in every sandbox.
 func (c *Core) verified(p *tracked) {
+	p.enforced = true
+	p.broken = false
+	p.endBlindness()
 	p.withdrawAt = time.Time{}
-	if p.step == stepLastLook {
+	if p.turn {
 		c.takeTurn(p, stepWrite)
 		return
 	}
 	p.step = stepIdle
-	if p.checking() {
-		// Counted from the check's start, so that its own length does not
-		// stretch the interval. One that took longer than that gets a pause.
-		if p.dueAt = c.nextCheck(p.began); c.due(p.dueAt) {
-			p.dueAt = c.now.Add(min(c.settings.Retry.Initial, c.settings.Verify))
-		}
+	wasChecking := p.checking()
+	if !wasChecking {
+		c.fire(p, verify, reasonVerified)
+	}
+	c.scheduleCheck(p)
+	if wasChecking {
 		return
 	}
-	p.dueAt, p.steadySince, p.awaited = c.nextCheck(c.now), c.now, false
-	c.fire(p, verify, reasonVerified)
+	p.steadySince = c.now
+	p.awaited = false
 	if !p.exposedSince.IsZero() {
 		c.counters.enforcement.add(c.now.Sub(p.exposedSince))
 		p.exposedSince = time.Time{}
@@ -150,6 +260,7 @@ func (c *Core) verified(p *tracked) {
 // drifted sends a pod that had converged back for a repair.
 func (c *Core) drifted(p *tracked, why reason) {
 	p.step = stepIdle
+	p.priority = sched.Check
 	if !p.enforced {
 		p.exposedSince = earliest(p.exposedSince, c.now)
 	}
@@ -159,20 +270,27 @@ func (c *Core) drifted(p *tracked, why reason) {
 	c.noticeDrift(p, why)
 }
 
-// setupFailed decides what a dataplane error means for the pod's annotation.
+// setupFailed takes what a dataplane error shows about a wanted pod's sandbox.
 func (c *Core) setupFailed(p *tracked, f *failure) {
 	p.enforced = false
-	p.lost = p.lost || errors.Is(f.err, backend.ErrNoSandbox)
-	if p.broken() {
+	p.leads.Failed(f.notFound())
+	if f.notFound() && p.leads.Lost() {
+		p.lost = true
+		p.lostSince = earliest(p.lostSince, c.now)
+	} else {
+		p.lostSince = time.Time{}
+	}
+	if p.broken {
 		p.withdrawAt = earliest(p.withdrawAt, c.now)
 	} else {
 		c.blind(p)
 	}
-	// Nobody will report the deletion of a pod that only Enroll has named.
-	if !p.reported && c.synced && p.lost && !p.claimed() && p.failures > c.settings.Retry.Fast {
-		p.deleted = true
-		c.redirect(p)
-	}
+}
+
+// abandoned reports whether a pod that only Enroll has named has lost its sandbox
+// for good. Nobody will report the deletion of such a pod.
+func (c *Core) abandoned(p *tracked) bool {
+	return !p.reported && c.synced && p.lost && !p.claimed() && p.failures > c.settings.Retry.Fast
 }
 
 // blind gives a pod that cannot be inspected the time of the fast retries before
@@ -180,4 +298,38 @@ func (c *Core) setupFailed(p *tracked, f *failure) {
 func (c *Core) blind(p *tracked) {
 	p.blindSince = earliest(p.blindSince, c.now)
 	p.withdrawAt = p.blindSince.Add(c.fastTime)
+}
+
+// endBlindness is for a pod that could be inspected. From then on only a repair
+// that fails withdraws its annotation.
+func (p *tracked) endBlindness() {
+	if !p.blindSince.IsZero() {
+		p.blindSince = time.Time{}
+		p.withdrawAt = time.Time{}
+	}
+}
+
+// protected is [Status.Protected].
+func (p *tracked) protected() bool {
+	if p.wanted() {
+		return !p.lost && p.leads.Protected()
+	}
+	return p.inspected && !p.lost && !p.broken && p.report.Protected()
+}
+
+// presumed is [Status.Presumed].
+func (c *Core) presumed(p *tracked) bool {
+	switch {
+	case !p.wanted() || p.protected():
+		return false
+	case p.leads.Any(podstate.Bare):
+		return p.failure == nil && p.state == Attaching
+	case p.leads.OldProgramsRun():
+		return true
+	case p.failure == nil:
+		return p.step != stepIdle || !p.dueAt.IsZero() // the attempt will tell
+	}
+	// It cannot be inspected. The fault may be this daemon's, and then it is the same
+	// for every pod of the node, while its predecessor's programs run on.
+	return !p.witnessed && (p.owned || !c.listing.tried())
 }

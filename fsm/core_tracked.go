@@ -2,12 +2,13 @@ package fsm
 
 import (
 	"cmp"
-	"net/netip"
 	"slices"
 	"time"
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/clock"
+	"github.com/podenroll/podenroll/fsm/internal/podstate"
+	"github.com/podenroll/podenroll/fsm/internal/sched"
 )
 
 // tracked is all that a Core knows about one pod. A field that bears on a
@@ -16,11 +17,11 @@ type tracked struct {
 	// Pod has the last definite Intent, the last IPs and path that were not
 	// empty, and the newest Annotated and Version of any event or write.
 	Pod
-	added *location // from Enroll; tried before Pod's own
+	leads podstate.Leads
+	miss  *failure // why a lead of this pass found nothing
 
 	reported bool // an Update has named it
 	enrolled bool // Intent comes from Enroll, so an unknown one does not pause it
-	sighted  bool // added has been found
 	paused   bool // its intent is unknown just now
 	deleted  bool // by Delete, by a successor, or found as an orphan
 	gone     bool // the annotator says so, whatever late events say
@@ -30,17 +31,22 @@ type tracked struct {
 	// not. Only a write that succeeds clears these.
 	maybeSet, maybeCleared bool
 
-	state State
-	step  step
-	turn  bool // it holds one of the Writers
-	calls [laneCount]*flight
+	state    State
+	step     step
+	priority sched.Lane
+	turn     bool // it holds one of the Writers
+	calls    [laneCount]*flight
 
 	sandbox   backend.Sandbox
-	report    backend.Report // the last inspection, plus our changes since
-	inspected bool           // report is about this sandbox
+	report    backend.Report // the last inspection
+	changed   [3]bool        // the parts that were attached or detached since
+	inspected bool           // no new sandbox has been told of since report
 	lost      bool           // the last look found no sandbox
 	enforced  bool           // the last look saw every part
+	broken    bool           // a part is known to be missing or outdated
+	witnessed bool           // it, or a sandbox of it, is new to this machine, or was inspected by it
 	owned     bool           // the kernel may hold something of ours
+	suspected bool           // an uninstall has yet to look for unmarked programs
 	awaited   bool           // known before Synced, and has had no attempt
 
 	failures     int
@@ -50,6 +56,9 @@ type tracked struct {
 	since        time.Time // of state
 	began        time.Time // of this attempt or check; its place in line
 	dueAt        time.Time // of the next attempt or check
+	seenAt       time.Time // of the first inspection in this pass that saw every part
+	checkBy      time.Time // the deadline of the next check
+	lostSince    time.Time // since when every failure has been a missing sandbox
 	steadySince  time.Time // of convergence, or of Attached
 	blindSince   time.Time // since when it could not be inspected
 	withdrawAt   time.Time // from when its annotation must go
@@ -67,14 +76,13 @@ type tracked struct {
 type step uint8
 
 const (
-	stepIdle            step = iota
-	stepResolve              // find the sandbox
-	stepResolveReported      // find it by the reported IPs, as Enroll's sandbox is gone
-	stepInspect              // see what needs doing
-	stepChange               // attach or detach the next part
-	stepConfirm              // see that it was done
-	stepLastLook             // see it again, now that it is the pod's turn to write
-	stepWrite                // set or remove the annotation
+	stepIdle    step = iota
+	stepResolve      // find the sandbox
+	stepRecall       // ask the markers for sandboxes, as no lead has found one
+	stepInspect      // see what needs doing
+	stepChange       // attach or detach the next part
+	stepConfirm      // see that it was done
+	stepWrite        // set or remove the annotation
 )
 
 // goal is what a pod should come to. Any change of it restarts the pod at once.
@@ -107,6 +115,12 @@ func (p *tracked) wanted() bool { return p.goal() == goalEnroll }
 // absent reports whether the pod has no API object.
 func (p *tracked) absent() bool { return p.deleted || p.gone }
 
+// ended reports whether the API says that the pod is over. It may still run.
+func (p *tracked) ended() bool { return p.absent() || p.Finished }
+
+// mayHaveParts reports whether a teardown has anything to look for.
+func (p *tracked) mayHaveParts() bool { return p.owned || p.suspected }
+
 // halted reports whether the pod must be left as it is.
 func (p *tracked) halted() bool { return p.paused && !p.absent() }
 
@@ -116,43 +130,20 @@ func (p *tracked) claimed() bool { return !p.absent() && (p.Annotated || p.maybe
 // needsAnnotation reports whether the annotation may be missing.
 func (p *tracked) needsAnnotation() bool { return !p.Annotated || p.maybeCleared }
 
-// broken reports whether a part is known to be missing or outdated.
-func (p *tracked) broken() bool { return p.inspected && !p.report.Enforced() }
-
 // checking reports whether the pod's calls are a check, not an attempt.
 func (p *tracked) checking() bool { return p.state == Attached || p.state == Annotated }
 
 func (p *tracked) busy() bool { return p.calls[laneBackend].live() || p.calls[laneAPI].live() }
 
-func (p *tracked) located() bool { return p.added != nil || !p.location().empty() }
+func (p *tracked) located() bool { return !p.leads.Empty() }
 
-func (p *tracked) location() location { return location{p.IPs, p.NetnsPath} }
-
-// location is what leads to a sandbox: IPs, and perhaps a path. Its slice is never changed in place.
-type location struct {
-	ips  []netip.Addr
-	path string
-}
-
-func (l location) empty() bool { return len(l.ips) == 0 }
-
-// covers reports whether other says nothing that l does not.
-func (l location) covers(other location) bool {
-	return (other.path == "" || other.path == l.path) && containsAll(l.ips, other.ips)
-}
-
-func containsAll(ips, wanted []netip.Addr) bool {
-	for _, ip := range wanted {
-		if !slices.Contains(ips, ip) {
-			return false
-		}
-	}
-	return true
+func locationOf(pod *Pod) podstate.Location {
+	return podstate.Location{IPs: pod.IPs, Path: pod.NetnsPath}
 }
 
 func (c *Core) track(uid string) *tracked {
 	c.lastSerial++
-	p := &tracked{Pod: Pod{UID: uid}, since: c.now, awaited: !c.synced}
+	p := &tracked{Pod: Pod{UID: uid}, since: c.now, awaited: !c.synced, witnessed: c.synced}
 	c.adopt(p, c.lastSerial)
 	return p
 }
@@ -180,36 +171,61 @@ func (p *tracked) intend(in *Pod) {
 }
 
 func (p *tracked) locationDiffers(in *Pod) bool {
-	if p.Finished {
+	if in.Finished {
 		return false
 	}
-	return !p.location().covers(location{in.IPs, in.NetnsPath}) || len(in.IPs) > 0 && !containsAll(in.IPs, p.IPs)
+	known, told := locationOf(&p.Pod), locationOf(in)
+	told.Path = cmp.Or(told.Path, known.Path)
+	if told.Empty() {
+		return told.Path != known.Path
+	}
+	return !known.Equal(told)
 }
 
 // locate takes an event's IPs and path. It reports whether they announce a new
-// sandbox, which they do not if Enroll told of it first.
-func (p *tracked) locate(in *Pod) (moved bool) {
-	if p.Finished {
-		p.IPs, p.NetnsPath, p.added = nil, "", nil
+// sandbox, which they do not if Enroll told of it first. Watched tells that this
+// is not the first event about the pod, whose IPs may be of any age.
+func (p *tracked) locate(in *Pod, watched bool) (moved bool) {
+	if in.Finished {
+		p.IPs, p.NetnsPath, p.leads = nil, "", podstate.Leads{}
 	}
 	if !p.locationDiffers(in) {
 		return false
 	}
-	told := location{in.IPs, in.NetnsPath}
-	if p.added != nil && len(p.IPs) > 0 && containsAll(p.added.ips, p.IPs) && !containsAll(p.added.ips, in.IPs) {
-		p.added = nil // the API has shown Enroll's sandbox, and moved on
-	}
-	if p.NetnsPath = cmp.Or(in.NetnsPath, p.NetnsPath); len(in.IPs) > 0 {
+	p.NetnsPath = cmp.Or(in.NetnsPath, p.NetnsPath)
+	if len(in.IPs) > 0 {
 		p.IPs = slices.Clone(in.IPs)
 	}
-	if !p.located() || p.added != nil && p.added.covers(told) {
+	if len(p.IPs) == 0 || !p.leads.Report(locationOf(&p.Pod), watched) {
 		return false
 	}
+	p.witnessed = p.witnessed || watched
 	p.forgetInspection()
 	return true
 }
 
-func (p *tracked) forgetInspection() { p.inspected, p.lost, p.enforced = false, false, false }
+// changeMirror takes the UID of a static pod's API object. If that is a new one,
+// nothing that is known of the old one holds for it.
+func (p *tracked) changeMirror(uid string) {
+	if p.MirrorUID != uid {
+		p.MirrorUID, p.gone, p.Annotated = uid, false, false
+		p.Version, p.maybeSet, p.maybeCleared = 0, false, false
+	}
+}
+
+func (p *tracked) noteInspection(report *backend.Report) {
+	p.report = *report
+	p.changed = [3]bool{}
+	p.inspected = report.Running
+	p.lost = !report.Running
+	p.owned = report.Owned()
+}
+
+// forgetInspection is for news of another sandbox.
+func (p *tracked) forgetInspection() {
+	p.inspected, p.lost, p.enforced, p.broken = false, false, false, false
+	p.lostSince = time.Time{}
+}
 
 // knowsLater reports whether a later version of the API object is known.
 func (p *tracked) knowsLater(version uint64) bool { return version != 0 && version < p.Version }

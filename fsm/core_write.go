@@ -19,8 +19,9 @@ func (c *Core) takeTurn(p *tracked, first step) {
 func (c *Core) callWrite(p *tracked) Call {
 	defer c.schedule(p)
 	if p.state == Attached && (!p.turn || c.now.Sub(p.began) > freshFor) {
-		// It may have queued for a long time.
-		c.takeTurn(p, stepLastLook)
+		// It may have queued for a long time, and needs a last look.
+		c.takeTurn(p, stepInspect)
+		c.beginPass(p)
 		return Call{}
 	}
 	c.takeTurn(p, stepWrite)
@@ -86,11 +87,11 @@ func (c *Core) written(p *tracked, problem *failure) {
 	}
 }
 
-// withdrawn ends the removal of a wanted pod's false claim. The pod's state and
+// withdrawn ends the removal of a false claim. The pod's state and
 // error stay. Its next failed attempt makes a withdrawal due again.
 func (c *Core) withdrawn(p *tracked, problem *failure) {
 	p.withdrawAt, p.withdrawFail = time.Time{}, problem
-	if !p.located() {
+	if p.wanted() && !p.located() {
 		// It makes no attempts, so it needs a schedule of its own.
 		wait := c.settings.Retry.Period
 		if problem != nil {

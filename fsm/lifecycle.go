@@ -24,8 +24,8 @@ const (
 	Annotated
 	// Failed pods wait for a retry.
 	Failed
-	// Detaching pods are being torn down or, if deleted, wait for their sandbox
-	// to go.
+	// Detaching pods are being torn down or, if deleted or finished, wait for
+	// their sandbox to go.
 	Detaching
 	// Detached pods have no part left, and wait to lose their annotation.
 	Detached

@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/fsm/internal/podstate"
 )
 
 // waiter is a call of Enroll.
 type waiter struct {
-	sandbox location
+	sandbox podstate.Location
 	done    chan error
 }
 
@@ -18,14 +18,16 @@ type waiter struct {
 // NetnsPath and IPs lead to, and returns once every part has been seen there.
 // The annotation follows later. The machine need not know the pod, and later
 // updates without IPs, with an older sandbox's, or of unknown intent do not undo
-// this.
+// this. The pod's other sandboxes stay enforced for as long as they exist, so
+// ADDs may come in any order.
 //
 // Failures are retried as always. If ctx ends first, the error matches both
 // ctx's error and the pod's last failure, and the retries go on. Otherwise the
 // error names an invalid field, or matches [ErrNotWanted], [ErrStopped] or, if
-// the pod has moved to another sandbox, [backend.ErrNoSandbox].
+// that sandbox is gone or has not shown within the fast retries,
+// [backend.ErrNoSandbox].
 func (m *Machine) Enroll(ctx context.Context, pod Pod) error {
-	w := &waiter{location{slices.Clone(pod.IPs), pod.NetnsPath}, make(chan error, 1)}
+	w := &waiter{podstate.Location{IPs: slices.Clone(pod.IPs), Path: pod.NetnsPath}, make(chan error, 1)}
 	if err := m.startEnroll(pod, w); err != nil {
 		return err
 	}
@@ -79,15 +81,17 @@ func (m *Machine) answer(uid string, err error) {
 	delete(m.waiters, uid)
 }
 
-// answerEnforced ends the Enroll calls for a pod that was seen enforced, which is
-// a success only for those that named that sandbox.
-func (m *Machine) answerEnforced(pod *Pod) {
-	for _, w := range m.waiters[pod.UID] {
-		if (location{pod.IPs, pod.NetnsPath}).covers(w.sandbox) {
-			w.done <- nil
-		} else {
-			w.done <- fmt.Errorf("%w: the pod has moved to another", backend.ErrNoSandbox)
+// answerSandbox ends the Enroll calls that named one sandbox.
+func (m *Machine) answerSandbox(a *Answer) {
+	uid := a.Pod.UID
+	m.waiters[uid] = slices.DeleteFunc(m.waiters[uid], func(w *waiter) bool {
+		named := w.sandbox.Equal(locationOf(&a.Pod))
+		if named {
+			w.done <- a.Err
 		}
+		return named
+	})
+	if len(m.waiters[uid]) == 0 {
+		delete(m.waiters, uid)
 	}
-	delete(m.waiters, pod.UID)
 }

@@ -3,7 +3,6 @@ package fsm
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"runtime/debug"
 )
@@ -13,16 +12,8 @@ func (m *Machine) publish(out Output) {
 	for _, id := range out.Expired {
 		m.expire(id)
 	}
-	if len(m.waiters) > 0 {
-		for i := range out.Transitions {
-			switch t := &out.Transitions[i]; t.To {
-			case Attached:
-				m.answerEnforced(&t.Pod)
-			case Detaching:
-				m.answer(t.Pod.UID, fmt.Errorf("%w (%s)", ErrNotWanted, t.Reason))
-			default:
-			}
-		}
+	for i := range out.Answers {
+		m.answerSandbox(&out.Answers[i])
 	}
 	m.transitions.push(m, out.Transitions)
 	m.notices.push(m, out.Notices)

@@ -42,6 +42,12 @@ const (
 	NoticeDrifted NoticeKind = "drifted"
 	// NoticePruned tells that an orphan's leftovers were removed.
 	NoticePruned NoticeKind = "pruned"
+	// NoticeUnprotected tells that a pod which cannot be inspected has turned out
+	// to have no marker, and so is no longer [Status.Presumed].
+	NoticeUnprotected NoticeKind = "unprotected"
+	// NoticeSkipped tells that an uninstall could not look into a pod that has
+	// neither marker nor annotation, and has gone on without it.
+	NoticeSkipped NoticeKind = "skipped"
 )
 
 const (
@@ -104,9 +110,11 @@ func (c *Core) noticeFailure(q *quiet, f *failure, n Notice) {
 	c.notice(n)
 }
 
+func (q *quiet) forgetFailures() { q.failing, q.seen, q.last = false, nil, "" }
+
 func (c *Core) noticeRecovery(p *tracked) {
 	if q := p.quiet; q != nil && q.failing {
-		q.failing, q.seen, q.last = false, nil, ""
+		q.forgetFailures()
 		c.notice(Notice{Kind: NoticeRecovered, Pod: p.view()})
 	}
 }

@@ -30,9 +30,14 @@ type Pod struct {
 
 	// Intent tells whether the pod should be enrolled.
 	Intent Intent
-	// Finished tells that the pod has completed. It is then unwanted whatever
-	// its Intent, and its IPs, which may be another pod's by now, are forgotten.
+	// Finished tells that the pod's phase is Succeeded or Failed. It is then
+	// unwanted whatever its Intent, and its IPs, which may be another pod's by now,
+	// are forgotten. It may still run, so it keeps its programs until its sandbox
+	// goes.
 	Finished bool
+	// Terminating tells that the pod's deletion has begun. It stays enforced, and
+	// the loss of its sandbox is no cause for a warning.
+	Terminating bool
 
 	// Annotated tells whether the API object carries the annotation.
 	Annotated bool

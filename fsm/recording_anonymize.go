@@ -32,6 +32,12 @@ func (r Recording) Anonymized() Recording {
 		if e.State != nil {
 			e.State = new(*e.State)
 			e.State.Added, e.State.Error = a.pod(e.State.Added), a.error(e.State.Error)
+			e.State.Miss = a.error(e.State.Miss)
+			e.State.Leads = slices.Clone(e.State.Leads)
+			for j := range e.State.Leads {
+				lead := &e.State.Leads[j]
+				lead.IPs, lead.Path = a.ips(lead.IPs), a.text("/netns/", lead.Path)
+			}
 		}
 	}
 	return Recording{entries}
@@ -64,13 +70,17 @@ func (a anonymizer) pod(p *storedPod) *storedPod {
 	out := *p
 	out.UID, out.MirrorUID = a.text("uid-", p.UID), a.text("mirror-", p.MirrorUID)
 	out.Namespace, out.Name, out.NetnsPath = a.text("ns-", p.Namespace), a.text("pod-", p.Name), a.text("/netns/", p.NetnsPath)
-	out.IPs = nil
-	for _, ip := range p.IPs {
+	out.IPs = a.ips(p.IPs)
+	return &out
+}
+
+func (a anonymizer) ips(ips []netip.Addr) (numbered []netip.Addr) {
+	for _, ip := range ips {
 		documentation := [16]byte{0x20, 0x01, 0x0d, 0xb8}
 		binary.BigEndian.PutUint32(documentation[12:], a.number("ip", ip.String()))
-		out.IPs = append(out.IPs, netip.AddrFrom16(documentation))
+		numbered = append(numbered, netip.AddrFrom16(documentation))
 	}
-	return &out
+	return numbered
 }
 
 func (a anonymizer) error(e *storedError) *storedError {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -93,16 +94,17 @@ type storedFacts struct {
 }
 
 type storedPod struct {
-	UID       string       `json:"uid"`
-	MirrorUID string       `json:"mirrorUID,omitempty"`
-	Namespace string       `json:"namespace,omitempty"`
-	Name      string       `json:"name,omitempty"`
-	IPs       []netip.Addr `json:"ips,omitempty"`
-	NetnsPath string       `json:"path,omitempty"`
-	Intent    Intent       `json:"intent,omitempty"`
-	Finished  bool         `json:"finished,omitempty"`
-	Annotated bool         `json:"annotated,omitempty"`
-	Version   uint64       `json:"version,omitempty"`
+	UID         string       `json:"uid"`
+	MirrorUID   string       `json:"mirrorUID,omitempty"`
+	Namespace   string       `json:"namespace,omitempty"`
+	Name        string       `json:"name,omitempty"`
+	IPs         []netip.Addr `json:"ips,omitempty"`
+	NetnsPath   string       `json:"path,omitempty"`
+	Intent      Intent       `json:"intent,omitempty"`
+	Finished    bool         `json:"finished,omitempty"`
+	Terminating bool         `json:"terminating,omitempty"`
+	Annotated   bool         `json:"annotated,omitempty"`
+	Version     uint64       `json:"version,omitempty"`
 }
 
 type coreSnapshot struct {
@@ -124,24 +126,36 @@ type coreSnapshot struct {
 	ListFailures int         `json:"listFailures,omitempty"`
 	ListCall     *storedCall `json:"listCall,omitempty"`
 	LastCall     uint64      `json:"lastCall,omitempty"`
+
+	// What the scheduler remembers.
+	TypicalCall       offset `json:"typicalCall,omitempty"`
+	CallsTimed        int    `json:"callsTimed,omitempty"`
+	BacklogPassedOver int    `json:"backlogPassedOver,omitempty"`
+	RetryPassedOver   int    `json:"retryPassedOver,omitempty"`
 }
 
 type podSnapshot struct {
-	State State `json:"is"`
-	Step  step  `json:"step,omitempty"`
+	State    State      `json:"is"`
+	Step     storedStep `json:"step,omitempty"`
+	Priority storedLane `json:"priority,omitempty"`
 	// Queued tells that the pod stands in line for a call.
 	Queued bool `json:"queued,omitempty"`
 	// Flags has the names of podFlags that are true.
 	Flags []string `json:"flags,omitempty"`
 	// Times has those of podTimes that are set.
-	Times    map[string]offset `json:"times,omitempty"`
-	Added    *storedPod        `json:"added,omitempty"`
-	Cookie   uint64            `json:"cookie,omitempty"`
-	Report   *storedReport     `json:"report,omitempty"`
-	Failures int               `json:"failures,omitempty"`
-	Op       backend.Op        `json:"op,omitempty"`
-	Error    *storedError      `json:"error,omitempty"`
-	Calls    []storedCall      `json:"calls,omitempty"`
+	Times map[string]offset `json:"times,omitempty"`
+	// Added is the location of the newest ADD.
+	Added *storedPod   `json:"added,omitempty"`
+	Leads []storedLead `json:"leads,omitempty"`
+	// Miss is why a lead of this pass found nothing, in a call of MissOp.
+	Miss     *storedError  `json:"miss,omitempty"`
+	MissOp   backend.Op    `json:"missOp,omitempty"`
+	Cookie   uint64        `json:"cookie,omitempty"`
+	Report   *storedReport `json:"report,omitempty"`
+	Failures int           `json:"failures,omitempty"`
+	Op       backend.Op    `json:"op,omitempty"`
+	Error    *storedError  `json:"error,omitempty"`
+	Calls    []storedCall  `json:"calls,omitempty"`
 }
 
 // The names that a podSnapshot may have in Flags and Times. A name stays here
@@ -150,15 +164,18 @@ var (
 	flagNames = []string{
 		"reported", "enrolled", "paused", "deleted", "gone", "orphan", "maybeSet", "maybeCleared",
 		"sighted", "turn", "inspected", "lost", "enforced", "owned",
+		"broken", "witnessed", "suspected", "markersKnown", "controlChanged", "xdpChanged", "tcChanged",
 	}
-	timeNames = []string{"since", "began", "due", "steady", "blind", "withdraw", "writeAfter", "failing"}
+	timeNames = []string{"since", "began", "due", "steady", "blind", "withdraw", "writeAfter", "failing", "seen", "checkBy", "lost"}
 )
 
 func podFlags(p *tracked) map[string]*bool {
 	return map[string]*bool{
 		"reported": &p.reported, "enrolled": &p.enrolled, "paused": &p.paused, "deleted": &p.deleted,
 		"gone": &p.gone, "orphan": &p.orphan, "maybeSet": &p.maybeSet, "maybeCleared": &p.maybeCleared,
-		"sighted": &p.sighted, "turn": &p.turn, "inspected": &p.inspected, "lost": &p.lost, "enforced": &p.enforced, "owned": &p.owned,
+		"turn": &p.turn, "inspected": &p.inspected, "lost": &p.lost, "enforced": &p.enforced, "owned": &p.owned,
+		"broken": &p.broken, "witnessed": &p.witnessed, "suspected": &p.suspected,
+		"controlChanged": &p.changed[backend.Control], "xdpChanged": &p.changed[backend.XDP], "tcChanged": &p.changed[backend.TC],
 	}
 }
 
@@ -166,13 +183,25 @@ func podTimes(p *tracked) map[string]*time.Time {
 	return map[string]*time.Time{
 		"since": &p.since, "began": &p.began, "due": &p.dueAt, "steady": &p.steadySince,
 		"blind": &p.blindSince, "withdraw": &p.withdrawAt, "writeAfter": &p.writeAfter, "failing": &p.failingSince,
+		"seen": &p.seenAt, "checkBy": &p.checkBy, "lost": &p.lostSince,
 	}
 }
 
-var stepNames = [...]string{"idle", "resolve", "resolveReported", "inspect", "change", "confirm", "lastLook", "write"}
+// storedStep is a place in stepNames.
+type storedStep uint8
 
-func (s step) MarshalText() ([]byte, error)     { return []byte(nameOf(stepNames[:], s)), nil }
-func (s *step) UnmarshalText(text []byte) error { return parseName(stepNames[:], "step", text, s) }
+// stepNames has the steps of every release, and storedSteps what each is today.
+var (
+	stepNames   = [...]string{"idle", "resolve", "recall", "inspect", "change", "confirm", "write", "resolveReported", "lastLook"}
+	storedSteps = [...]step{stepIdle, stepResolve, stepRecall, stepInspect, stepChange, stepConfirm, stepWrite, stepResolve, stepInspect}
+)
+
+func storeStep(s step) storedStep { return storedStep(slices.Index(storedSteps[:], s)) }
+
+func (s storedStep) MarshalText() ([]byte, error) { return []byte(nameOf(stepNames[:], s)), nil }
+func (s *storedStep) UnmarshalText(text []byte) error {
+	return parseName(stepNames[:], "step", text, s)
+}
 
 type storedCall struct {
 	ID      uint64     `json:"call"`
@@ -183,6 +212,8 @@ type storedCall struct {
 	Undone  bool       `json:"undone,omitempty"`
 	// OldMirror tells that a write is for an API object that has been replaced.
 	OldMirror bool `json:"oldMirror,omitempty"`
+	// Check tells that the call is part of a drift check.
+	Check bool `json:"check,omitempty"`
 }
 
 // storedReport leaves out the hooks, by which nothing is decided.
@@ -191,17 +222,30 @@ type storedReport struct {
 	Control storedFinding `json:"control"`
 	XDP     storedFinding `json:"xdp"`
 	TC      storedFinding `json:"tc"`
+	// Others has the cookies of [backend.Report.Others].
+	Others []uint64 `json:"others,omitempty"`
 }
 
 func storeReport(r backend.Report) *storedReport {
-	return &storedReport{r.Running, storedFinding(r.Parts[backend.Control]), storedFinding(r.Parts[backend.XDP]), storedFinding(r.Parts[backend.TC])}
+	s := &storedReport{
+		Running: r.Running,
+		Control: storedFinding(r.Parts[backend.Control]), XDP: storedFinding(r.Parts[backend.XDP]), TC: storedFinding(r.Parts[backend.TC]),
+	}
+	for _, other := range r.Others {
+		s.Others = append(s.Others, other.Cookie)
+	}
+	return s
 }
 
 func (s *storedReport) load() backend.Report {
 	if s == nil {
 		return backend.Report{}
 	}
-	return backend.Report{Running: s.Running, Parts: [3]backend.Finding{backend.Finding(s.Control), backend.Finding(s.XDP), backend.Finding(s.TC)}}
+	r := backend.Report{Running: s.Running, Parts: [3]backend.Finding{backend.Finding(s.Control), backend.Finding(s.XDP), backend.Finding(s.TC)}}
+	for _, cookie := range s.Others {
+		r.Others = append(r.Others, backend.Sandbox{Cookie: cookie})
+	}
+	return r
 }
 
 // storedFinding reads "current", or "current+owned".

@@ -3,11 +3,12 @@ package fsm
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/fsm/internal/podstate"
+	"github.com/podenroll/podenroll/fsm/internal/sched"
 	"github.com/podenroll/podenroll/retry"
 )
 
@@ -21,6 +22,8 @@ func (c *Core) snapshot() []entry {
 		Verify: offset(s.Verify), Timeout: offset(s.Timeout), Workers: s.Workers, Writers: s.Writers,
 		Synced: c.synced, Uninstalling: c.uninstalling, LastCall: c.calls.lastID,
 		Listed: c.listing.done, ListFailures: c.listing.failures,
+		TypicalCall: offset(c.workers.Pace.Typical), CallsTimed: c.workers.Pace.Samples,
+		BacklogPassedOver: c.lanes.PassedOver.Backlog, RetryPassedOver: c.lanes.PassedOver.Retry,
 	}
 	if !c.listing.dueAt.IsZero() {
 		core.ListAt = new(offset(c.listing.dueAt.Sub(c.epoch)))
@@ -38,13 +41,13 @@ func (c *Core) snapshot() []entry {
 func (c *Core) storeCall(f *flight) storedCall {
 	return storedCall{
 		ID: f.id, Op: f.op, Started: offset(f.started.Sub(c.epoch)), Version: f.version, Expired: f.expired, Undone: f.undone,
-		OldMirror: f.pod != nil && f.mirror != f.pod.MirrorUID,
+		OldMirror: f.pod != nil && f.mirror != f.pod.MirrorUID, Check: f.slot.Check(),
 	}
 }
 
 func (c *Core) storePod(p *tracked) *podSnapshot {
 	s := &podSnapshot{
-		State: p.state, Step: p.step, Queued: p.place.Queued(), Times: map[string]offset{},
+		State: p.state, Step: storeStep(p.step), Priority: storedLane(p.priority), Queued: p.place.Queued(), Times: map[string]offset{},
 		Cookie: p.sandbox.Cookie, Report: storeReport(p.report), Failures: p.failures, Error: storeError(p.failure),
 	}
 	for name, flag := range podFlags(p) {
@@ -52,14 +55,24 @@ func (c *Core) storePod(p *tracked) *podSnapshot {
 			s.Flags = append(s.Flags, name)
 		}
 	}
+	leads, lastAdded, markersKnown := p.leads.Stored()
+	if markersKnown {
+		s.Flags = append(s.Flags, "markersKnown")
+	}
 	slices.Sort(s.Flags)
 	for name, t := range podTimes(p) {
 		if !t.IsZero() {
 			s.Times[name] = offset(t.Sub(c.epoch))
 		}
 	}
-	if p.added != nil {
-		s.Added = &storedPod{UID: p.UID, IPs: p.added.ips, NetnsPath: p.added.path}
+	for _, lead := range leads {
+		s.Leads = append(s.Leads, storeLead(lead))
+	}
+	if !lastAdded.Empty() {
+		s.Added = &storedPod{UID: p.UID, IPs: lastAdded.IPs, NetnsPath: lastAdded.Path}
+	}
+	if p.miss != nil && p.step != stepIdle {
+		s.Miss, s.MissOp = storeError(p.miss), p.miss.op
 	}
 	if p.failure != nil {
 		s.Op = p.failure.op
@@ -84,6 +97,8 @@ func restoreCore(e entry, random func() float64) (*Core, error) {
 	}
 	c.now = c.at(e.At)
 	c.synced, c.uninstalling, c.calls.lastID = s.Synced, s.Uninstalling, s.LastCall
+	c.workers.Pace = sched.Pace{Typical: time.Duration(s.TypicalCall), Samples: max(s.CallsTimed, 0)}
+	c.lanes.PassedOver = sched.PassedOver{Backlog: s.BacklogPassedOver, Retry: s.RetryPassedOver}
 	c.listing = listing{done: s.Listed, failures: s.ListFailures}
 	if s.ListAt != nil {
 		c.listing.dueAt = c.at(*s.ListAt)
@@ -109,7 +124,7 @@ func (c *Core) restoreCall(p *tracked, s storedCall) error {
 			f.mirror += " before"
 		}
 	}
-	c.board(f)
+	c.board(f, s.Check)
 	return nil
 }
 
@@ -118,24 +133,19 @@ func (c *Core) restorePod(pod Pod, s *podSnapshot) error {
 		return fmt.Errorf("the snapshot has pod %q twice", pod.UID)
 	}
 	p := c.track(pod.UID)
-	p.Pod, p.state, p.step, p.failures = pod, s.State, s.Step, s.Failures
+	p.Pod, p.state, p.step, p.failures = pod, s.State, storedSteps[s.Step], s.Failures
 	p.sandbox.Cookie, p.report, p.failure = s.Cookie, s.Report.load(), c.failureOf(s.Op, s.Error.load())
-	if s.Added != nil {
-		p.added = &location{s.Added.IPs, s.Added.NetnsPath}
-	}
+	p.priority, p.miss = sched.Lane(s.Priority), c.failureOf(s.MissOp, s.Miss.load())
+	p.leads = restoreLeads(&pod, s)
 	var errs []error
-	flags, times := podFlags(p), podTimes(p)
-	for _, name := range s.Flags {
-		if flags[name] == nil {
-			return fmt.Errorf("unknown flag %q", name)
-		}
-		*flags[name] = true
+	// A name that only an earlier release used is passed over.
+	for name, flag := range podFlags(p) {
+		*flag = slices.Contains(s.Flags, name)
 	}
-	for _, name := range slices.Sorted(maps.Keys(s.Times)) {
-		if times[name] == nil {
-			return fmt.Errorf("unknown time %q", name)
+	for name, t := range podTimes(p) {
+		if at, ok := s.Times[name]; ok {
+			*t = c.at(at)
 		}
-		*times[name] = c.at(s.Times[name])
 	}
 	for _, call := range s.Calls {
 		errs = append(errs, c.restoreCall(p, call))
@@ -146,6 +156,7 @@ func (c *Core) restorePod(pod Pod, s *podSnapshot) error {
 	if p.state != Unmanaged {
 		c.managed++
 	}
+	c.checked += count(p.checking())
 	if p.turn {
 		c.turns++
 	}
@@ -156,4 +167,21 @@ func (c *Core) restorePod(pod Pod, s *podSnapshot) error {
 		c.timers.Set(&p.timer, earliest(c.startAt(p), c.writeAt(p)))
 	}
 	return errors.Join(errs...)
+}
+
+func restoreLeads(pod *Pod, s *podSnapshot) podstate.Leads {
+	var lastAdded podstate.Location
+	if s.Added != nil {
+		lastAdded = podstate.Location{IPs: s.Added.IPs, Path: s.Added.NetnsPath}
+	}
+	var list []podstate.Lead
+	for _, stored := range s.Leads {
+		list = append(list, stored.load())
+	}
+	if list == nil && len(pod.IPs) > 0 {
+		// Version 0.1.0 stored no leads, and had one at a time.
+		lead := podstate.Lead{Location: locationOf(pod), Reported: true, Sandbox: backend.Sandbox{Cookie: s.Cookie}, Progress: podstate.Visiting}
+		list = append(list, lead)
+	}
+	return podstate.RestoreLeads(list, lastAdded, slices.Contains(s.Flags, "markersKnown"))
 }

@@ -26,18 +26,23 @@ type Stats struct {
 	// Wanted counts the wanted pods.
 	Wanted int
 	// Unenforced counts the wanted pods that have a sandbox and are not enforced.
-	// A pod without one has no traffic yet.
+	// A pod without one has no traffic: it has no IP yet, or it is ending.
 	Unenforced int
 	// FalseClaims counts the annotated pods that are not known to be enforced,
 	// leaving out those of unknown intent.
 	FalseClaims int
 	// FailingSince is when the longest-failing pod began to fail, or zero.
 	FailingSince time.Time
+	// Behind is how late the latest work is that waits for a worker: an attempt
+	// counts from when it was due, and a check from its deadline.
+	Behind time.Duration
 
 	// Retries counts the failures, each of which is retried.
 	Retries map[FailureKind]uint64
 	// Repairs counts the times that a pod was found to have drifted.
 	Repairs uint64
+	// LateChecks counts the drift checks that came after the verify interval.
+	LateChecks uint64
 	// Pruned counts the orphans whose leftovers were removed.
 	Pruned uint64
 	// Dropped counts what slow observers and loggers have missed.
@@ -106,6 +111,7 @@ func Ops() []backend.Op { return slices.Clone(allOps[:]) }
 type counters struct {
 	retries         map[FailureKind]uint64
 	repairs, pruned uint64
+	lateChecks      uint64
 	calls           [len(allOps)]histogram
 	enforcement     histogram
 }
@@ -126,7 +132,7 @@ func (c *Core) Stats() Stats {
 	s := Stats{
 		Time: c.now, Synced: c.synced, Ready: c.synced,
 		Pods:    map[State]int{},
-		Retries: maps.Clone(c.counters.retries), Repairs: c.counters.repairs, Pruned: c.counters.pruned,
+		Retries: maps.Clone(c.counters.retries), Repairs: c.counters.repairs, Pruned: c.counters.pruned, LateChecks: c.counters.lateChecks,
 		Calls: map[backend.Op]Histogram{}, Enforcement: c.counters.enforcement.export(),
 	}
 	if c.listing.failure != nil {
@@ -142,10 +148,18 @@ func (c *Core) Stats() Stats {
 		if p.halted() {
 			continue
 		}
-		s.FailingSince = earliest(s.FailingSince, p.failingSince)
+		// A daemon that has never found a sandbox cannot tell its end from a fault of
+		// its own.
+		ending := c.mayBeEnding(p) && (p.Terminating || p.inspected)
+		if !ending {
+			s.FailingSince = earliest(s.FailingSince, p.failingSince)
+		}
+		if p.place.Queued() && p.step != stepIdle && p.step != stepWrite {
+			s.Behind = max(s.Behind, c.now.Sub(p.placeInLane()))
+		}
 		if p.wanted() {
 			s.Wanted++
-			if p.located() && !p.enforced {
+			if p.located() && !p.enforced && !ending {
 				s.Unenforced++
 			}
 		}

@@ -27,6 +27,11 @@ type Status struct {
 	// worked. It stays true when an upgrade fails and the old programs run on,
 	// unless the new ones lack their control state.
 	Protected bool
+	// Presumed tells that the pod is not known to be Protected, but that if it was,
+	// it may well still be: an attempt is about to tell, an earlier daemon's programs
+	// run, or this daemon has never been able to inspect it and it has a marker. A
+	// readiness gate should be true while Protected, and stay as it is while Presumed.
+	Presumed bool
 	// Inspected tells that Protected is a finding, and not just the lack of one.
 	Inspected bool
 	// Sandbox is where the pod was last found, and Report what was there.
@@ -52,8 +57,8 @@ type Status struct {
 // view returns the pod as the machine understands it.
 func (p *tracked) view() Pod {
 	pod := p.Pod
-	if p.added != nil {
-		pod.IPs, pod.NetnsPath = p.added.ips, p.added.path
+	if best := p.leads.Best(); !best.Empty() {
+		pod.IPs, pod.NetnsPath = best.IPs, best.Path
 	}
 	switch {
 	case p.absent():
@@ -67,7 +72,7 @@ func (p *tracked) view() Pod {
 // Status is [Machine.Status].
 func (c *Core) Status(uid string) (Status, bool) {
 	if p := c.pods[uid]; p != nil {
-		return p.status(), true
+		return c.status(p), true
 	}
 	return Status{}, false
 }
@@ -76,7 +81,7 @@ func (c *Core) Status(uid string) (Status, bool) {
 func (c *Core) Statuses() []Status {
 	all := make([]Status, 0, len(c.pods))
 	for _, p := range c.pods {
-		all = append(all, p.status())
+		all = append(all, c.status(p))
 	}
 	slices.SortFunc(all, func(a, b Status) int {
 		return cmp.Or(cmp.Compare(a.Pod.Namespace, b.Pod.Namespace), cmp.Compare(a.Pod.Name, b.Pod.Name), cmp.Compare(a.Pod.UID, b.Pod.UID))
@@ -84,11 +89,12 @@ func (c *Core) Statuses() []Status {
 	return all
 }
 
-func (p *tracked) status() Status {
+func (c *Core) status(p *tracked) Status {
 	s := Status{
 		Pod: p.view(), Deleted: p.absent(), State: p.state, Since: p.since,
 		Enforced:  p.enforced,
-		Protected: p.inspected && !p.lost && p.report.Protected(),
+		Protected: p.protected(),
+		Presumed:  c.presumed(p),
 		Inspected: p.inspected || p.lost,
 		Sandbox:   p.sandbox, FailingSince: p.failingSince,
 	}

@@ -43,7 +43,7 @@ const (
 	reasonRemoved
 	reasonReleased
 
-	// The paced ones. The first three are in the order of backend.Part.
+	// The paced ones.
 	reasonControlLost
 	reasonXDPLost
 	reasonTCLost
@@ -73,6 +73,10 @@ var reasonTexts = [...]string{
 	reasonTCLost:          "tc drifted",
 	reasonAnnotationLost:  "annotation was removed",
 	reasonAnnotationFound: "annotated but not wanted",
+}
+
+func partDrifted(part backend.Part) reason {
+	return [...]reason{backend.Control: reasonControlLost, backend.XDP: reasonXDPLost, backend.TC: reasonTCLost}[part]
 }
 
 func (r reason) paced() bool { return r >= reasonControlLost }

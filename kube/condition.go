@@ -4,15 +4,12 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
-	"net/netip"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/clock"
 	"github.com/podenroll/podenroll/fsm"
 	"github.com/podenroll/podenroll/retry"
@@ -35,11 +32,7 @@ type conditions struct {
 // gate is what has been done about one API object's condition. An empty status
 // stands for no condition.
 type gate struct {
-	// witnessed tells that this daemon has inspected a sandbox of the pod, or seen
-	// its IPs change from firstIPs. Until then its predecessor may know better.
-	witnessed bool
-	firstIPs  []netip.Addr
-	gone      bool
+	gone bool
 
 	// written is what the last good write set, and version the object's after it.
 	written corev1.ConditionStatus
@@ -55,33 +48,18 @@ type gate struct {
 }
 
 // conditionFor returns what a pod's condition should be, given what it is.
-//
-// A sandbox that cannot be found is no proof that its programs are missing: the
-// fault may be this daemon's, and then it is the same for every pod of the node.
-func conditionFor(s fsm.Status, current corev1.ConditionStatus, witnessed bool) corev1.ConditionStatus {
-	failing, found := s.Err != nil, s.Report.Running
+func conditionFor(s fsm.Status, current corev1.ConditionStatus) corev1.ConditionStatus {
 	switch {
 	case s.Pod.Intent == fsm.Unwanted:
 		return ""
 	case s.Pod.Intent == fsm.Unknown:
 		return current
-	case s.Protected:
+	case s.Protected, s.Presumed && current == corev1.ConditionTrue:
 		return corev1.ConditionTrue
-	case !found && failing && (witnessed || current != corev1.ConditionTrue):
-		return corev1.ConditionFalse // nothing good is known of its sandbox
-	case !found, oldProgramsRun(s.Report):
-		return current
-	case failing, current == corev1.ConditionTrue && s.State != fsm.Attaching:
+	case s.Err != nil, current == corev1.ConditionTrue:
 		return corev1.ConditionFalse
 	}
-	return current // the attempt under way will tell
-}
-
-// oldProgramsRun reports whether an earlier daemon's programs see all of the
-// pod's traffic. They read that daemon's control state, so it does them no harm
-// if this one's is missing.
-func oldProgramsRun(r backend.Report) bool {
-	return min(r.Parts[backend.XDP].Condition, r.Parts[backend.TC].Condition) == backend.Outdated
+	return current // a new pod needs no write to be unready
 }
 
 func (c *conditions) poke() {
@@ -121,19 +99,18 @@ func (c *conditions) plan(pods []*corev1.Pod, now time.Time) (next *corev1.Pod, 
 	for _, pod := range pods {
 		g := c.gates[pod.UID]
 		if g == nil {
-			g = &gate{firstIPs: identify(pod).IPs}
+			g = &gate{}
 		}
 		gates[pod.UID] = g
 		status, known := c.machine.Status(kubeletUID(pod))
 		if !known || status.Deleted || g.gone {
 			continue
 		}
-		g.witnessed = g.witnessed || status.Report.Running || !slices.Equal(status.Pod.IPs, g.firstIPs)
 		current := conditionOf(pod, c.config.Condition)
 		if versionOf(pod) < g.version {
 			current = g.written // the cache has not seen our write yet
 		}
-		goal := conditionFor(status, current, g.witnessed)
+		goal := conditionFor(status, current)
 		if goal == current {
 			continue
 		}

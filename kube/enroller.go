@@ -67,6 +67,9 @@ func New(config Config) (*Enroller, error) {
 func (e *Enroller) Machine() *fsm.Machine { return e.machine }
 
 func (e *Enroller) onNotice(n fsm.Notice) {
+	if n.Kind == fsm.NoticeUnprotected {
+		e.conditions.poke()
+	}
 	if events := e.events.Load(); events != nil {
 		events.notice(n)
 	}

@@ -66,7 +66,8 @@ func trimMeta(m metav1.ObjectMeta) metav1.ObjectMeta {
 	}
 	return metav1.ObjectMeta{
 		Namespace: m.Namespace, Name: m.Name, UID: m.UID, ResourceVersion: m.ResourceVersion,
-		CreationTimestamp: m.CreationTimestamp, Labels: m.Labels, Annotations: m.Annotations,
+		CreationTimestamp: m.CreationTimestamp, DeletionTimestamp: m.DeletionTimestamp,
+		Labels: m.Labels, Annotations: m.Annotations,
 	}
 }
 

@@ -122,6 +122,12 @@ func TestFinishedPodsAreReleased(t *testing.T) {
 			c.start("v1")
 			c.wantEnrolled(pod)
 			c.edit(pod, func(p *corev1.Pod) { p.Status.Phase = phase })
+			c.advance(time.Minute)
+			if !c.enforced(pod) {
+				c.Errorf("%s: it has lost its programs, and its sandbox still runs", phase)
+			}
+			c.must(c.kernel.DestroySandbox(kubeletUID(pod)))
+			c.advance(11 * time.Second)
 			c.wantClean(pod)
 			if s := c.status(pod); !s.Pod.Finished || len(s.Pod.IPs) != 0 {
 				c.Errorf("%s: the machine has %+v, want it finished and without IPs", phase, s.Pod)

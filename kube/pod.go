@@ -38,7 +38,7 @@ func versionOf(pod *corev1.Pod) uint64 {
 func identify(pod *corev1.Pod) fsm.Pod {
 	out := fsm.Pod{
 		UID: kubeletUID(pod), Namespace: pod.Namespace, Name: pod.Name,
-		Finished: isFinished(pod), Version: versionOf(pod),
+		Finished: isFinished(pod), Terminating: pod.DeletionTimestamp != nil, Version: versionOf(pod),
 	}
 	if isMirror(pod) {
 		out.MirrorUID = string(pod.UID)

@@ -10,8 +10,9 @@ import (
 )
 
 // Policy reports whether a pod should be enrolled. It is asked whenever the pod
-// or its namespace changes, and for a CNI ADD; never about a pod that has
-// finished or uses the host's network, or whose namespace is not known.
+// or its namespace changes, and for a CNI ADD; never about a pod that uses the
+// host's network or whose namespace is not known, and about one that has finished
+// only for an ADD.
 //
 // It must be quick, and must neither change its arguments nor call the Enroller.
 // The Enroller's own informers keep names, labels and annotations for it: a

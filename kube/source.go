@@ -146,18 +146,25 @@ func (s *source) holder(uid string) *corev1.Pod {
 	return oldest
 }
 
-// describe is the one place where a pod's intent is decided.
+// intent is the one place where a pod's intent is decided, whatever its phase.
+func (s *source) intent(pod *corev1.Pod) fsm.Intent {
+	switch namespace := s.namespaces[pod.Namespace]; {
+	case pod.Spec.HostNetwork:
+		return fsm.Unwanted
+	case namespace == nil:
+		return fsm.Unknown
+	case s.policy(pod, namespace):
+		return fsm.Wanted
+	}
+	return fsm.Unwanted
+}
+
+// describe returns a pod as the machine is told of it.
 func (s *source) describe(pod *corev1.Pod) fsm.Pod {
 	out := identify(pod)
-	switch namespace := s.namespaces[pod.Namespace]; {
-	case out.Finished || pod.Spec.HostNetwork:
-		out.Intent = fsm.Unwanted
-	case namespace == nil:
-		out.Intent = fsm.Unknown
-	case s.policy(pod, namespace):
-		out.Intent = fsm.Wanted
-	default:
-		out.Intent = fsm.Unwanted
+	out.Intent = fsm.Unwanted
+	if !out.Finished {
+		out.Intent = s.intent(pod)
 	}
 	// Another value is one to overwrite on a wanted pod, and to remove elsewhere.
 	value, present := pod.Annotations[s.mark.key]
@@ -165,15 +172,21 @@ func (s *source) describe(pod *corev1.Pod) fsm.Pod {
 	return out
 }
 
-// lookup returns how a pod stands; its intent is unknown if the pod is. The
-// channel is closed when that may have changed.
+// lookup returns how a pod stands for a CNI ADD; its intent is unknown if the pod
+// is. The channel is closed when that may have changed.
+//
+// An ADD shows that the pod is starting, whatever its phase says: the kubelet
+// starts a static pod again while its mirror is still Failed.
 func (s *source) lookup(uid string) (fsm.Pod, <-chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if pod := s.holder(uid); pod != nil && s.synced {
-		return s.describe(pod), s.nextChange()
+	pod := s.holder(uid)
+	if pod == nil || !s.synced {
+		return fsm.Pod{}, s.nextChange()
 	}
-	return fsm.Pod{}, s.nextChange()
+	out := identify(pod)
+	out.Finished, out.Intent = false, s.intent(pod)
+	return out, s.nextChange()
 }
 
 // list returns the pods that the machine has been told of, and a channel that is

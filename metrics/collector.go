@@ -29,10 +29,12 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	out.gauge("unenforced_pods", "Wanted pods that have a sandbox and are not enforced.", float64(s.Unenforced))
 	out.gauge("annotated_unenforced_pods", "Pods that carry the annotation and are not known to be enforced.", float64(s.FalseClaims))
 	out.gauge("oldest_failure_age_seconds", "How long the longest-failing pod has been failing, or 0.", failureAge(&s))
+	out.gauge("schedule_lag_seconds", "How late the latest attempt or check is that waits for a worker, or 0.", s.Behind.Seconds())
 	out.gauge("ready", "1 once the pod list is complete and each pod on it has had an attempt.", oneIf(s.Ready))
 	out.gauge("prune_blocked", "1 while leftovers cannot be listed, and so are not pruned.", oneIf(s.ListErr != nil))
 
 	out.counter("drift_repairs_total", "Times that an enforced pod was found to need a repair.", s.Repairs)
+	out.counter("late_checks_total", "Drift checks that came after the verify interval.", s.LateChecks)
 	out.counter("pruned_orphans_total", "Vanished pods whose leftovers were removed.", s.Pruned)
 	out.counter("dropped_notifications_total", "Transitions and notices that a slow observer or logger missed.", s.Dropped)
 

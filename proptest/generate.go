@@ -107,7 +107,7 @@ func assemble(list []*drawn, settings fsm.Settings) []replay.Step {
 
 // needsPod reports whether a step fails unless its pod exists.
 func needsPod(s *replay.Step) bool {
-	return s.Pod != "" && !slices.Contains([]string{"create", "fail", "hold", "release", "crash"}, s.Verb)
+	return s.Pod != "" && !slices.Contains([]string{"create", "fail", "hold", "slow", "release", "crash"}, s.Verb)
 }
 
 // fight returns a repeat in which another controller keeps removing a part.

@@ -28,6 +28,9 @@ var (
 	hooks        = oneOf("xdp", "tc")
 	programs     = oneOf("", "v2", "v1", "v3")
 	injections   = oneOf("fail", "crash-after", "crash-before", "fail-applied")
+	addresses    = oneOf("", "new", "reused", "", "same")
+	ages         = oneOf(1, 0, 1, 2)
+	delays       = oneOf(50*ms, 30*ms, 90*ms, 50*ms, 400*ms, 0, 3*sec)
 	callNumbers  = rapid.IntRange(1, 120)
 	repeats      = rapid.IntRange(2, 5)
 	sometimes    = oneOf(false, false, false, true)
@@ -57,14 +60,34 @@ type drawn struct {
 var vocabulary = oneOf(strings.Fields(`
 	create advance fail restart advance tamper unenroll hold enroll fail release sandbox delete touch advance heal
 	crash start watch reboot create sync foreign cni-add advance finish unknown interface claim retry kill report
-	repeat inject watch release fail restart advance enroll delete unenroll uninstall converge`)...)
+	repeat inject watch release fail restart advance enroll delete unenroll uninstall converge
+	cni-add late-add slow sandbox kill late-add mirror terminate finish advance slow report`)...)
 
-// An episode is one step or, now and then, a race: a call hangs, and something
-// happens to its pod meanwhile. Single steps would seldom line up so.
+// An episode is one step or, now and then, a race or a crowd. Single steps would
+// seldom line up so.
 var episodes = rapid.Custom(func(t *rapid.T) []*drawn {
-	if !rarely.Draw(t, "race") {
+	switch {
+	case !rarely.Draw(t, "several steps"):
 		return []*drawn{drawStep(t, vocabulary.Draw(t, "verb"))}
+	case rarely.Draw(t, "crowd"):
+		return drawCrowd(t)
 	}
+	return drawRace(t)
+})
+
+// drawCrowd makes more work than a few workers can do, some of it failing, and then
+// lets something happen.
+func drawCrowd(t *rapid.T) []*drawn {
+	crowd, slow, fail := &drawn{Step: replay.NewStep("create")}, &drawn{Step: replay.NewStep("slow")}, &drawn{Step: replay.NewStep("fail")}
+	crowd.Pod, crowd.Count = "shop/crowd", 12
+	slow.Duration = 90 * ms
+	fail.Op, fail.Error, fail.Pod = backend.OpInspect, "EBUSY", "shop/crowd-1*"
+	wait := &drawn{Step: replay.NewStep("advance"), span: func(s fsm.Settings) time.Duration { return s.Verify + 200*ms }}
+	return []*drawn{fail, crowd, slow, wait, drawStep(t, interruptions.Draw(t, "interruption"))}
+}
+
+// drawRace lets a call hang, and something happen to its pod meanwhile.
+func drawRace(t *rapid.T) []*drawn {
 	hold := drawStep(t, "hold")
 	cause := "sandbox"
 	if hold.Op == fsm.OpUnannotate || hold.Op == backend.OpControlClear || strings.HasSuffix(string(hold.Op), "detach") {
@@ -79,11 +102,11 @@ var episodes = rapid.Custom(func(t *rapid.T) []*drawn {
 		}
 	}
 	return race
-})
+}
 
 var (
 	rarely        = oneOf(false, false, false, false, false, false, false, true)
-	interruptions = oneOf("enroll", "unenroll", "advance", "sandbox", "tamper", "delete", "unknown", "cni-add", "claim", "create")
+	interruptions = oneOf("enroll", "unenroll", "advance", "sandbox", "tamper", "delete", "unknown", "cni-add", "claim", "create", "late-add", "mirror", "kill")
 )
 
 func drawStep(t *rapid.T, verb string) *drawn {
@@ -94,6 +117,12 @@ func drawStep(t *rapid.T, verb string) *drawn {
 		s.Enroll, s.Sandbox, s.Annotated = !sometimes.Draw(t, "unwanted"), !sometimes.Draw(t, "no sandbox"), sometimes.Draw(t, "annotated")
 		if sometimes.Draw(t, "several") && sometimes.Draw(t, "really") {
 			s.Count = 3
+		}
+		s.Static, s.What = sometimes.Draw(t, "static"), addresses.Draw(t, "address")
+	case "slow":
+		s.Duration = delays.Draw(t, "delay")
+		if sometimes.Draw(t, "one op") {
+			s.Op = calls.Draw(t, "op")
 		}
 	case "advance":
 		d.span = spans.Draw(t, "span")
@@ -147,10 +176,15 @@ func drawForPod(t *rapid.T, s *replay.Step) {
 	switch s.Pod = selectors.Draw(t, "pod"); s.Verb {
 	case "touch":
 		s.IPs, s.Stale = !sometimes.Draw(t, "no IPs"), coin.Draw(t, "stale")
-	case "delete":
+	case "delete", "finish":
 		s.Force = coin.Draw(t, "force")
-	case "sandbox":
-		s.Silent = coin.Draw(t, "silent")
+	case "sandbox", "cni-add":
+		s.Linger, s.What = coin.Draw(t, "linger"), addresses.Draw(t, "address")
+		s.Silent = s.Verb == "sandbox" && coin.Draw(t, "silent")
+	case "kill":
+		s.Linger = sometimes.Draw(t, "lingering")
+	case "late-add":
+		s.Age = ages.Draw(t, "age")
 	case "tamper":
 		s.What = parts.Draw(t, "part")
 	case "foreign":

@@ -78,6 +78,13 @@ var simplerSteps = []func(*replay.Step){
 	func(s *replay.Step) { s.Count = -1 },
 	func(s *replay.Step) { s.IPs, s.Stale, s.Force, s.Silent, s.Stubborn = true, false, false, false, false },
 	func(s *replay.Step) { s.Applied = false },
+	func(s *replay.Step) { s.Static = false },
+	func(s *replay.Step) { s.Linger = false },
+	func(s *replay.Step) {
+		if s.Verb == "create" || s.Verb == "sandbox" || s.Verb == "cni-add" {
+			s.What = ""
+		}
+	},
 	func(s *replay.Step) { s.On = nil },
 	func(s *replay.Step) { s.Program = "" },
 	func(s *replay.Step) { s.Synced = true },

@@ -52,10 +52,23 @@ func (c Config) newWorld() (world backend.World, err error) {
 	default:
 		world = fake.NewKernel()
 	}
-	if c.Wrap != nil {
-		world = wrappedWorld{world, c.Wrap}
+	if c.Wrap == nil {
+		return world, nil
 	}
-	return world, nil
+	wrapped := wrappedWorld{world, c.Wrap}
+	if runtime, ok := world.(backend.RuntimeWorld); ok {
+		return wrappedRuntimeWorld{runtime, wrapped}, nil
+	}
+	return wrapped, nil
+}
+
+type wrappedRuntimeWorld struct {
+	backend.RuntimeWorld
+	wrapped wrappedWorld
+}
+
+func (w wrappedRuntimeWorld) Start(program string) (backend.Backend, error) {
+	return w.wrapped.Start(program)
 }
 
 type wrappedWorld struct {

@@ -20,12 +20,16 @@ type checker struct {
 
 	synced, uninstalling bool
 	listBy               time.Duration
+	listEnds             int
+	listFailed           bool
 	retryAfter           time.Duration // the end of the last wait that a server asked for
 
-	touched   []*pod // since the daemon was last at rest
-	unsettled []*pod // whose last error has yet to show in a transition
-	deadlines clock.Queue[*pod]
-	frozen    bool // every pod that could converge has, and must stay as it is
+	touched    []*pod // since the daemon was last at rest
+	unsettled  []*pod // whose last error has yet to show in a transition
+	deadlines  clock.Queue[*pod]
+	backlog    backlog
+	nextReview time.Duration // of the backlog
+	frozen     bool          // every pod that could converge has, and must stay as it is
 }
 
 // never is a time that does not come.
@@ -47,15 +51,28 @@ type podWatch struct {
 	active, touched bool // active tells that the times below are set up
 
 	// What the daemon has been told.
-	aim                        aim
+	aim, lastIntent            aim // the second is what aim goes back to if a deletion is undone
 	reported, paused, enrolled bool
-	sandbox, added             [4]byte // the IPv4 addresses that stand for them
+	unnamed, terminating       bool // unnamed tells that its API object was reported gone
+	mirror                     string
+	shown, added               *sandbox // by the API, and by the last ADD until the API has moved past it
+	everAdded                  bool
+	announced                  bool // the API has moved to a sandbox since the first update
+	moves                      int  // how often it was told of a new sandbox
+	adds                       []add
 	version                    uint64
 	annotated                  bool
-	doubt                      bool   // a write has failed since the last that succeeded
-	maybeSet                   bool   // one of those was an annotate
-	lost                       bool   // its sandbox was found to be gone
-	cookie                     uint64 // of the sandbox that it last found
+	doubt                      bool // a write has failed since the last that succeeded
+	maybeSet                   bool // one of those was an annotate
+
+	// What the daemon has seen.
+	lost          bool          // its sandbox was found to be gone
+	lostSince     time.Duration // in every failure since then
+	lostInspected bool          // and this daemon had inspected it
+	inspected     bool
+	sawProtected  bool   // since its sandbox was last found to be gone
+	touchedKernel bool   // something of ours has been there, or an attach was tried
+	cookie        uint64 // of the sandbox that it last found
 
 	// The backoff.
 	failures    int
@@ -67,6 +84,18 @@ type podWatch struct {
 	writeAfter  time.Duration
 	convergedAt time.Duration
 
+	// Its place in line.
+	work      work
+	workSince time.Duration
+	checkBy   time.Duration // one verify interval after it was last seen enforced
+	overdue   bool          // it is in the backlog for a call
+	// withdrawalLateAt is the number of the first call after its withdrawal was found
+	// to be late, or zero. If a worker was free then, that is surely for want of a writer.
+	withdrawalLateAt     int
+	withdrawalLateSurely bool
+	lastLookAt           int  // the number of its last inspection
+	attached, checking   bool // it is Attached; it is that or Annotated
+
 	// The annotation of a wanted pod.
 	sawAt                  time.Duration // of the last call, if that saw it enforced
 	suspect, repairFailed  bool
@@ -75,10 +104,11 @@ type podWatch struct {
 	withdrawn              bool // since the last failed attempt
 
 	// Errors.
-	unreported backend.Op
-	lastError  errorKey
-	lastText   string
-	noticed    []string
+	unreported                backend.Op
+	lastError                 errorKey
+	lastText                  string
+	noticed                   []string
+	warned, warnedSinceIntent bool
 
 	converged bool
 	deadline  clock.Entry[*pod]
@@ -88,6 +118,9 @@ type podWatch struct {
 type callWatch struct {
 	stale      bool // its attempt was overtaken by events
 	withdrawal bool
+	check      bool
+	// beforeWrite tells that it may be a last look, which holds a writer.
+	beforeWrite bool
 }
 
 func newChecker(p *player) *checker {
@@ -131,7 +164,7 @@ func (c *checker) violated(pod *pod, guarantee, message string) {
 func (c *checker) watch(pod *pod) *podWatch {
 	w := &pod.watch
 	if !w.active {
-		*w = podWatch{active: true, exact: true, callBy: never, convergedAt: never, sawAt: never}
+		*w = podWatch{active: true, exact: true, callBy: never, convergedAt: never, sawAt: never, checkBy: never, lostSince: never}
 		w.deadline.Value, w.deadline.Rank = pod, uint64(pod.number)
 		w.clearClaim()
 	}
@@ -146,7 +179,11 @@ func (w *podWatch) clearClaim() {
 	w.blindFirst, w.blindSince, w.withdrawBy = never, never, never
 }
 
-func (w *podWatch) located() bool { return w.sandbox != [4]byte{} || w.added != [4]byte{} }
+func (w *podWatch) located() bool { return w.shown != nil || w.everAdded }
+
+// oneLocation reports whether the daemon has heard of no other sandbox than the one
+// that the API showed first.
+func (w *podWatch) oneLocation() bool { return w.shown != nil && !w.everAdded && w.moves <= 1 }
 
 // halted reports whether the daemon must leave the pod as it is.
 func (w *podWatch) halted() bool { return w.paused && w.aim != aimDeleted }
@@ -154,142 +191,16 @@ func (w *podWatch) halted() bool { return w.paused && w.aim != aimDeleted }
 // forget starts over, for a daemon with no memory.
 func (c *checker) forget() {
 	for _, pod := range c.p.present {
-		pod.watch = podWatch{}
+		c.forgetPod(pod)
 	}
 	*c = checker{p: c.p, settings: c.settings, fastTime: c.fastTime, listBy: never}
 }
 
-// told takes note of an event that is about to reach the daemon.
-func (c *checker) told(m *message) {
-	if m.pod != nil && m.pod.watch.aim == aimDeleted && !m.pod.deleted && c.p.status(m.pod).Pod.UID == "" {
-		// Only a CNI add had named it, and the daemon has since let it go.
-		m.pod.watch.deadline.Remove()
-		m.pod.watch = podWatch{}
-	}
-	switch m.kind {
-	case messageUpdate:
-		c.toldUpdate(m.pod, &m.object)
-	case messageDelete:
-		if m.pod.watch.aim != aimUntold || m.pod.watch.reported {
-			c.aimAt(m.pod, aimDeleted)
-		}
-	case messageEnroll:
-		w := c.watch(m.pod)
-		w.added, w.enrolled, w.paused = m.object.IPs[0].As4(), true, false
-		c.aimAt(m.pod, aimWanted)
-		c.moved(m.pod)
-	case messageRetry:
-		w := c.watch(m.pod)
-		w.failures, w.notBefore, w.withdrawn = 0, 0, false
-		if c.p.status(m.pod).State == fsm.Failed {
-			w.callBy = c.p.now
-		}
-	case messageSynced:
-		if !c.synced {
-			c.synced, c.listBy = true, c.p.now
-		}
-	case messageUninstall:
-		c.toldUninstall()
-	}
-}
-
-func (c *checker) toldUpdate(pod *pod, o *fsm.Pod) {
-	w := c.watch(pod)
-	if !w.reported {
-		w.reported = true
-		for before := pod.predecessor; before != nil; before = before.predecessor {
-			if before.watch.reported {
-				c.aimAt(before, aimDeleted)
-				break
-			}
-		}
-	}
-	w.learn(o.Annotated, o.Version)
-	moved := false
-	if o.Finished {
-		w.sandbox, w.added = [4]byte{}, [4]byte{}
-	} else if len(o.IPs) > 0 && o.IPs[0].As4() != w.sandbox {
-		w.sandbox = o.IPs[0].As4()
-		moved = w.sandbox != w.added
-	}
-	intent := o.Intent
-	if o.Finished || c.uninstalling {
-		intent = fsm.Unwanted
-	}
-	if w.paused = intent == fsm.Unknown && !w.enrolled; intent != fsm.Unknown {
-		w.enrolled = false
-	}
-	switch {
-	case o.Finished:
-		c.aimAt(pod, aimFinished)
-	case intent == fsm.Wanted:
-		c.aimAt(pod, aimWanted)
-	case intent == fsm.Unwanted:
-		c.aimAt(pod, aimUnwanted)
-	case w.aim == aimDeleted:
-		c.aimAt(pod, aimWanted) // it was given up as one that only a CNI add had named
-	}
-	if moved && w.aim == aimWanted {
-		c.moved(pod)
-	}
-}
-
-func (w *podWatch) learn(annotated bool, version uint64) {
-	if version >= w.version {
-		w.annotated, w.version = annotated, version
-	}
-}
-
-func (c *checker) toldUninstall() {
-	if c.uninstalling {
-		return
-	}
-	c.uninstalling = true
-	for _, pod := range c.p.present {
-		if w := &pod.watch; w.aim != aimUntold || w.reported {
-			if w.paused, w.enrolled = false, false; w.aim <= aimWanted {
-				c.aimAt(pod, aimUnwanted)
-			}
-			c.excuse(pod)
-		}
-	}
-}
-
-func (c *checker) aimAt(pod *pod, aim aim) {
-	w := c.watch(pod)
-	if w.aim == aim {
-		return
-	}
-	suspect := w.suspect
-	w.clearClaim()
-	w.aim, w.suspect = aim, suspect
-	c.excuse(pod)
-	if aim == aimWanted && !w.located() {
-		if w.blindFirst = c.p.now; pod.flights == [2]*flight{} && !w.paused {
-			w.blindSince, w.withdrawBy = c.p.now, c.p.now+c.fastTime
-		}
-	}
-}
-
-func (c *checker) moved(pod *pod) {
-	c.excuse(pod)
-	pod.watch.blindSince, pod.watch.withdrawBy = never, never
-}
-
-// excuse ends a pod's wait, because its intent has changed.
-func (c *checker) excuse(pod *pod) {
-	w := c.watch(pod)
-	w.failures, w.exact, w.excused, w.notBefore, w.callBy, w.convergedAt = 0, true, true, 0, never, never
-	if w.aim == aimWanted && w.located() {
-		w.callBy, w.callFor = c.p.now, "isolation"
-	}
-	overtake(pod)
-}
-
-func overtake(pod *pod) {
-	for _, f := range pod.flights {
-		if f != nil {
-			f.watch.stale = true
-		}
+// forgetPod starts over for one pod, which the daemon no longer holds.
+func (c *checker) forgetPod(pod *pod) {
+	pod.watch.deadline.Remove()
+	pod.watch = podWatch{}
+	for _, s := range pod.living {
+		s.watch = sandboxWatch{}
 	}
 }

@@ -3,6 +3,7 @@ package replay
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/fsm"
@@ -27,18 +28,32 @@ func (c *checker) begun(f *flight) {
 		return
 	}
 	w := c.watch(pod)
-	f.watch.withdrawal = f.Op == fsm.OpUnannotate && w.aim == aimWanted
+	f.watch.withdrawal = f.Op == fsm.OpUnannotate && (w.aim == aimWanted || w.aim == aimFinished && !pod.truth.Clean)
 	if guarantee, problem := c.objection(f, w); problem != "" {
 		c.violated(pod, guarantee, string(f.Op)+" was called "+problem)
 	}
 	w.sawAt, w.excused = never, false
-	switch _, _, detaches := change(f.Op); {
+	if f.lane() == 1 {
+		c.tookWriter(f)
+	} else {
+		c.tookWorker(f)
+		f.watch.check, f.watch.beforeWrite = w.checking, w.attached
+		w.noteLook(f, w.mayHaveSeveral(pod))
+	}
+	switch _, attaches, detaches := change(f.Op); {
 	case f.watch.withdrawal:
-		w.withdrawBy, w.withdrawn = never, w.located()
+		w.withdrawBy, w.withdrawn = never, w.located() || w.aim == aimFinished
 	case f.lane() == 0:
 		w.callBy = never
 		w.suspect = w.suspect || detaches
+		w.touchedKernel = w.touchedKernel || attaches
 	}
+}
+
+// mayHaveSeveral reports whether the daemon may have several ways to the pod's
+// sandboxes, and so several calls to make for one look.
+func (w *podWatch) mayHaveSeveral(pod *pod) bool {
+	return w.everAdded || !w.oneLocation() || pod.sandboxesMade > 1
 }
 
 // objection returns the guarantee that a call breaks, and how.
@@ -57,11 +72,11 @@ func (c *checker) objection(f *flight, w *podWatch) (guarantee, problem string) 
 		return "latest-intent", "for a pod that is no longer wanted"
 	case detaches && w.aim == aimWanted:
 		return "no-gap", "for a wanted pod"
-	case detaches && w.aim == aimDeleted && !c.uninstalling && holdsParts(&pod.truth):
-		return "no-leftovers", "for a deleted pod whose sandbox still runs"
+	case detaches && w.aim >= aimFinished && !c.uninstalling && slices.ContainsFunc(pod.living, holdsParts):
+		return "no-leftovers", "for a deleted or finished pod whose sandbox still runs"
 	case now < w.notBefore && !f.watch.withdrawal:
 		return "backoff-holds", fmt.Sprintf("%v before the pod's wait was over", w.notBefore-now)
-	case attaches && inPlace(&pod.truth, part) && (part != backend.Control || !pod.truth.ControlOpaque):
+	case attaches && nothingToRepair(pod, pod.livingAt(f.Sandbox.Cookie), part):
 		return "no-gap", "with nothing to repair"
 	case w.converged && c.frozen && !readsOnly(f.Op):
 		return "convergence", "after the pod had converged"
@@ -71,8 +86,11 @@ func (c *checker) objection(f *flight, w *podWatch) (guarantee, problem string) 
 	return "", ""
 }
 
-func holdsParts(t *backend.Truth) bool {
-	return t.Running && (t.Control || t.XDP.Covered > 0 || t.TC.Covered > 0)
+func nothingToRepair(pod *pod, s *sandbox, part backend.Part) bool {
+	if s == nil || pod.hasLingered && pod.truth.Stale {
+		return false // the attach also clears what a sandbox that lingered has left
+	}
+	return inPlace(&s.truth, part) && (part != backend.Control || !pod.truth.ControlOpaque)
 }
 
 func (c *checker) writeObjection(f *flight, w *podWatch) (guarantee, problem string) {
@@ -84,8 +102,8 @@ func (c *checker) writeObjection(f *flight, w *podWatch) (guarantee, problem str
 		return "backoff-holds", "before the server's retry-after had passed"
 	case w.annotated == set && !w.doubt:
 		return "no-gap", "though the daemon knew that it would change nothing"
-	case set && !pod.enforced:
-		return "honest-annotation", "while the pod was not enforced"
+	case set && c.unproven(pod) != "":
+		return "honest-annotation", "while the pod was not enforced: " + c.unproven(pod)
 	case set && w.sawAt != now:
 		return "honest-annotation", "without an inspection right before it"
 	case set:
@@ -101,50 +119,14 @@ func (c *checker) writeObjection(f *flight, w *podWatch) (guarantee, problem str
 	return "", ""
 }
 
-// tookEffect compares what a call did and said with the world's truth.
-func (c *checker) tookEffect(f *flight, before *backend.Truth, r *fsm.Result) {
-	pod, truth := f.pod, &f.pod.truth
-	_, _, detaches := change(f.Op)
-	switch {
-	case truth.XDP.Foreign != before.XDP.Foreign || truth.TC.Foreign != before.TC.Foreign:
-		c.violated(pod, "not-ours-untouched", fmt.Sprintf("someone else's program is gone after %s", f.Op))
-	case !detaches:
-		c.nothingLost(pod, before, string(f.Op))
-	}
-	if r.Err != nil || f.Op != backend.OpInspect {
-		return
-	}
-	switch {
-	case r.Report.Enforced() && !pod.enforced:
-		c.violated(pod, "honest-annotation", "inspect reported every part in place, but "+missing(truth))
-	case !r.Report.Owned() && !truth.Clean:
-		c.violated(pod, "no-leftovers", "inspect reported nothing of ours, but something is there")
-	}
-}
-
-func missing(t *backend.Truth) string {
-	for part := backend.Control; part <= backend.TC; part++ {
-		if t.Running && t.Interfaces > 0 && !inPlace(t, part) {
-			return fmt.Sprintf("%v is missing or outdated", part)
-		}
-	}
-	return "the pod has no sandbox or no interface"
-}
-
-// nothingLost checks that no hook or map has lost what it had of ours.
-func (c *checker) nothingLost(pod *pod, before *backend.Truth, after string) {
-	if t := &pod.truth; before.Control && !t.Control || t.XDP.Covered < before.XDP.Covered || t.TC.Covered < before.TC.Covered {
-		c.violated(pod, "no-gap", "a part that was in place is gone after "+after)
-	}
-}
-
 // errorKey is all that the text of a call's error may depend on.
 type errorKey struct {
-	op        backend.Op
-	cause     int
-	truth     backend.Truth
-	cookie    uint64
-	sandboxes int
+	op                backend.Op
+	cause             int
+	truth             backend.Truth
+	cookie            uint64
+	sandboxes, living int
+	target            string // of a lookup
 }
 
 // ended takes note of what the daemon is about to hear of a call: its result, or
@@ -171,29 +153,49 @@ func (c *checker) ended(f *flight, r *fsm.Result, cause int) {
 		return
 	}
 	if cause != 0 {
-		key, text := errorKey{f.Op, cause, pod.truth, f.Sandbox.Cookie, pod.sandboxes}, r.Err.Error()
+		key, text := errorKey{f.Op, cause, pod.truth, f.Sandbox.Cookie, pod.sandboxesMade, len(pod.living), f.Pod.NetnsPath}, r.Err.Error()
 		if key == w.lastError && text != w.lastText {
 			c.violated(pod, "quiet-failure", fmt.Sprintf("the same failure of %s read %q, and now reads %q", f.Op, w.lastText, text))
 		}
 		w.lastError, w.lastText = key, text
 	}
-	notFound := f.Op == backend.OpResolve && (errors.Is(r.Err, backend.ErrNoSandbox) || errors.Is(r.Err, backend.ErrConflict))
-	if !notFound || w.aim == aimWanted && w.added == [4]byte{} {
+	switch {
+	case f.Op != backend.OpResolve || !notFound(r.Err):
 		w.unreported, c.unsettled = f.Op, append(c.unsettled, pod)
+	case w.aim == aimWanted:
+		c.missed(pod)
 	}
 }
 
+// missed is for a look that has found no sandbox. The machine must fail the pod, or
+// look for it in another way at once.
+func (c *checker) missed(pod *pod) {
+	pod.watch.callBy, pod.watch.callFor = c.p.now, "never-give-up"
+}
+
 func (c *checker) listEnded(f *flight, r *fsm.Result) {
+	c.listEnds++
+	for _, pod := range c.p.present {
+		if pod.ready {
+			c.watch(pod) // its condition may depend on the list
+		}
+	}
 	switch {
 	case f.expired:
 	case r.Err != nil:
+		c.listFailed = true
 		if !f.stubborn {
 			c.listBy = max(c.p.now+c.longest(c.settings.Retry.Period), c.retryAfter)
 		}
 	case c.synced:
 		// Whatever the daemon has not been told of by now is an orphan.
 		for _, uid := range r.UIDs {
-			if pod := c.p.byUID[uid]; pod != nil && pod.watch.aim == aimUntold && !pod.watch.reported {
+			pod := c.p.byUID[uid]
+			if pod == nil {
+				continue
+			}
+			c.watch(pod).touchedKernel = true
+			if pod.watch.aim == aimUntold && !pod.watch.reported {
 				c.aimAt(pod, aimDeleted)
 			}
 		}
@@ -203,6 +205,8 @@ func (c *checker) listEnded(f *flight, r *fsm.Result) {
 func (c *checker) writeEnded(f *flight, r *fsm.Result) {
 	w := &f.pod.watch
 	switch {
+	case f.Pod.MirrorUID != w.mirror:
+		// It was for an API object that has been replaced.
 	case r.Err == nil:
 		w.doubt, w.maybeSet = false, false
 		w.learn(f.Op == fsm.OpAnnotate, r.Version)
@@ -221,21 +225,75 @@ func (c *checker) writeEnded(f *flight, r *fsm.Result) {
 }
 
 func (c *checker) succeeded(f *flight, r *fsm.Result) {
-	w, now := &f.pod.watch, c.p.now
+	w := &f.pod.watch
 	switch {
 	case f.Op == backend.OpResolve:
 		if w.cookie != 0 && w.cookie != r.Sandbox.Cookie && w.aim == aimWanted {
-			w.failures, w.excused, w.blindSince, w.withdrawBy = 0, true, never, never
+			c.foundAnother(f.pod)
 		}
 		w.cookie = r.Sandbox.Cookie
 	case f.Op != backend.OpInspect:
 	case w.aim != aimWanted:
-		w.suspect = w.suspect || !f.pod.enforced || f.pod.truth.ControlOpaque
-	case r.Report.Enforced():
-		w.clearClaim()
-		w.sawAt = now
-		w.callBy, w.callFor = now+c.settings.Verify, "drift-repaired"
-	case r.Report.Running:
+		c.inspectedUnwanted(f.pod, &r.Report)
+	default:
+		c.inspectedWanted(f, &r.Report)
+	}
+}
+
+// foundAnother is for a lookup that has led to another sandbox than the last one.
+// If that is new to the daemon, it starts the pod afresh.
+func (c *checker) foundAnother(pod *pod) {
+	w := &pod.watch
+	w.failures, w.excused, w.blindSince, w.withdrawBy = 0, true, never, never
+	w.exact = w.exact && !pod.hasLingered
+	w.lostInspected, w.inspected = false, false
+}
+
+func (c *checker) inspectedUnwanted(pod *pod, report *backend.Report) {
+	w := &pod.watch
+	w.suspect = w.suspect || !report.Enforced()
+	w.touchedKernel = report.Owned()
+	w.sawProtected = false
+	for _, s := range pod.living {
+		s.watch.finding = findingNone
+	}
+	if w.aim == aimFinished {
+		// It will not be repaired, so a missing part is as good as a failed repair.
+		w.repairFailed, w.withdrawn = !report.Enforced(), false
+	}
+}
+
+func (c *checker) inspectedWanted(f *flight, report *backend.Report) {
+	pod, w, now := f.pod, &f.pod.watch, c.p.now
+	w.touchedKernel = w.touchedKernel || report.Owned()
+	if f.Sandbox.Cookie == 0 || !report.Running {
+		// It asked the markers, or the sandbox has gone since the lookup.
+		if w.located() || len(report.Others) > 0 || f.Sandbox.Cookie != 0 {
+			c.missed(pod)
+		}
+		return
+	}
+	if s := pod.livingAt(f.Sandbox.Cookie); s != nil {
+		s.watch.finding = findingOf(report)
+	}
+	if w.cookie != f.Sandbox.Cookie && w.cookie != 0 {
+		w.exact = false
+	}
+	w.cookie = f.Sandbox.Cookie
+	w.inspected, w.lostInspected, w.lost = true, false, false
+	w.sawProtected = w.sawProtected || report.Protected()
+	if now > w.checkBy {
+		c.p.lateChecks++
+	}
+	w.checkBy = never
+	if !report.Enforced() {
 		w.suspect, w.blindFirst, w.blindSince, w.withdrawBy = true, never, never, never
+		return
+	}
+	w.sawAt = now
+	w.callBy, w.callFor = now+c.settings.Verify, "drift-repaired"
+	if c.unproven(pod) == "" {
+		w.checkBy = w.callBy
+		w.blindSince, w.withdrawBy = never, never
 	}
 }

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/podenroll/podenroll/fsm"
@@ -17,6 +18,7 @@ func (p *player) converge(*Step) {
 			p.foreign(&Step{What: "xdp", Remove: true}, pod)
 		}
 	}
+	p.endSlowdowns()
 	p.release(&Step{})
 	if p.settle(); p.daemon == nil {
 		p.start(true)
@@ -27,6 +29,10 @@ func (p *player) converge(*Step) {
 
 	c, set := p.checker, p.scenario.Settings
 	p.advance(set.Timeout + set.Verify + c.longest(set.Retry.Period) + max(c.retryAfter-p.now, 0))
+	if slices.ContainsFunc(p.present, func(pod *pod) bool { return pod.deleted && pod.watch.aim == aimWanted }) {
+		// A late ADD has named a pod that is gone. It is given up after the fast retries.
+		p.advance(c.longest(c.fastTime + set.Retry.Period))
+	}
 	for _, pod := range p.present {
 		c.expectConverged(pod)
 	}
@@ -44,13 +50,14 @@ func (c *checker) expectConverged(pod *pod) {
 	var state fsm.State
 	guarantee := "no-leftovers"
 	switch w.converged = false; {
-	case pod.deleted && truth.Running && !c.uninstalling:
-		return // it keeps what it has
-	case pod.deleted:
 	case w.halted():
 		return
-	case w.aim == aimWanted && (!w.located() || !truth.Running || truth.Interfaces == 0):
-		return // nothing can be attached to it
+	case (pod.deleted || w.aim == aimFinished) && len(pod.living) > 0 && !c.uninstalling:
+		c.expectNoFalseClaim(pod)
+		return // it keeps what it has
+	case pod.deleted:
+	case w.aim == aimWanted && !c.canConverge(pod):
+		return
 	case w.aim == aimWanted:
 		state, guarantee = fsm.Annotated, "convergence"
 	}
@@ -63,6 +70,48 @@ func (c *checker) expectConverged(pod *pod) {
 			Message:   "the faults have stopped, and it has not reached its intent in time",
 			Diff:      diff(wanted.facts(), found.facts()),
 		})
+	}
+	if !managed {
+		return
+	}
+	for _, s := range pod.living {
+		if w.answersFor(s) && !enforces(&s.truth) {
+			c.violated(pod, "convergence", "a sandbox of it lingers, and "+missing(&s.truth))
+		}
+	}
+	if slices.ContainsFunc(w.adds, func(a add) bool { return a.named.truth.Running }) {
+		c.violated(pod, "honest-answer", "it is enforced, and an Enroll still waits")
+	}
+	if !pod.ready {
+		c.violated(pod, "honest-readiness", "it is enforced, and its condition is not true")
+	}
+}
+
+// canConverge reports whether a wanted pod has a sandbox that the daemon can find,
+// and none that nothing can be attached to.
+func (c *checker) canConverge(pod *pod) bool {
+	w := &pod.watch
+	for _, s := range pod.living {
+		if s.truth.Interfaces == 0 || s.truth.XDP.Foreign > 0 {
+			return false
+		}
+	}
+	if !pod.truth.Running {
+		return false
+	}
+	current := pod.sandbox(0)
+	// While the API shows a sandbox that the daemon has never found, and no ADD has
+	// named a live one, the daemon takes the pod's sandbox for missing.
+	if w.toldOf(current) || w.shown != nil && w.shown.path == current.path && w.shown.sharesAnIP(current) {
+		return true
+	}
+	return current.marked && !w.announced || w.located() && !pod.changedPath
+}
+
+// expectNoFalseClaim is for a pod that has ended by the API, and still runs.
+func (c *checker) expectNoFalseClaim(pod *pod) {
+	if pod.annotated && !slices.ContainsFunc(pod.living, func(s *sandbox) bool { return enforces(&s.truth) }) {
+		c.violated(pod, "no-stale-claim", "it has finished, still runs, is not enforced, and keeps its annotation")
 	}
 }
 

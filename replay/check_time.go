@@ -1,9 +1,7 @@
 package replay
 
 import (
-	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/podenroll/podenroll/backend"
@@ -22,11 +20,17 @@ func (c *checker) transition(pod *pod, t *fsm.Transition) {
 	if (t.From == fsm.Annotated || t.From == fsm.Unmanaged) && !recent {
 		w.failures, w.exact = 0, true
 	}
+	w.attached, w.checking = t.To == fsm.Attached, t.To == fsm.Attached || t.To == fsm.Annotated
+	if !w.checking {
+		w.checkBy = never
+	}
 	switch t.To {
 	case fsm.Attached:
-		if !pod.enforced {
-			c.violated(pod, "honest-annotation", "it is called Attached, but "+missing(&pod.truth))
+		if problem := c.unproven(pod); problem != "" {
+			c.violated(pod, "honest-annotation", "it is called Attached, but "+problem)
 		}
+		w.clearClaim()
+		w.work, w.lostSince = workCheck, never
 	case fsm.Annotated, fsm.Unmanaged:
 		if w.convergedAt = now; t.To == fsm.Unmanaged && w.maybeSet && w.aim != aimDeleted {
 			c.violated(pod, "no-leftovers", "it is let go, though an annotate that failed may have been applied")
@@ -34,8 +38,12 @@ func (c *checker) transition(pod *pod, t *fsm.Transition) {
 	case fsm.Failed:
 		c.failed(pod, t)
 	case fsm.Pending:
-		if overtake(pod); t.From == fsm.Annotated || t.From == fsm.Attached {
+		overtake(pod)
+		if t.From == fsm.Annotated || t.From == fsm.Attached {
 			c.drifted(w, t.From == fsm.Annotated && recent)
+		}
+		if !w.located() && len(c.markedSandboxes(pod)) == 0 {
+			w.callBy = never // it waits for a sandbox
 		}
 	case fsm.Detaching:
 		c.detaching(pod, t)
@@ -46,6 +54,9 @@ func (c *checker) transition(pod *pod, t *fsm.Transition) {
 }
 
 func (c *checker) drifted(w *podWatch, tooSoon bool) {
+	if w.work == workCheck {
+		w.work = workOther
+	}
 	if w.excused {
 		return
 	}
@@ -64,6 +75,7 @@ func (c *checker) detaching(pod *pod, t *fsm.Transition) {
 	case w.aim != aimWanted:
 	case !w.reported && w.lost:
 		c.aimAt(pod, aimDeleted) // nobody else will say so of a pod that only a CNI add has named
+		w.unnamed = true
 	default:
 		c.violated(pod, "no-gap", "it is wanted, but the machine has begun to tear it down")
 	}
@@ -79,7 +91,11 @@ func (c *checker) failed(pod *pod, t *fsm.Transition) {
 		w.unreported = ""
 	}
 	w.failures++
-	w.lost = w.lost || errors.Is(t.Err, backend.ErrNoSandbox)
+	w.work = workRetry
+	c.failedToFind(pod, t)
+	if c.uninstalling && readsOnly(t.Op) && pod.truth.Clean && !w.touchedKernel && !w.annotated && !w.maybeSet && pod.flights[0] == nil {
+		c.violated(pod, "no-leftovers", "it was never ours, and holds up the uninstall")
+	}
 	class, after := retry.Classify(t.Err)
 	least, most := c.wait(w.failures), c.settings.Retry.Period
 	if class == retry.Permanent {
@@ -105,6 +121,25 @@ func (c *checker) failed(pod *pod, t *fsm.Transition) {
 	}
 }
 
+// failedToFind takes note of a failure that shows the pod's sandbox to be gone.
+func (c *checker) failedToFind(pod *pod, t *fsm.Transition) {
+	w := &pod.watch
+	if w.aim != aimWanted || t.Op == fsm.OpAnnotate {
+		return
+	}
+	w.lost = w.lost || notFound(t.Err)
+	if !notFound(t.Err) {
+		w.lostSince = never
+		return
+	}
+	w.lostSince = min(w.lostSince, c.p.now)
+	// With several ways to look, an attach that fails does not show all to be lost.
+	if t.Op == backend.OpResolve || !w.mayHaveSeveral(pod) {
+		w.sawProtected = false
+		w.lostInspected = w.lostInspected || w.inspected
+	}
+}
+
 // absorbed checks that the errors which the daemon has heard of show.
 func (c *checker) absorbed() {
 	for _, pod := range c.unsettled {
@@ -114,20 +149,6 @@ func (c *checker) absorbed() {
 		}
 	}
 	c.unsettled = c.unsettled[:0]
-}
-
-func (c *checker) notice(pod *pod, n *fsm.Notice) {
-	switch w := c.watch(pod); n.Kind {
-	case fsm.NoticeRecovered:
-		w.noticed = w.noticed[:0]
-	case fsm.NoticeFailing:
-		text := string(n.Op) + ": " + n.Err.Error()
-		// A deleted pod may have been dropped, and found again as an orphan.
-		if slices.Contains(w.noticed, text) && w.aim != aimDeleted {
-			c.violated(pod, "quiet-failure", fmt.Sprintf("%q was reported twice", text))
-		}
-		w.noticed = append(w.noticed, text)
-	}
 }
 
 // obligations returns the times by which the machine must have made a call for a
@@ -147,6 +168,7 @@ func (c *checker) obligations(pod *pod) (call, withdraw time.Duration) {
 // deadline pass.
 func (c *checker) atRest() {
 	for _, pod := range c.touched {
+		c.judgeStatus(pod)
 		pod.watch.touched = false
 		if call, withdraw := c.obligations(pod); min(call, withdraw) == never {
 			pod.watch.deadline.Remove()
@@ -155,30 +177,42 @@ func (c *checker) atRest() {
 		}
 	}
 	c.touched = c.touched[:0]
-	// A pod may have to wait for a place, which only calls that hang can take.
-	now := c.p.now
-	workerFree := c.p.inFlight < c.settings.Workers
-	writerFree := workerFree && c.p.inFlight < c.settings.Writers
+	c.nextReview = never
+	if c.backlog.empty() && c.nextOwnDeadline() > c.p.now {
+		return
+	}
+	now, taken := c.p.now, c.places()
 	for first := c.deadlines.First(); first != nil && first.Deadline().Sub(epoch) <= now; first = c.deadlines.First() {
 		first.Remove()
-		switch call, withdraw := c.obligations(first.Value); {
-		case call <= now && workerFree:
-			c.violated(first.Value, first.Value.watch.callFor, "an attempt or a check is due, and the machine makes none")
-		case withdraw <= now && writerFree:
-			c.violated(first.Value, "no-stale-claim", "it is not known to be enforced, and its annotation is not withdrawn")
+		pod := first.Value
+		c.passed(pod, taken)
+		call, withdraw := c.obligations(pod)
+		if later := max(call, withdraw); later > now && later != never {
+			c.deadlines.Set(first, epoch.Add(later))
 		}
 	}
-	if c.listBy <= now {
-		if c.listBy = never; workerFree {
-			c.violated(nil, "no-leftovers", "the pod list is complete, and the machine does not look for leftovers")
-		}
+	c.reviewBacklog(taken)
+	if c.listBy <= now && taken.workers < c.settings.Workers {
+		c.violated(nil, "no-leftovers", "the pod list is complete, and the machine does not look for leftovers")
 	}
 }
 
-// nextDeadline returns the checker's next deadline, if that is before limit.
+func (c *checker) nextOwnDeadline() time.Duration {
+	if first := c.deadlines.First(); first != nil {
+		return min(first.Deadline().Sub(epoch), c.listBy)
+	}
+	return c.listBy
+}
+
+// nextDeadline returns when the checker must look again, if that is before limit.
 func (c *checker) nextDeadline(limit time.Duration) time.Duration {
 	if first := c.deadlines.First(); first != nil {
 		limit = min(limit, first.Deadline().Sub(epoch))
 	}
-	return min(limit, c.listBy)
+	for _, at := range [...]time.Duration{c.listBy, c.nextReview} {
+		if at > c.p.now {
+			limit = min(limit, at)
+		}
+	}
+	return limit
 }

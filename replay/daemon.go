@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -20,6 +21,7 @@ type daemon interface {
 	advance(now time.Time)
 	drain() (fsm.Output, error)
 	status(uid string) fsm.Status
+	stats() fsm.Stats
 	recording() fsm.Recording
 	stop() error
 }
@@ -40,20 +42,25 @@ type message struct {
 	kind   messageKind
 	pod    *pod
 	object fsm.Pod
+	// sandbox is the one that the object's IPs and path name, if it has any.
+	sandbox *sandbox
 }
 
 type coreDaemon struct {
 	core *fsm.Core
 	now  time.Time
 	err  error
+	// audit has the core check its own books after every input, which takes time
+	// for each pod.
+	audit bool
 }
 
-func newCoreDaemon(config fsm.CoreConfig, now time.Time) (daemon, error) {
+func newCoreDaemon(config fsm.CoreConfig, now time.Time, audit bool) (daemon, error) {
 	core, err := fsm.NewCore(config, now)
 	if err != nil {
 		return nil, err
 	}
-	return &coreDaemon{core: core, now: now}, nil
+	return &coreDaemon{core: core, now: now, audit: audit}, nil
 }
 
 func (d *coreDaemon) send(messages []message) {
@@ -80,6 +87,7 @@ func (d *coreDaemon) begun() []fsm.Call        { return nil }
 func (d *coreDaemon) done(result fsm.Result)   { d.core.Done(d.now, result) }
 func (d *coreDaemon) deadline() time.Time      { return d.core.Deadline() }
 func (d *coreDaemon) recording() fsm.Recording { return d.core.Recording() }
+func (d *coreDaemon) stats() fsm.Stats         { return d.core.Stats() }
 func (d *coreDaemon) stop() error              { return nil }
 
 func (d *coreDaemon) advance(now time.Time) {
@@ -90,6 +98,9 @@ func (d *coreDaemon) advance(now time.Time) {
 func (d *coreDaemon) drain() (fsm.Output, error) {
 	if d.err != nil {
 		return fsm.Output{}, d.err
+	}
+	if d.audit {
+		return d.core.Drain(), cmp.Or(d.core.Err(), d.core.Audit())
 	}
 	return d.core.Drain(), d.core.Err()
 }

@@ -70,7 +70,7 @@ func (d *shellDaemon) locked(fn func()) {
 // host calls the machine from a goroutine of its own, as an event handler would.
 func (d *shellDaemon) host(call func() error) {
 	d.hosts.Go(func() {
-		if err := call(); err != nil && d.ctx.Err() == nil && !errors.Is(err, fsm.ErrNotWanted) && !errors.Is(err, backend.ErrNoSandbox) {
+		if err := call(); err != nil && d.ctx.Err() == nil {
 			d.locked(func() { d.err = errors.Join(d.err, err) })
 		}
 	})
@@ -85,7 +85,8 @@ func (d *shellDaemon) send(messages []message) {
 			case messageDelete:
 				d.machine.Delete(m.object.UID)
 			case messageEnroll:
-				return d.machine.Enroll(d.ctx, m.object)
+				answer := fsm.Answer{Pod: m.object, Err: d.machine.Enroll(d.ctx, m.object)}
+				d.locked(func() { d.out.Answers = append(d.out.Answers, answer) })
 			case messageRetry:
 				d.machine.Retry(m.object.UID)
 			case messageSynced:
@@ -149,6 +150,8 @@ func (d *shellDaemon) status(uid string) fsm.Status {
 	return status
 }
 
+func (d *shellDaemon) stats() fsm.Stats { return d.machine.Stats() }
+
 func (d *shellDaemon) recording() fsm.Recording { return d.machine.Recording() }
 
 func (d *shellDaemon) stop() (err error) {
@@ -172,7 +175,7 @@ func (d *shellDaemon) call(ctx context.Context, call fsm.Call) fsm.Result {
 }
 
 func (d *shellDaemon) Resolve(ctx context.Context, pod backend.Pod) (backend.Sandbox, error) {
-	r := d.call(ctx, fsm.Call{Op: backend.OpResolve, Pod: fsm.Pod{UID: pod.UID, IPs: pod.IPs, NetnsPath: pod.NetnsPath}})
+	r := d.call(ctx, fsm.Call{Op: backend.OpResolve, Pod: fsm.Pod{UID: pod.UID, IPs: pod.IPs, NetnsPath: pod.NetnsPath}, Added: pod.Added})
 	return r.Sandbox, r.Err
 }
 

@@ -64,8 +64,32 @@ var facts = []fact{
 	{"program", true, (*reader).text, (*player).programOf},
 	truthValue("clean", true, func(_ *player, pod *pod) bool { return pod.truth.Clean }),
 	truthValue("foreign", true, func(_ *player, pod *pod) bool { return pod.truth.XDP.Foreign+pod.truth.TC.Foreign > 0 }),
+	truthValue("ready", true, func(_ *player, pod *pod) bool { return pod.ready }),
+	truthValue("warned", true, func(_ *player, pod *pod) bool { return pod.watch.warned }),
+	{"answer", true, func(r *reader, n *yaml.Node) string { return r.word(n, "answer", answers) }, func(_ *player, pod *pod) string { return pod.answer }},
 	truthValue("running", false, func(p *player, _ *pod) bool { return p.daemon != nil }),
 	{"leftovers", false, func(r *reader, n *yaml.Node) string { return strconv.Itoa(r.count(n)) }, (*player).leftovers},
+	{"lateChecks", false, func(r *reader, n *yaml.Node) string { return strconv.Itoa(r.count(n)) }, (*player).countLateChecks},
+}
+
+// How a pod's last ADD stands.
+const (
+	answerWaiting  = "waiting"
+	answerEnforced = "enforced"
+	answerRefused  = "refused"
+)
+
+var answers = []string{answerWaiting, answerEnforced, answerRefused}
+
+// countLateChecks also counts those that are late and have yet to come.
+func (p *player) countLateChecks(*pod) string {
+	n := p.lateChecks
+	for _, pod := range p.present {
+		if w := &pod.watch; w.active && w.checkBy < p.now {
+			n++
+		}
+	}
+	return strconv.Itoa(n)
 }
 
 func stateNames() (names []string) {

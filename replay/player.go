@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/podenroll/podenroll/backend"
@@ -50,17 +52,20 @@ func Play(ctx context.Context, s *Scenario, options Options) (Report, error) {
 
 // play runs the steps of a valid scenario.
 func play(ctx context.Context, s *Scenario, options Options) (*player, error) {
+	size, _ := measure(s.Steps, 0) // it is valid
 	p := &player{
-		ctx: ctx, scenario: s, options: options, process: process{program: "v1"},
+		ctx: ctx, scenario: s, options: options, process: process{program: "v1", audit: size.pods <= maxAudited},
 		random:  rand.New(rand.NewPCG(s.Seed, 0)),
 		cluster: cluster{byName: map[string]*pod{}, byUID: map[string]*pod{}, unclean: map[*pod]bool{}},
 	}
+	p.addresses.holders = map[netip.Addr]int{}
 	p.checker = newChecker(p)
 	if options.World == nil {
 		p.world = fake.NewKernel()
 	} else if p.world, p.err = options.World(); p.err != nil {
 		return p, p.err
 	}
+	p.runtime, _ = p.world.(backend.RuntimeWorld)
 	p.play()
 	p.result.Elapsed = p.now
 	return p, p.err
@@ -72,6 +77,7 @@ type player struct {
 	scenario *Scenario
 	options  Options
 	world    backend.World
+	runtime  backend.RuntimeWorld // the same, or nil if it is none
 	checker  *checker
 	random   *rand.Rand
 
@@ -111,6 +117,19 @@ func (p *player) ended() bool { return p.result.Failure != nil || p.err != nil }
 func (p *player) must(err error) {
 	if err != nil && !p.ended() {
 		p.err = fmt.Errorf("%s%w", place(p.scenario.File, p.line), err)
+	}
+}
+
+// refuse ends the play at a limit that only playing it shows to be passed.
+func (p *player) refuse(cause string) {
+	if !p.ended() {
+		p.err = &InputError{File: p.scenario.File, Line: p.line, Cause: cause}
+	}
+}
+
+func (p *player) warnOnce(cause string) {
+	if warning := place(p.scenario.File, p.line) + cause; !slices.Contains(p.result.Warnings, warning) {
+		p.result.Warnings = append(p.result.Warnings, warning)
 	}
 }
 
@@ -180,8 +199,8 @@ func (p *player) advanceStep(s *Step) { p.advance(s.Duration) }
 // advance moves time from deadline to deadline.
 func (p *player) advance(by time.Duration) {
 	// Only converge steps can get here: the others are added up before the play.
-	if p.now+by > 2*maxVirtualTime && !p.ended() {
-		p.err = &InputError{File: p.scenario.File, Line: p.line, Cause: "this takes virtual time far past the limit of 366 days"}
+	if p.now+by > 2*maxVirtualTime {
+		p.refuse("this takes virtual time far past the limit of 366 days")
 	}
 	for end := p.now + by; p.now < end && !p.ended(); {
 		next := end
@@ -195,10 +214,12 @@ func (p *player) advance(by time.Duration) {
 			return
 		}
 		// The checker has deadlines too: the times by which the machine must act.
-		p.now = p.checker.nextDeadline(next)
+		p.now = p.checker.nextDeadline(p.nextSlowEnd(next))
 		if p.daemon != nil {
 			p.daemon.advance(epoch.Add(p.now))
 			p.absorb()
+			p.collect()
+			p.endSlowCalls()
 		}
 		p.settle()
 		p.must(p.ctx.Err())
@@ -238,6 +259,11 @@ func (p *player) absorb() {
 	for i := range out.Notices {
 		if pod := p.byUID[out.Notices[i].Pod.UID]; pod != nil {
 			p.checker.notice(pod, &out.Notices[i])
+		}
+	}
+	for i := range out.Answers {
+		if pod := p.known(out.Answers[i].Pod.UID); pod != nil {
+			p.checker.answered(pod, &out.Answers[i])
 		}
 	}
 	p.checker.absorbed()

@@ -3,21 +3,27 @@ package replay
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/clock"
 	"github.com/podenroll/podenroll/fsm"
 	"github.com/podenroll/podenroll/internal/fault"
 )
 
 // calls is the daemon's I/O.
 type calls struct {
-	ready    []*flight // begun, and about to take effect
-	hanging  map[uint64]*flight
+	ready    []*flight            // begun, and about to take effect
+	hanging  map[uint64]*flight   // held or slow, by ID
+	slow     clock.Queue[*flight] // by the time of their end
 	inFlight int
 	spare    *flight // the last that ended, for the next to reuse
 
 	marks int
 	total counts
+	// lateChecks counts the inspections that came more than the verify interval
+	// after a pod was last seen enforced.
+	lateChecks int
 }
 
 // flight is a call that has begun.
@@ -25,6 +31,8 @@ type flight struct {
 	fsm.Call
 	pod       *pod // nil for a list
 	number    int
+	began     time.Duration
+	end       clock.Entry[*flight] // queued while it is slow
 	stubborn  bool
 	expired   bool
 	cancelled bool // it ends without effect
@@ -51,7 +59,10 @@ func (c *counts) of(op backend.Op, mark int) *int {
 	return &c.byOp[slices.Index(ops, op)]
 }
 
-func (p *player) mark(*Step) { p.marks++ }
+func (p *player) mark(*Step) {
+	p.marks++
+	p.lateChecks = 0
+}
 
 // proceed lets one call take effect or begin, and reports whether there was one.
 func (p *player) proceed() bool {
@@ -86,7 +97,7 @@ func (p *player) begin(call fsm.Call) {
 	if p.spare = nil; f == nil {
 		f = &flight{}
 	}
-	*f = flight{Call: call, number: p.result.Calls}
+	*f = flight{Call: call, number: p.result.Calls, began: p.now}
 	*p.total.of(f.Op, p.marks)++
 	if f.Op != backend.OpList {
 		if f.pod = p.known(call.Pod.UID); f.pod == nil {
@@ -98,15 +109,55 @@ func (p *player) begin(call fsm.Call) {
 	if p.inFlight++; f.pod != nil {
 		f.pod.flights[f.lane()] = f
 	}
-	i := slices.IndexFunc(p.holds, f.matches)
-	if i < 0 {
+	if !p.delay(f) {
 		p.ready = append(p.ready, f)
 		return
 	}
 	if p.hanging == nil {
 		p.hanging = map[uint64]*flight{}
 	}
-	f.stubborn, p.hanging[f.ID] = p.holds[i].step.Stubborn, f
+	p.hanging[f.ID] = f
+}
+
+// delay reports whether a hold or a slow step keeps a call from ending now.
+func (p *player) delay(f *flight) bool {
+	if i := slices.IndexFunc(p.holds, f.matches); i >= 0 {
+		f.stubborn = p.holds[i].step.Stubborn
+		return true
+	}
+	for _, r := range slices.Backward(p.slowdowns) {
+		if !f.matches(r) {
+			continue
+		}
+		if r.step.Duration == 0 {
+			return false
+		}
+		f.end.Value, f.end.Rank = f, uint64(f.number)
+		p.slow.Set(&f.end, epoch.Add(p.now+r.step.Duration))
+		return true
+	}
+	return false
+}
+
+// nextSlowEnd returns when the next slow call ends, if that is before limit.
+func (p *player) nextSlowEnd(limit time.Duration) time.Duration {
+	if first := p.slow.First(); first != nil {
+		return min(limit, first.Deadline().Sub(epoch))
+	}
+	return limit
+}
+
+func (p *player) endSlowCalls() {
+	for p.nextSlowEnd(never) <= p.now {
+		p.resume(p.slow.First().Value)
+	}
+}
+
+// resume lets a call that is held or slow go on.
+func (p *player) resume(f *flight) {
+	f.end.Remove()
+	delete(p.hanging, f.ID)
+	p.ready = append(p.ready, f)
 }
 
 // expire times a hanging call out.
@@ -118,9 +169,10 @@ func (p *player) expire(id uint64) {
 	}
 	p.emit(f.pod, Event{Kind: EventCall, Op: f.Op, Err: context.DeadlineExceeded})
 	p.checker.ended(f, &fsm.Result{Err: context.DeadlineExceeded}, 0)
-	if f.expired = true; !f.stubborn {
-		delete(p.hanging, id)
-		f.cancelled, p.ready = true, append(p.ready, f)
+	f.expired = true
+	if !f.stubborn {
+		f.cancelled = true
+		p.resume(f)
 	}
 }
 
@@ -141,9 +193,9 @@ func (p *player) perform(f *flight) {
 		result, effective = p.execute(f, effects)
 		p.emit(f.pod, Event{Kind: EventCall, Op: f.Op, Err: result.Err})
 		if f.pod != nil {
-			before := f.pod.truth
+			p.checker.noteParts(f.pod)
 			p.look(f.pod)
-			p.checker.tookEffect(f, &before, &result)
+			p.checker.tookEffect(f, &result)
 		}
 	}
 	if i := slices.IndexFunc(p.traps, f.matches); i >= 0 && effective {
@@ -191,7 +243,7 @@ func (p *player) relaunch() {
 }
 
 func (p *player) dropCalls() {
-	p.ready, p.hanging, p.inFlight = nil, nil, 0
+	p.ready, p.hanging, p.slow, p.inFlight = nil, nil, clock.Queue[*flight]{}, 0
 	for _, pod := range p.present {
 		pod.flights = [2]*flight{}
 	}

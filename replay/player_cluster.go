@@ -3,7 +3,6 @@ package replay
 import (
 	"context"
 	"fmt"
-	"net/netip"
 	"strings"
 
 	"github.com/podenroll/podenroll/backend"
@@ -22,7 +21,7 @@ type cluster struct {
 	unclean map[*pod]bool
 
 	version   uint64
-	sandboxes uint32
+	addresses addresses
 	paused    bool
 	changed   []*pod    // whose latest version the daemon has yet to get
 	outbox    []message // on their way to the daemon
@@ -39,16 +38,25 @@ type pod struct {
 	// before the last change of it.
 	object, previous fsm.Pod
 	deleted, changed bool
+	past             bool // it is not among the present
 
-	// Its sandbox, if truth says that one runs. The IPv6 address and the path
-	// stay from one sandbox to the next, so that a silent change can be found.
-	ips        []netip.Addr
-	path       string
-	interfaces int
-	sandboxes  int // how many it has had
-	truth      backend.Truth
+	shown *sandbox // by the API object
+	ready bool     // its readiness condition, which outlives a daemon
 
-	enforced, annotated bool // as last told in an event
+	// unharmed tells that it has had all its parts, in one sandbox, since it was last
+	// called protected.
+	unharmed bool
+
+	sandboxes                []*sandbox // the last few, oldest first
+	living                   []*sandbox // those that exist, oldest first
+	sandboxesMade            int
+	hasLingered, changedPath bool
+	interfaces               int
+	// truth is about its current sandbox, and about all for Clean and Stale.
+	truth backend.Truth
+
+	answer              string // to its last ADD
+	enforced, annotated bool   // as last told in an event
 	counts              counts
 	flights             [2]*flight // to the backend, and to the API server
 	recent              recent
@@ -57,6 +65,8 @@ type pod struct {
 
 // live reports whether the pod can still run.
 func (pod *pod) live() bool { return !pod.deleted && !pod.object.Finished }
+
+func (pod *pod) static() bool { return pod.object.MirrorUID != "" }
 
 func (p *player) addPod(name string) *pod {
 	number := uint32(len(p.pods) + 1)
@@ -187,9 +197,14 @@ func (p *player) postChanges() {
 }
 
 func (p *player) post(kind messageKind, pod *pod, object fsm.Pod) {
-	if p.daemon != nil {
-		p.outbox = append(p.outbox, message{kind: kind, pod: pod, object: object})
+	if p.daemon == nil {
+		return
 	}
+	m := message{kind: kind, pod: pod, object: object}
+	if object.IPs != nil {
+		m.sandbox = pod.shown
+	}
+	p.outbox = append(p.outbox, m)
 }
 
 // apiServer is the daemon's Annotator.
@@ -205,7 +220,7 @@ func (a apiServer) Unannotate(_ context.Context, pod fsm.Pod) (uint64, error) {
 
 func (a apiServer) write(target fsm.Pod, annotated bool) (uint64, error) {
 	pod := a.byName[target.String()]
-	if pod == nil || pod.deleted || pod.uid != target.UID {
+	if pod == nil || pod.deleted || pod.uid != target.UID || pod.object.MirrorUID != target.MirrorUID {
 		return 0, fsm.ErrPodGone
 	}
 	a.setAnnotation(pod, annotated)

@@ -12,6 +12,7 @@ import (
 // sabotage is what a scenario does to the daemon's calls.
 type sabotage struct {
 	faults, holds []*rule
+	slowdowns     []*rule
 	traps         []*rule // crashes that wait for a call
 	injections    map[int]string
 
@@ -19,7 +20,7 @@ type sabotage struct {
 	selectors []*Step // of the rules that name a pod, each once
 }
 
-// rule is a fail, hold, release or crash step in force.
+// rule is a fail, hold, slow, release or crash step in force.
 type rule struct {
 	step   *Step
 	number int
@@ -95,15 +96,24 @@ func (p *player) heal(*Step) { p.faults = nil }
 
 func (p *player) addHold(s *Step) { p.holds = append(p.holds, p.newRule(s)) }
 
+func (p *player) addSlowdown(s *Step) { p.slowdowns = append(p.slowdowns, p.newRule(s)) }
+
+// endSlowdowns lets every call take no time, also those under way.
+func (p *player) endSlowdowns() {
+	p.slowdowns = nil
+	for p.slow.Len() > 0 {
+		p.resume(p.slow.First().Value)
+	}
+}
+
 func (p *player) release(s *Step) {
 	if s.Op == "" && s.Pod == "" {
 		p.holds = nil
 	}
 	r := p.newRule(s)
-	for id, f := range p.hanging {
-		if f.matches(r) {
-			delete(p.hanging, id)
-			p.ready = append(p.ready, f)
+	for _, f := range p.hanging {
+		if f.matches(r) && !f.end.Queued() {
+			p.resume(f)
 		}
 	}
 	slices.SortFunc(p.ready, func(a, b *flight) int { return a.number - b.number })

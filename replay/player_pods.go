@@ -1,8 +1,6 @@
 package replay
 
 import (
-	"encoding/binary"
-	"net/netip"
 	"strconv"
 
 	"github.com/podenroll/podenroll/backend"
@@ -28,8 +26,11 @@ func (p *player) createPod(s *Step, name string) {
 	if s.Enroll {
 		pod.object.Intent = fsm.Wanted
 	}
+	if s.Static {
+		pod.object.MirrorUID = p.nextMirrorUID()
+	}
 	if s.Sandbox {
-		p.makeSandbox(pod)
+		p.makeSandbox(s, pod)
 		pod.showSandbox()
 	} else {
 		p.look(pod)
@@ -49,6 +50,8 @@ func (p *player) look(pod *pod) {
 		p.unclean[pod] = true
 	}
 	pod.truth = truth
+	p.lookAtSandboxes(pod)
+	p.checker.worldChanged(pod)
 	p.tellFacts(pod)
 }
 
@@ -77,30 +80,6 @@ func inPlace(t *backend.Truth, part backend.Part) bool {
 	return t.Running && t.Interfaces > 0 && (hook.Unused || hook.Current == t.Interfaces)
 }
 
-func (p *player) makeSandbox(pod *pod) {
-	p.sandboxes++
-	pod.sandboxes++
-	var v4 [4]byte
-	binary.BigEndian.PutUint32(v4[:], 10<<24|(p.sandboxes%(1<<24-2)+1))
-	v6 := [16]byte{0xfd}
-	binary.BigEndian.PutUint32(v6[12:], pod.number)
-	pod.ips = []netip.Addr{netip.AddrFrom4(v4), netip.AddrFrom16(v6)}
-	var err error
-	pod.path, err = p.world.CreateSandbox(pod.uid, pod.ips, pod.interfaces)
-	p.must(err)
-	p.look(pod)
-}
-
-// showSandbox puts the sandbox into the pod's API object.
-func (pod *pod) showSandbox() { pod.object.IPs, pod.object.NetnsPath = pod.ips, pod.path }
-
-func (p *player) kill(_ *Step, pod *pod) {
-	if pod.truth.Running {
-		p.must(p.world.DestroySandbox(pod.uid))
-	}
-	p.look(pod)
-}
-
 func (p *player) intend(pod *pod, intent fsm.Intent) {
 	if !pod.deleted {
 		pod.object.Intent = intent
@@ -126,9 +105,21 @@ func (p *player) touch(s *Step, pod *pod) {
 	p.post(messageUpdate, pod, object)
 }
 
+func (p *player) terminate(_ *Step, pod *pod) {
+	if !pod.deleted {
+		pod.object.Terminating = true
+		p.publish(pod)
+	}
+}
+
 func (p *player) finish(s *Step, pod *pod) {
-	if pod.live() {
-		p.kill(s, pod)
+	if pod.deleted {
+		return
+	}
+	if !s.Force {
+		p.killAll(pod)
+	}
+	if !pod.object.Finished {
 		pod.object.Finished = true
 		p.publish(pod)
 	}
@@ -141,47 +132,23 @@ func (p *player) delete(s *Step, pod *pod) {
 		p.tellFacts(pod)
 	}
 	if !s.Force {
-		p.kill(s, pod)
+		p.killAll(pod)
 	}
 }
 
-func (p *player) newSandbox(s *Step, pod *pod) {
-	if !pod.live() {
+// mirror gives a static pod that runs a new API object, which has nothing that
+// was written to the old one.
+func (p *player) mirror(_ *Step, pod *pod) {
+	if !pod.static() || !pod.truth.Running {
 		return
 	}
-	p.makeSandbox(pod)
-	switch {
-	case !s.Silent:
-		p.report(s, pod)
-	case pod.object.IPs == nil:
-		pod.showSandbox() // for the next event to carry
-	}
+	pod.deleted, pod.ready, pod.previous = false, false, fsm.Pod{}
+	pod.object.MirrorUID, pod.object.Annotated, pod.object.Terminating = p.nextMirrorUID(), false, false
+	p.publish(pod)
+	p.tellFacts(pod)
 }
 
-func (p *player) report(_ *Step, pod *pod) {
-	if pod.live() && pod.truth.Running {
-		pod.showSandbox()
-		p.publish(pod)
-	}
-}
-
-func (p *player) cniAdd(_ *Step, pod *pod) {
-	if !pod.live() {
-		return
-	}
-	p.makeSandbox(pod)
-	if o := pod.object; o.Intent != fsm.Unwanted && !p.uninstalling {
-		p.post(messageEnroll, pod, fsm.Pod{UID: o.UID, Namespace: o.Namespace, Name: o.Name, IPs: pod.ips, NetnsPath: pod.path})
-	}
-}
-
-func (p *player) addInterface(_ *Step, pod *pod) {
-	if pod.truth.Running && pod.interfaces < maxInterfaces {
-		pod.interfaces++
-		p.must(p.world.AddInterface(pod.uid))
-		p.look(pod)
-	}
-}
+func (p *player) nextMirrorUID() string { return "mirror-" + strconv.FormatUint(p.version+1, 10) }
 
 func (p *player) claim(_ *Step, pod *pod) { p.setAnnotation(pod, true) }
 

@@ -8,11 +8,15 @@ import (
 	"github.com/podenroll/podenroll/fsm"
 )
 
+// maxAudited is the most pods of a scenario in which the core checks its books.
+const maxAudited = 64
+
 // process is the daemon's life.
 type process struct {
 	daemon       daemon // nil while it is dead
 	backend      backend.Backend
 	program      string
+	audit        bool
 	synced       bool
 	uninstalling bool
 }
@@ -31,7 +35,7 @@ func (p *player) start(synced bool) {
 	}
 	config := fsm.CoreConfig{Settings: p.scenario.Settings, Rand: p.random.Float64, Record: p.options.Record}
 	if p.options.Quiesce == nil {
-		p.daemon, err = newCoreDaemon(config, epoch.Add(p.now))
+		p.daemon, err = newCoreDaemon(config, epoch.Add(p.now), p.audit)
 	} else {
 		p.daemon, err = newShellDaemon(config, epoch.Add(p.now), p.options.Quiesce)
 	}
@@ -48,9 +52,10 @@ func (p *player) start(synced bool) {
 // lookAgain checks that something has taken no program from any pod.
 func (p *player) lookAgain(after string) {
 	for _, pod := range p.present {
-		if before := pod.truth; before.Running {
+		if len(pod.living) > 0 {
+			p.checker.noteParts(pod)
 			p.look(pod)
-			p.checker.nothingLost(pod, &before, after)
+			p.checker.nothingLost(pod, after)
 		}
 	}
 }
@@ -107,7 +112,10 @@ func (p *player) stop() {
 	p.daemon, p.synced, p.uninstalling, p.outbox = nil, false, false, nil
 	p.dropCalls()
 	p.checker.forget()
-	p.present = slices.DeleteFunc(p.present, func(pod *pod) bool { return pod.deleted && pod.truth.Clean && !pod.truth.Running })
+	p.present = slices.DeleteFunc(p.present, func(pod *pod) bool {
+		pod.past = pod.deleted && pod.truth.Clean && len(pod.living) == 0
+		return pod.past
+	})
 }
 
 func (p *player) reboot(*Step) {
@@ -115,12 +123,13 @@ func (p *player) reboot(*Step) {
 	p.must(p.world.Reboot())
 	p.emit(nil, Event{Kind: EventReboot})
 	for _, pod := range p.present {
-		switch {
-		case p.ended():
-		case pod.truth.Running && pod.live():
+		if p.ended() {
+			return
+		}
+		comesBack := pod.truth.Running && pod.live()
+		p.look(pod)
+		if comesBack {
 			p.newSandbox(&Step{}, pod)
-		default:
-			p.look(pod)
 		}
 	}
 }

@@ -29,7 +29,7 @@ type Scenario struct {
 }
 
 // DefaultSettings returns the settings of a file that gives none. They are the
-// library's, but without jitter and, since calls take no time, without a bound
+// library's, but without jitter and, since calls take no time unless a step says so, without a bound
 // on the workers.
 func DefaultSettings() fsm.Settings {
 	s := fsm.DefaultSettings()
@@ -56,10 +56,13 @@ type Step struct {
 	Pod string
 
 	Enroll, Sandbox, Annotated bool // create
+	Static                     bool // create
 	Interfaces                 int  // create
 	Count                      int  // create; negative means one pod, without a suffix
 	IPs, Stale                 bool // touch
-	Force                      bool // delete
+	Force                      bool // delete, finish
+	Linger                     bool // sandbox, cni-add; kill's lingering
+	Age                        int  // late-add
 	Silent                     bool // sandbox
 	Remove                     bool // foreign
 	Applied                    bool // fail
@@ -67,9 +70,9 @@ type Step struct {
 	Synced                     bool // start, restart
 
 	// What is the step's one choice: watch's "paused" or "live", tamper's remove,
-	// foreign's hook, or inject's fault.
+	// foreign's hook, inject's fault, or the address of create, sandbox and cni-add.
 	What string
-	// Op is the op of fail, hold and release, or crash's after.
+	// Op is the op of fail, hold, slow and release, or crash's after.
 	Op backend.Op
 	// Error is fail's error, by name.
 	Error string
@@ -79,7 +82,7 @@ type Step struct {
 	Times int
 	// Call is inject's call.
 	Call int
-	// Duration is that of advance, or fail's retryAfter.
+	// Duration is that of advance or slow, or fail's retryAfter.
 	Duration time.Duration
 	// Program is that of start or restart. Empty means the last one.
 	Program string
@@ -91,7 +94,7 @@ type Step struct {
 
 // NewStep returns a step with the defaults of a file.
 func NewStep(verb string) Step {
-	return Step{Verb: verb, Enroll: true, Sandbox: true, Interfaces: 1, Count: -1, IPs: true, Synced: true, Times: -1}
+	return Step{Verb: verb, Enroll: true, Sandbox: true, Interfaces: 1, Count: -1, Age: 1, IPs: true, Synced: true, Times: -1}
 }
 
 // InputError tells what is wrong with a scenario, and where.

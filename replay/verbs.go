@@ -50,6 +50,9 @@ func init() {
 	}
 	after := op
 	after.name = "after"
+	force := flag("force", func(s *Step) *bool { return &s.Force })
+	linger := flag("linger", func(s *Step) *bool { return &s.Linger })
+	address := choice("address", []string{addressNew, addressReused, addressSame}, func(s *Step) *string { return &s.What })
 
 	verbs = map[string]*verb{
 		"create": {do: (*player).create, bare: true, args: []argument{
@@ -59,6 +62,8 @@ func init() {
 			flag("annotated", func(s *Step) *bool { return &s.Annotated }),
 			count("interfaces", func(s *Step) *int { return &s.Interfaces }),
 			count("count", func(s *Step) *int { return &s.Count }),
+			flag("static", func(s *Step) *bool { return &s.Static }),
+			address,
 		}},
 		"enroll":   onPods(func(p *player, _ *Step, pod *pod) { p.intend(pod, fsm.Wanted) }),
 		"unenroll": onPods(func(p *player, _ *Step, pod *pod) { p.intend(pod, fsm.Unwanted) }),
@@ -66,11 +71,14 @@ func init() {
 		"touch": onPods((*player).touch,
 			flag("ips", func(s *Step) *bool { return &s.IPs }),
 			flag("stale", func(s *Step) *bool { return &s.Stale })),
-		"finish":    onPods((*player).finish),
-		"delete":    onPods((*player).delete, flag("force", func(s *Step) *bool { return &s.Force })),
-		"sandbox":   onPods((*player).newSandbox, flag("silent", func(s *Step) *bool { return &s.Silent })),
-		"kill":      onPods((*player).kill),
-		"cni-add":   onPods((*player).cniAdd),
+		"terminate": onPods((*player).terminate),
+		"finish":    onPods((*player).finish, force),
+		"delete":    onPods((*player).delete, force),
+		"mirror":    onPods((*player).mirror),
+		"sandbox":   onPods((*player).newSandbox, flag("silent", func(s *Step) *bool { return &s.Silent }), linger, address),
+		"kill":      onPods((*player).kill, flag("lingering", func(s *Step) *bool { return &s.Linger })),
+		"cni-add":   onPods((*player).cniAdd, linger, address),
+		"late-add":  onPods((*player).lateAdd, count("age", func(s *Step) *int { return &s.Age })),
 		"report":    onPods((*player).report),
 		"interface": onPods((*player).addInterface),
 		"claim":     onPods((*player).claim),
@@ -90,6 +98,7 @@ func init() {
 		"heal":    {do: (*player).heal},
 		"hold":    {do: (*player).addHold, args: []argument{required(op), optionalPod, flag("stubborn", func(s *Step) *bool { return &s.Stubborn })}},
 		"release": {do: (*player).release, bare: true, args: []argument{optionalPod, op}},
+		"slow":    {do: (*player).addSlowdown, bare: true, args: []argument{required(duration("by", wait)), op, optionalPod}},
 		"inject": {do: (*player).inject, args: []argument{
 			required(count("call", func(s *Step) *int { return &s.Call })), what("fault", injections...),
 		}},
