@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -119,6 +120,28 @@ func TestRunStopsThoughARequestIgnoresItsContext(t *testing.T) {
 				c.must(cancelWithin(time.Second))
 				if log := c.log.String(); !strings.Contains(log, "stopping without waiting") {
 					c.Errorf("the log does not tell of it:\n%s", log)
+				}
+			})
+		})
+	}
+}
+
+func TestUninstallStopsThoughARequestIgnoresItsContext(t *testing.T) {
+	for _, request := range []string{"list", "patch status"} {
+		t.Run(request, func(t *testing.T) {
+			inCluster(t, func(c *cluster) {
+				c.config.Condition = gateType
+				c.addPod("on", "web", func(pod *corev1.Pod) {
+					pod.Status.Conditions = []corev1.PodCondition{{Type: gateType, Status: corev1.ConditionTrue}}
+				})
+				client := c.hang(request)
+				c.build("v1")
+				cancelWithin := c.begin(c.enroller.Uninstall)
+				if client.hanging.Load() == 0 {
+					c.Fatal("no request hangs")
+				}
+				if err := cancelWithin(time.Second); !errors.Is(err, context.Canceled) {
+					c.Errorf("Uninstall returned %v", err)
 				}
 			})
 		})

@@ -16,7 +16,8 @@ import (
 // Uninstall removes the condition, the programs and the annotation from every
 // pod of the node, whatever the policy says, and returns when nothing is left.
 // Call it instead of Run, or after Run has returned. If ctx ends first, the
-// error says what is left, and another call goes on from there.
+// error says what is left, and another call goes on from there. Like Run, it
+// then waits up to a second for a request that ignores ctx.
 func (e *Enroller) Uninstall(ctx context.Context) error {
 	if !e.busy.TryLock() {
 		return errors.New("kube: Run or Uninstall is in progress")
@@ -28,10 +29,11 @@ func (e *Enroller) Uninstall(ctx context.Context) error {
 	}
 
 	var list *corev1.PodList
-	err := e.config.connect(ctx, []probe{{"list pods", func(ctx context.Context) (err error) {
+	listPods := probe{"list pods", func(ctx context.Context) (err error) {
 		list, err = e.config.Client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: onNode(e.config.Node)})
 		return err
-	}}})
+	}}
+	err := awaitRequest(ctx, func() error { return e.config.connect(ctx, []probe{listPods}) })
 	if err != nil {
 		return err
 	}
@@ -48,11 +50,20 @@ func (e *Enroller) Uninstall(ctx context.Context) error {
 	// The conditions go first, so that none says true of a pod without programs.
 	pods, _ := all.list()
 	for _, pod := range pods {
-		if err := e.removeCondition(ctx, pod); err != nil {
+		if err := awaitRequest(ctx, func() error { return e.removeCondition(ctx, pod) }); err != nil {
 			return fmt.Errorf("kube: uninstall: remove the condition of %q: %w", identify(pod), err)
 		}
 	}
 	return e.machine.Uninstall(ctx)
+}
+
+// awaitRequest returns request's error, or ctx's if [awaitClient] gives up on it.
+func awaitRequest(ctx context.Context, request func() error) error {
+	var err error
+	if !awaitClient(ctx, func() { err = request() }) {
+		return fmt.Errorf("kube: a request to the API server has not returned: %w", ctx.Err())
+	}
+	return err
 }
 
 func (e *Enroller) removeCondition(ctx context.Context, pod *corev1.Pod) error {
