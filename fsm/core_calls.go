@@ -233,13 +233,24 @@ func (c *Core) Done(now time.Time, r Result) {
 		c.recordVersion(p)
 	}
 	if f.live() && laneOf(f.op) == laneBackend {
-		c.workers.Pace.Observe(c.now.Sub(f.started))
+		c.observePace(f)
 	}
 	problem := c.failureOf(f.op, r.Err)
 	c.conclude(f, r, problem)
 	c.recordResult(f.op, r, problem)
 	*f = flight{}
 	c.calls.spare = append(c.calls.spare, f)
+}
+
+func (c *Core) observePace(f *flight) {
+	pace, took := &c.workers.Pace, c.now.Sub(f.started)
+	pace.Any.Observe(took)
+	switch f.op {
+	case backend.OpResolve:
+		pace.Lookup.Observe(took)
+	case backend.OpInspect:
+		pace.Inspection.Observe(took)
+	}
 }
 
 // expire gives up on a call. The flight stays with its pod until it returns.

@@ -145,8 +145,8 @@ func (c *Core) inspected(p *tracked, report *backend.Report, started time.Time) 
 		c.missed(p, c.failureOf(backend.OpInspect, backend.ErrNoSandbox))
 		return
 	}
-	if !report.Protected() && p.leads.WouldStrip(report.Others) {
-		c.missed(p, c.failureOf(backend.OpInspect, backend.ErrNoSandbox))
+	if !report.Protected() && p.leads.DeferIfItWouldStrip(report.Others) {
+		c.visitNext(p, false)
 		return
 	}
 	p.leads.Saw(report)

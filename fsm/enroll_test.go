@@ -157,3 +157,75 @@ func TestEnrollNeverSucceedsForAnotherSandbox(t *testing.T) {
 		}
 	})
 }
+
+func TestAPodIsNotProtectedBeforeItWasInspected(t *testing.T) {
+	onNode(t, nil, func(n *node) {
+		_, releaseAttach := n.kernel.Hold(backend.OpTCAttach, "")
+		n.create("web")
+		_, releaseInspection := n.kernel.Hold(backend.OpInspect, "")
+		releaseAttach()
+		if s := n.expect("web", fsm.Attaching); s.Protected || s.Report.Protected() || n.truth("web").TC.Current != 2 {
+			t.Errorf("after the last attach: %+v", s)
+		}
+		releaseInspection()
+		if s := n.expect("web", fsm.Annotated); !s.Protected {
+			t.Errorf("after the inspection: %+v", s)
+		}
+	})
+}
+
+// oneSandbox is a backend written for v0.1.0: it knows nothing of Report.Others, and
+// an attach in one sandbox clears the pod's others.
+type oneSandbox struct {
+	backend.Backend
+	attachedIn *backend.Sandbox
+}
+
+func (b oneSandbox) Inspect(ctx context.Context, uid string, sandbox backend.Sandbox) (backend.Report, error) {
+	report, err := b.Backend.Inspect(ctx, uid, sandbox)
+	report.Others = nil
+	return report, err
+}
+
+func (b oneSandbox) Attach(ctx context.Context, uid string, sandbox backend.Sandbox, part backend.Part) error {
+	if *b.attachedIn != sandbox {
+		for _, part := range []backend.Part{backend.TC, backend.XDP, backend.Control} {
+			if err := b.Detach(ctx, uid, backend.Sandbox{}, part); err != nil {
+				return err
+			}
+		}
+		*b.attachedIn = sandbox
+	}
+	return b.Backend.Attach(ctx, uid, sandbox, part)
+}
+
+func TestABackendThatKeepsOneSandboxKeepsTheADDs(t *testing.T) {
+	onNode(t, func(c *fsm.Config) { c.Backend = oneSandbox{c.Backend, new(backend.Sandbox)} }, func(n *node) {
+		n.update(n.lingering("web", "old"))
+		done := n.enrollAsync(n.t.Context(), n.sandbox("web"))
+		n.advance(time.Minute)
+		if n.expect("web", fsm.Annotated); len(done) == 0 || <-done != nil || n.truth("web").TC.Current != 2 || n.count("tc.attach") != 2 {
+			t.Errorf("after %d attaches: %+v", n.count("tc.attach"), n.truth("web"))
+		}
+	})
+}
+
+func TestADDsThatPileUpAreBoundedAndAllAnswered(t *testing.T) {
+	onNode(t, nil, func(n *node) {
+		n.kernel.Fail(fake.Fault{Op: backend.OpResolve, Err: syscall.EIO})
+		var answers []<-chan error
+		for range 100 {
+			answers = append(answers, n.enrollAsync(n.t.Context(), n.sandbox("web")))
+		}
+		n.kernel.Heal()
+		n.advance(time.Minute)
+		for i, answer := range answers {
+			if len(answer) == 0 {
+				t.Fatalf("ADD %d has no answer", i)
+			}
+			if err := <-answer; (err == nil) != (i == 99) {
+				t.Errorf("ADD %d: %v", i, err)
+			}
+		}
+	})
+}

@@ -33,6 +33,26 @@ func TestFailingPodsDoNotStarveChecks(t *testing.T) {
 	})
 }
 
+func TestOverloadShowsInTheStatistics(t *testing.T) {
+	for pods, overloaded := range map[int]bool{20: false, 200: true} {
+		onNode(t, func(c *fsm.Config) { c.Settings.Workers = 1 }, func(n *node) {
+			n.intercept(func(ctx context.Context, op backend.Op, _ string) error {
+				if op != backend.OpResolve {
+					return nil
+				}
+				return clock.SleepUntil(ctx, n.clock, n.clock.Now().Add(90*time.Millisecond))
+			})
+			for i := range pods {
+				n.create(fmt.Sprint(i))
+			}
+			n.advance(3 * time.Minute)
+			if s := n.Stats(); (s.LateChecks > 0) != overloaded || (s.Behind > 0) != overloaded {
+				t.Errorf("with %d pods, %d checks were late, and the machine is %v behind", pods, s.LateChecks, s.Behind)
+			}
+		})
+	}
+}
+
 func TestStuckPodsGiveUpTheirWorkers(t *testing.T) {
 	onNode(t, nil, func(n *node) {
 		for i := range 16 {

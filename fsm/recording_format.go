@@ -128,10 +128,11 @@ type coreSnapshot struct {
 	LastCall     uint64      `json:"lastCall,omitempty"`
 
 	// What the scheduler remembers.
-	TypicalCall       offset `json:"typicalCall,omitempty"`
-	CallsTimed        int    `json:"callsTimed,omitempty"`
-	BacklogPassedOver int    `json:"backlogPassedOver,omitempty"`
-	RetryPassedOver   int    `json:"retryPassedOver,omitempty"`
+	Lookups           storedAverage `json:"lookups,omitzero"`
+	Inspections       storedAverage `json:"inspections,omitzero"`
+	AllCalls          storedAverage `json:"allCalls,omitzero"`
+	BacklogPassedOver int           `json:"backlogPassedOver,omitempty"`
+	RetryPassedOver   int           `json:"retryPassedOver,omitempty"`
 }
 
 type podSnapshot struct {

@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"net/netip"
+	"time"
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/fsm/internal/podstate"
@@ -50,7 +51,7 @@ var (
 		podstate.Unseen: "unseen", podstate.Gone: "gone", podstate.Bare: "bare",
 		podstate.OldPrograms: "oldPrograms", podstate.Outdated: "outdated", podstate.Enforced: "enforced",
 	}
-	progressNames = [...]string{podstate.ToVisit: "toVisit", podstate.Visiting: "visiting", podstate.Visited: "visited"}
+	progressNames = [...]string{podstate.ToVisit: "toVisit", podstate.Visiting: "visiting", podstate.Visited: "visited", podstate.Deferred: "deferred"}
 	laneNames     = [...]string{
 		sched.Added: "added", sched.Ongoing: "ongoing", sched.New: "new",
 		sched.Check: "check", sched.Backlog: "backlog", sched.Retry: "retry",
@@ -73,4 +74,15 @@ func (s *storedProgress) UnmarshalText(text []byte) error {
 func (s storedLane) MarshalText() ([]byte, error) { return []byte(nameOf(laneNames[:], s)), nil }
 func (s *storedLane) UnmarshalText(text []byte) error {
 	return parseName(laneNames[:], "priority", text, s)
+}
+
+type storedAverage struct {
+	Mean    offset `json:"mean"`
+	Samples int    `json:"samples"`
+}
+
+func storeAverage(a sched.Average) storedAverage { return storedAverage{offset(a.Mean), a.Samples} }
+
+func (s storedAverage) load() sched.Average {
+	return sched.Average{Mean: time.Duration(s.Mean), Samples: max(s.Samples, 0)}
 }

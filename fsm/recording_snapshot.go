@@ -22,7 +22,7 @@ func (c *Core) snapshot() []entry {
 		Verify: offset(s.Verify), Timeout: offset(s.Timeout), Workers: s.Workers, Writers: s.Writers,
 		Synced: c.synced, Uninstalling: c.uninstalling, LastCall: c.calls.lastID,
 		Listed: c.listing.done, ListFailures: c.listing.failures,
-		TypicalCall: offset(c.workers.Pace.Typical), CallsTimed: c.workers.Pace.Samples,
+		Lookups: storeAverage(c.workers.Pace.Lookup), Inspections: storeAverage(c.workers.Pace.Inspection), AllCalls: storeAverage(c.workers.Pace.Any),
 		BacklogPassedOver: c.lanes.PassedOver.Backlog, RetryPassedOver: c.lanes.PassedOver.Retry,
 	}
 	if !c.listing.dueAt.IsZero() {
@@ -97,7 +97,7 @@ func restoreCore(e entry, random func() float64) (*Core, error) {
 	}
 	c.now = c.at(e.At)
 	c.synced, c.uninstalling, c.calls.lastID = s.Synced, s.Uninstalling, s.LastCall
-	c.workers.Pace = sched.Pace{Typical: time.Duration(s.TypicalCall), Samples: max(s.CallsTimed, 0)}
+	c.workers.Pace = sched.Pace{Lookup: s.Lookups.load(), Inspection: s.Inspections.load(), Any: s.AllCalls.load()}
 	c.lanes.PassedOver = sched.PassedOver{Backlog: s.BacklogPassedOver, Retry: s.RetryPassedOver}
 	c.listing = listing{done: s.Listed, failures: s.ListFailures}
 	if s.ListAt != nil {

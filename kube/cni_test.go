@@ -129,6 +129,27 @@ func TestEnrollDoesNotTakeADeletionForAnOptOut(t *testing.T) {
 	})
 }
 
+// After a graceful shutdown of the node, the kubelet starts a static pod again
+// before its mirror has left the phase Failed.
+func TestEnrollEnforcesAStaticPodWhoseMirrorHasFailed(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		mirror := newPod("on", "static")
+		annotated(corev1.MirrorPodAnnotationKey, "web-uid")(mirror)
+		mirror.Status.Phase = corev1.PodFailed
+		c.put(podsResource, mirror)
+		c.start("v1")
+		if got := <-c.cniAdd(); got != (addResult{enforced: true}) {
+			c.Fatalf("got %+v", got)
+		}
+		c.advance(time.Minute)
+		if !c.enforced(mirror) {
+			c.Fatal("it has lost its programs")
+		}
+		c.edit(mirror, func(p *corev1.Pod) { p.Status.Phase = corev1.PodRunning })
+		c.wantEnrolled(mirror)
+	})
+}
+
 // A CNI result holds net.IPs, whose IPv4 addresses may have 16 bytes.
 func TestEnrollTakesMappedAddresses(t *testing.T) {
 	inCluster(t, func(c *cluster) {

@@ -49,7 +49,11 @@ func TestConditionFollowsThePrograms(t *testing.T) {
 		pod, out := c.addPod("on", "web"), c.addPod("plain", "out")
 		reached, release := c.kernel.Hold(backend.OpTCAttach, "")
 		c.start("v1")
-		<-reached
+		select {
+		case <-reached:
+		default:
+			c.Fatal("the attempt has not come to its last part")
+		}
 		c.wantCondition(pod, "")
 		release()
 		c.advance(0)
@@ -110,6 +114,21 @@ func TestConditionIsFalseForAnUnprotectedSandbox(t *testing.T) {
 			c.must(err)
 			c.kernel.Fail(fake.Fault{Op: backend.OpTCAttach, Err: syscall.EIO})
 			c.start("v1")
+		},
+		"after a reboot, with lookups that fail": func(c *cluster, _ *corev1.Pod) {
+			c.must(c.stop())
+			c.must(c.kernel.Reboot())
+			c.kernel.Fail(fake.Fault{Op: backend.OpResolve, Err: syscall.EACCES})
+			_, release := c.kernel.Hold(backend.OpList, "") // so that no transition follows it
+			c.start("v1")
+			release()
+			c.advance(0)
+		},
+		"its IP has gone to another pod": func(c *cluster, pod *corev1.Pod) {
+			c.must(c.kernel.DestroySandbox(kubeletUID(pod)))
+			c.lastIP = c.lastIP.Prev()
+			c.addPod("on", "heir")
+			c.advance(11 * time.Second)
 		},
 		"seen, and then lost": func(c *cluster, _ *corev1.Pod) {
 			c.kernel.Fail(fake.Fault{Op: backend.OpResolve, Err: backend.ErrNoSandbox})

@@ -204,3 +204,10 @@ func (c *checker) forgetPod(pod *pod) {
 		s.watch = sandboxWatch{}
 	}
 }
+
+// forgetIfDropped starts over for a deleted pod, if the daemon has let it go.
+func (c *checker) forgetIfDropped(pod *pod) {
+	if pod.watch.aim == aimDeleted && c.p.status(pod).Pod.UID == "" {
+		c.forgetPod(pod)
+	}
+}

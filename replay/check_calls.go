@@ -194,6 +194,7 @@ func (c *checker) listEnded(f *flight, r *fsm.Result) {
 			if pod == nil {
 				continue
 			}
+			c.forgetIfDropped(pod)
 			c.watch(pod).touchedKernel = true
 			if pod.watch.aim == aimUntold && !pod.watch.reported {
 				c.aimAt(pod, aimDeleted)

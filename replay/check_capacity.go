@@ -24,7 +24,7 @@ const (
 type work uint8
 
 const (
-	workOther work = iota // a teardown, or a repair
+	workOther work = iota // a teardown, a repair, or a retry that an ADD waits for
 	workFirst             // the first attempt after a change of intent
 	workCheck
 	workRetry
@@ -148,7 +148,7 @@ func (c *checker) late(kind work) *pod {
 func (c *checker) tookWorker(f *flight) {
 	w, b := &f.pod.watch, &c.backlog
 	w.overdue = false
-	if taken := c.p.inFlight; taken >= c.settings.Workers {
+	if c.p.inFlight >= c.settings.Workers {
 		if taken := c.places(); taken.workers >= c.settings.Workers+taken.hangingChecks {
 			c.violated(f.pod, "isolation", "a call has begun while every worker was taken")
 		}
@@ -171,7 +171,7 @@ func (c *checker) tookWorker(f *flight) {
 	case w.work == workCheck:
 		b.retriesBeforeCheck = 0
 		b.checksBeforeRetry++
-	case w.work == workRetry && len(w.adds) == 0:
+	case w.work == workRetry:
 		b.retriesBeforeCheck++
 		b.checksBeforeRetry = 0
 	default:
@@ -189,7 +189,7 @@ func (c *checker) tookWorker(f *flight) {
 	}
 }
 
-// addWaits reports whether an ADD surely has no answer yet.
+// addWaits reports whether an ADD has no answer yet.
 func (w *podWatch) addWaits() bool { return len(w.adds) > 0 }
 
 // checkLatenessShows holds the statistics to the first check that begins late.

@@ -74,7 +74,7 @@ func (c *checker) unprotected(pod *pod) string {
 		default:
 		}
 	}
-	if !w.sawProtected {
+	if !w.sawProtected && !slices.ContainsFunc(pod.living, func(s *sandbox) bool { return pod.hasLingered && s.watch.finding >= findingOutdated }) {
 		return "no inspection has shown that since its sandbox was found to be gone"
 	}
 	return ""

@@ -91,7 +91,11 @@ func (c *checker) failed(pod *pod, t *fsm.Transition) {
 		w.unreported = ""
 	}
 	w.failures++
+	c.backlog.checksBeforeRetry = 0 // a retry behind a stuck call fails without one of its own
 	w.work = workRetry
+	if w.addWaits() {
+		w.work = workOther // it may go ahead of checks
+	}
 	c.failedToFind(pod, t)
 	if c.uninstalling && readsOnly(t.Op) && pod.truth.Clean && !w.touchedKernel && !w.annotated && !w.maybeSet && pod.flights[0] == nil {
 		c.violated(pod, "no-leftovers", "it was never ours, and holds up the uninstall")

@@ -10,8 +10,8 @@ import (
 
 // told takes note of an event that is about to reach the daemon.
 func (c *checker) told(m *message) {
-	if m.pod != nil && m.pod.watch.aim == aimDeleted && c.p.status(m.pod).Pod.UID == "" {
-		c.forgetPod(m.pod) // the daemon has let it go
+	if m.pod != nil {
+		c.forgetIfDropped(m.pod)
 	}
 	switch m.kind {
 	case messageUpdate:

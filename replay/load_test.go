@@ -1,6 +1,7 @@
 package replay_test
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -17,5 +18,16 @@ func TestLateChecksAreCounted(t *testing.T) {
 	s := parse(t, `{workers: 1, steps: [create: {pod: a/b, count: 200}, slow: 50ms, advance: 1m, expect: {lateChecks: 0}]}`)
 	if f := play(t, s, replay.Options{}).Failure; f == nil || !strings.Contains(f.Diff, "lateChecks") {
 		t.Errorf("400 calls of 50 ms fit in no interval of 10 s, and the failure is %v", f)
+	}
+}
+
+func TestAnInterfacePastTheLimitIsRefused(t *testing.T) {
+	for times, refused := range map[string]bool{"255": false, "256": true} {
+		s := parse(t, "steps:\n  - create: a/b\n  - repeat: {times: "+times+", steps: [interface: a/b]}\n")
+		_, err := replay.Play(t.Context(), s, replay.Options{})
+		problem, _ := errors.AsType[*replay.InputError](err)
+		if (problem != nil) != refused || refused && (problem.Line != 3 || !strings.Contains(problem.Cause, "limit of 256")) {
+			t.Errorf("%s more interfaces: %v", times, err)
+		}
 	}
 }

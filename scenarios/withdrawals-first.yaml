@@ -8,4 +8,4 @@ steps:
   - tamper: {pod: shop/broken, remove: xdp}
   - advance: 12s
   - expect: {pod: shop/broken, annotated: false}
-  - expect: {pod: shop/new-5, annotated: false}
+  - expect: {calls: {annotate: 6}} # of 7 pods: one still waits

@@ -14,6 +14,8 @@ const (
 	ToVisit Progress = iota
 	Visiting
 	Visited
+	// Deferred is in place of Visited: see [Leads.DeferIfItWouldStrip].
+	Deferred
 )
 
 // BeginPass starts a walk through the leads, as every attempt and every check
@@ -76,6 +78,7 @@ func (ls *Leads) Found(sandbox backend.Sandbox) (refused bool) {
 	l := ls.current()
 	if l.Sandbox.Cookie != sandbox.Cookie || l.Sight == Gone {
 		l.Sight = Unseen
+		ls.resumeDeferred()
 	}
 	refused = l.Waiting && l.Sandbox.Cookie != 0 && l.Sandbox.Cookie != sandbox.Cookie
 	l.Waiting = l.Waiting && !refused
@@ -96,6 +99,7 @@ func (ls *Leads) Missed(allowed int) (refused bool) {
 	l.Waiting = l.Waiting && !refused
 	l.Sight = Gone
 	l.Progress = Visited
+	ls.resumeDeferred()
 	ls.dropMarked(func(l Lead) bool { return l.Sight == Gone })
 	return refused
 }
@@ -113,7 +117,11 @@ func (ls *Leads) Saw(report *backend.Report) {
 
 // SawMarkers takes the marked sandboxes that exist, apart from the current lead's.
 func (ls *Leads) SawMarkers(marked []backend.Sandbox) {
+	before := len(ls.list)
 	ls.dropMarked(func(l Lead) bool { return l.Progress != Visiting && !lists(marked, l.Sandbox) })
+	if len(ls.list) < before {
+		ls.resumeDeferred()
+	}
 	for _, sandbox := range marked {
 		if !slices.ContainsFunc(ls.list, func(l Lead) bool { return l.covers(sandbox) }) {
 			ls.list = append(ls.list, Lead{Sandbox: sandbox})
@@ -134,14 +142,37 @@ func lists(sandboxes []backend.Sandbox, wanted backend.Sandbox) bool {
 // MarkersKnown reports whether every marked sandbox that exists has a lead.
 func (ls *Leads) MarkersKnown() bool { return ls.markersKnown }
 
-// WouldStrip reports whether an attach in the current lead's sandbox may take the
-// programs from one that this pass has seen enforced. A backend that leaves such a
-// sandbox alone says so, by listing it among the others.
-func (ls *Leads) WouldStrip(others []backend.Sandbox) bool {
-	target := ls.current().Sandbox
-	return slices.ContainsFunc(ls.list, func(l Lead) bool {
-		return l.Progress == Visited && l.Sight == Enforced && l.Sandbox.Cookie != target.Cookie && !lists(others, l.Sandbox)
-	})
+// DeferIfItWouldStrip ends the visit if an attach in its sandbox may take the
+// programs from one that this pass has seen enforced, and reports whether it did.
+//
+// A backend that leaves such a sandbox alone lists it among the others. If one is
+// not listed, either the backend keeps a single sandbox for each pod, or that one
+// has just gone. So it is visited again: if it is still there, the current lead
+// counts as gone, and otherwise it gets its visit after all.
+func (ls *Leads) DeferIfItWouldStrip(others []backend.Sandbox) (deferred bool) {
+	current := ls.current()
+	for i := range ls.list {
+		l := &ls.list[i]
+		if l.Progress == Visited && l.Sight == Enforced && l.Sandbox.Cookie != current.Sandbox.Cookie && !lists(others, l.Sandbox) {
+			l.Progress = ToVisit
+			deferred = true
+		}
+	}
+	if deferred {
+		current.Progress = Deferred
+		current.Sight = Gone
+	}
+	return deferred
+}
+
+// resumeDeferred is for when a sandbox has turned out to be gone.
+func (ls *Leads) resumeDeferred() {
+	for i := range ls.list {
+		if l := &ls.list[i]; l.Progress == Deferred {
+			l.Progress = ToVisit
+			l.Sight = Unseen
+		}
+	}
 }
 
 // Served ends a visit that has seen every part in place. It reports whether that
@@ -162,6 +193,7 @@ func (ls *Leads) Failed(gone bool) {
 	if i < 0 {
 		return
 	}
+	ls.resumeDeferred()
 	failed := ls.list[i]
 	failed.Progress = Visited
 	if gone {

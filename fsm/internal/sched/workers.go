@@ -67,7 +67,7 @@ func (w *Workers) Expire(now time.Time) {
 // place. That does not apply if calls are slow as a rule: more would not help.
 func (w *Workers) Free(checksWait bool) bool {
 	counted := w.counted.Len()
-	if checksWait && w.Pace.Typical < SlowAfter {
+	if checksWait && max(w.Pace.Lookup.Mean, w.Pace.Inspection.Mean) < SlowAfter {
 		counted -= w.hangingChecks
 	}
 	return counted < w.limit
@@ -75,33 +75,3 @@ func (w *Workers) Free(checksWait bool) bool {
 
 // NextExpiry returns when the next call stops counting. Some call must count.
 func (w *Workers) NextExpiry() time.Time { return w.counted.First().Deadline() }
-
-// Pace is the moving average of how long calls take.
-type Pace struct {
-	Typical time.Duration
-	Samples int // up to paceWindow
-}
-
-const paceWindow = 16
-
-// Observe takes the duration of a call that has returned in time.
-func (p *Pace) Observe(took time.Duration) {
-	p.Samples = min(p.Samples+1, paceWindow)
-	p.Typical += (took - p.Typical) / time.Duration(p.Samples)
-}
-
-// CheckLead returns how long before its deadline a check must be due, so that it
-// is in time even if those of so many pods are due with it. It is at most limit.
-func (w *Workers) CheckLead(pods int, limit time.Duration) time.Duration {
-	const (
-		callsPerCheck = 2
-		// The other routine lanes may take one call in three.
-		sharing = 1.5
-		// A check's own calls, a wait for a worker before each, and those of the
-		// check before it, from whose start a promise may be counted.
-		ownCalls = 6
-	)
-	workerTime := float64(min(w.Pace.Typical, SlowAfter))
-	queue := float64(pods) * callsPerCheck * workerTime * sharing / float64(w.limit)
-	return time.Duration(min(queue+ownCalls*float64(w.Pace.Typical), float64(limit)))
-}
