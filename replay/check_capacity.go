@@ -165,13 +165,13 @@ func (c *checker) tookWorker(f *flight) {
 		}
 	}
 
-	switch {
-	case w.work == workFirst:
+	switch w.work {
+	case workFirst:
 		b.checksBeforeRetry = 0 // it may be sharing the retries' turns
-	case w.work == workCheck:
+	case workCheck:
 		b.retriesBeforeCheck = 0
 		b.checksBeforeRetry++
-	case w.work == workRetry:
+	case workRetry:
 		b.retriesBeforeCheck++
 		b.checksBeforeRetry = 0
 	default:

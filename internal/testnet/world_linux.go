@@ -70,7 +70,7 @@ func (w *world) boot() (err error) {
 	w.pods, w.cookies = map[string]*Pod{}, map[string][]uint64{}
 	w.loads, w.names, w.current = map[string]*Programs{}, map[ebpf.ProgramID]string{}, nil
 	w.control, err = NewControlMap(1 << 17)
-	return errors.Join(err, w.sandboxes.reset())
+	return errors.Join(err, w.reset())
 }
 
 func (w *world) halt() error {
