@@ -63,9 +63,9 @@ type Pod struct {
 	IPs []netip.Addr
 	// NetnsPath is a file that refers to the pod's network namespace, if known.
 	NetnsPath string
-	// Added tells that the runtime has just named a sandbox by NetnsPath. An older
-	// one of the pod may hold the same IPs, so a sandbox that is already marked is
-	// accepted only if that path leads to it.
+	// Added tells that the runtime has just named a sandbox by NetnsPath. Another
+	// one of the pod may hold the same IPs, so only the one at that path will do. A
+	// Backend that cannot see the path's folder takes one that is not marked yet.
 	Added bool
 	// Queued is how long the call has waited for its turn. A search that began
 	// within that time is as good as a new one, so a burst of pods needs only one.

@@ -91,13 +91,13 @@ func (c *Core) nextStep() (Call, bool) {
 		late.Value.priority = sched.Backlog
 		c.arrange(late.Value)
 	}
-	if next := c.lanes.NextUrgent(); next != nil {
+	if next := c.lanes.NextUrgent(c.now); next != nil {
 		return c.callBackend(next.Value), true
 	}
 	if c.due(c.listAt()) {
 		return c.callList(), true
 	}
-	if next := c.lanes.NextRoutine(); next != nil {
+	if next := c.lanes.NextRoutine(c.now, &c.workers); next != nil {
 		return c.callBackend(next.Value), true
 	}
 	return Call{}, false
@@ -141,14 +141,14 @@ func (c *Core) callBackend(p *tracked) Call {
 	defer c.schedule(p)
 	stuck := p.calls[laneBackend]
 	// To ask the markers is no attempt yet: the pod may have no sandbox.
-	if p.state == Pending && (p.step != stepRecall || stuck != nil) {
+	if p.state == Pending && (p.located() || stuck != nil) {
 		c.fire(p, start, reasonAttempt)
 	}
 	if stuck != nil {
-		c.failed(p, c.failureOf(stuck.op, c.timeoutError()))
+		c.failOrSkip(p, c.failureOf(stuck.op, c.timeoutError()))
 		return Call{}
 	}
-	if p.priority == sched.New {
+	if p.priority == sched.New || p.priority == sched.Inherited {
 		p.priority = sched.Ongoing
 	}
 	if c.checkIsLate(p) {
@@ -194,12 +194,25 @@ func (c *Core) launch(p *tracked, call Call) Call {
 		f = &flight{}
 	}
 	*f = flight{id: call.ID, op: call.Op, pod: p, mirror: call.Pod.MirrorUID, version: call.Pod.Version, started: c.now}
-	c.board(f, p != nil && p.checking())
+	c.board(f, slotKind(p))
 	return call
 }
 
-// board enters a flight in every index. Check tells that it is part of a check.
-func (c *Core) board(f *flight, check bool) {
+// slotKind takes nil for the list.
+func slotKind(p *tracked) sched.SlotKind {
+	switch {
+	case p == nil:
+		return sched.Plain
+	case p.checking():
+		return sched.ForCheck
+	case p.priority == sched.Backlog || p.priority == sched.Retry:
+		return sched.Background
+	}
+	return sched.Plain
+}
+
+// board enters a flight in every index.
+func (c *Core) board(f *flight, kind sched.SlotKind) {
 	c.calls.byID[f.id] = f
 	if f.pod == nil {
 		c.listing.call = f
@@ -212,7 +225,7 @@ func (c *Core) board(f *flight, check bool) {
 	f.timeout.Value, f.timeout.Rank = f, f.id
 	c.calls.timeouts.Set(&f.timeout, f.started.Add(c.settings.Timeout))
 	if laneOf(f.op) == laneBackend {
-		c.workers.Take(&f.slot, f.id, f.started, check)
+		c.workers.Take(&f.slot, f.id, f.started, kind)
 	}
 }
 

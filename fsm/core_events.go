@@ -235,7 +235,7 @@ func (c *Core) restart(p *tracked, why reason) {
 		}
 		return
 	}
-	p.priority = sched.New
+	p.priority = p.firstLane()
 	if p.leads.Waiting() {
 		p.priority = sched.Added
 	}

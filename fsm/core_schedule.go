@@ -70,9 +70,38 @@ func (c *Core) arrange(p *tracked) {
 	}
 }
 
-// placeInLane returns the time by which the pod stands in line for a worker. For a
-// check that is its deadline, so repairs and last looks go ahead of checks.
+// firstLane returns the priority of a first attempt.
+func (p *tracked) firstLane() sched.Lane {
+	if p.awaited {
+		return sched.Inherited
+	}
+	return sched.New
+}
+
+const (
+	// inheritedHandicap puts the pods that a start finds behind those that come after
+	// it. They may be thousands.
+	inheritedHandicap = time.Hour
+	// failureHandicap, for each failure up to maxHandicaps, puts a pod that has failed
+	// for long behind one that has just begun to.
+	failureHandicap = 5 * time.Minute
+	maxHandicaps    = 8
+)
+
+// placeInLane returns the time by which a pod stands in line for a worker.
 func (p *tracked) placeInLane() time.Time {
+	switch {
+	case p.priority == sched.Backlog && p.awaited:
+		return p.began.Add(inheritedHandicap)
+	case p.priority == sched.Retry:
+		return p.began.Add(time.Duration(min(p.failures, maxHandicaps)) * failureHandicap)
+	}
+	return p.lateFrom()
+}
+
+// lateFrom returns from when a pod that waits for a worker is late. For a check that
+// is its deadline, so repairs and last looks go ahead of checks.
+func (p *tracked) lateFrom() time.Time {
 	if p.checking() && !p.turn && !p.checkBy.IsZero() {
 		return p.checkBy
 	}
@@ -197,6 +226,9 @@ func (c *Core) scheduleCheck(p *tracked) {
 func (c *Core) nextCheck(last time.Time) time.Time {
 	verify := c.settings.Verify
 	slack := time.Duration(float64(verify) * c.settings.Retry.Jitter / 2)
+	if slack == 0 && c.managed > c.settings.Workers {
+		slack = verify / 20 // checks may have to wait for a worker
+	}
 	round := verify - slack
 	if lead := c.workers.CheckLead(c.checked, round/2); slack == 0 || lead > slack/2 {
 		return last.Add(round - lead)

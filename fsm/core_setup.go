@@ -30,6 +30,11 @@ func (c *Core) beginPass(p *tracked) {
 	if p.located() && !p.enforced {
 		p.exposedSince = earliest(p.exposedSince, c.now)
 	}
+	if p.located() && p.failure != nil && p.failure.op == backend.OpResolve && !p.witnessed && c.mayBeMarked(p) {
+		// Only a marker keeps it presumed protected. See whether that sandbox exists.
+		p.step = stepRecall
+		return
+	}
 	c.visitNext(p, false)
 }
 
@@ -103,7 +108,10 @@ func (c *Core) recalled(p *tracked, report *backend.Report, problem *failure) {
 		return
 	}
 	p.owned = p.owned || report.Owned()
-	p.leads.SawMarkers(report.Others)
+	p.witnessed = p.witnessed || !report.Running
+	if p.leads.Lost() {
+		p.leads.SawMarkers(report.Others)
+	}
 	c.visitNext(p, false)
 }
 
@@ -191,7 +199,7 @@ func (c *Core) attached(p *tracked, part backend.Part) {
 	// to be verified: those that wait there have none.
 	switch p.priority {
 	case sched.Ongoing:
-		p.priority = sched.New
+		p.priority = p.firstLane()
 		p.began = c.now
 	case sched.Backlog:
 		p.began = c.now

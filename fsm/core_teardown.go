@@ -33,10 +33,8 @@ func (c *Core) continueTeardown(p *tracked, op backend.Op, r Result, problem *fa
 		p.sandbox, p.step = r.Sandbox, stepInspect
 	case op == backend.OpResolve && problem.notFound():
 		p.step = stepInspect
-	case problem != nil && c.uninstalling && !p.owned && !p.claimed():
-		c.skip(p, problem)
 	case problem != nil:
-		c.failed(p, problem)
+		c.failOrSkip(p, problem)
 	case op == backend.OpInspect:
 		c.inspectedRemains(p, &r.Report)
 	default:
@@ -47,9 +45,14 @@ func (c *Core) continueTeardown(p *tracked, op backend.Op, r Result, problem *fa
 	}
 }
 
-// skip ends an uninstall's look at a pod of which nothing says that it was ever
-// ours. A pod that cannot be entered would otherwise hold the uninstall up for ever.
-func (c *Core) skip(p *tracked, problem *failure) {
+// failOrSkip fails an attempt, unless it is an uninstall's look at a pod of which
+// nothing says that it was ever ours. One that cannot be entered would otherwise hold
+// the uninstall up for ever.
+func (c *Core) failOrSkip(p *tracked, problem *failure) {
+	if !c.uninstalling || p.owned || p.claimed() {
+		c.failed(p, problem)
+		return
+	}
 	p.suspected = false
 	c.notice(Notice{Kind: NoticeSkipped, Pod: p.view(), Op: problem.op, Err: problem.err, Failures: 1, Since: c.now})
 	c.removed(p)

@@ -77,7 +77,7 @@ func TestEveryFieldOfAPodIsInTheSnapshotOrDecidesNothing(t *testing.T) {
 		stored[reflect.ValueOf(at).Pointer()] = true
 	}
 	byHand := strings.Fields("Pod leads miss changed priority state step calls sandbox report failures failure timer place")
-	onlyReported := strings.Fields("awaited withdrawFail exposedSince history quiet")
+	onlyReported := strings.Fields("withdrawFail exposedSince history quiet")
 	for field, value := range reflect.ValueOf(&p).Elem().Fields() {
 		if !stored[value.UnsafeAddr()] && !slices.Contains(byHand, field.Name) && !slices.Contains(onlyReported, field.Name) {
 			t.Errorf("tracked.%s is in no snapshot", field.Name)

@@ -165,7 +165,7 @@ var (
 	flagNames = []string{
 		"reported", "enrolled", "paused", "deleted", "gone", "orphan", "maybeSet", "maybeCleared",
 		"sighted", "turn", "inspected", "lost", "enforced", "owned",
-		"broken", "witnessed", "suspected", "markersKnown", "controlChanged", "xdpChanged", "tcChanged",
+		"blocksReadiness", "broken", "witnessed", "suspected", "markersKnown", "controlChanged", "xdpChanged", "tcChanged",
 	}
 	timeNames = []string{"since", "began", "due", "steady", "blind", "withdraw", "writeAfter", "failing", "seen", "checkBy", "lost"}
 )
@@ -175,7 +175,7 @@ func podFlags(p *tracked) map[string]*bool {
 		"reported": &p.reported, "enrolled": &p.enrolled, "paused": &p.paused, "deleted": &p.deleted,
 		"gone": &p.gone, "orphan": &p.orphan, "maybeSet": &p.maybeSet, "maybeCleared": &p.maybeCleared,
 		"turn": &p.turn, "inspected": &p.inspected, "lost": &p.lost, "enforced": &p.enforced, "owned": &p.owned,
-		"broken": &p.broken, "witnessed": &p.witnessed, "suspected": &p.suspected,
+		"blocksReadiness": &p.awaited, "broken": &p.broken, "witnessed": &p.witnessed, "suspected": &p.suspected,
 		"controlChanged": &p.changed[backend.Control], "xdpChanged": &p.changed[backend.XDP], "tcChanged": &p.changed[backend.TC],
 	}
 }
@@ -213,8 +213,10 @@ type storedCall struct {
 	Undone  bool       `json:"undone,omitempty"`
 	// OldMirror tells that a write is for an API object that has been replaced.
 	OldMirror bool `json:"oldMirror,omitempty"`
-	// Check tells that the call is part of a drift check.
-	Check bool `json:"check,omitempty"`
+	// Check tells that the call is part of a drift check, and Background that it is a
+	// retry or from the backlog.
+	Check      bool `json:"check,omitempty"`
+	Background bool `json:"background,omitempty"`
 }
 
 // storedReport leaves out the hooks, by which nothing is decided.

@@ -53,7 +53,7 @@ var (
 	}
 	progressNames = [...]string{podstate.ToVisit: "toVisit", podstate.Visiting: "visiting", podstate.Visited: "visited", podstate.Deferred: "deferred"}
 	laneNames     = [...]string{
-		sched.Added: "added", sched.Ongoing: "ongoing", sched.New: "new",
+		sched.Added: "added", sched.Ongoing: "ongoing", sched.New: "new", sched.Inherited: "inherited",
 		sched.Check: "check", sched.Backlog: "backlog", sched.Retry: "retry",
 	}
 )

@@ -41,7 +41,8 @@ func (c *Core) snapshot() []entry {
 func (c *Core) storeCall(f *flight) storedCall {
 	return storedCall{
 		ID: f.id, Op: f.op, Started: offset(f.started.Sub(c.epoch)), Version: f.version, Expired: f.expired, Undone: f.undone,
-		OldMirror: f.pod != nil && f.mirror != f.pod.MirrorUID, Check: f.slot.Check(),
+		OldMirror: f.pod != nil && f.mirror != f.pod.MirrorUID,
+		Check:     f.slot.Kind() == sched.ForCheck, Background: f.slot.Kind() == sched.Background,
 	}
 }
 
@@ -124,7 +125,13 @@ func (c *Core) restoreCall(p *tracked, s storedCall) error {
 			f.mirror += " before"
 		}
 	}
-	c.board(f, s.Check)
+	kind := sched.Plain
+	if s.Check {
+		kind = sched.ForCheck
+	} else if s.Background {
+		kind = sched.Background
+	}
+	c.board(f, kind)
 	return nil
 }
 

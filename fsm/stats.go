@@ -155,7 +155,7 @@ func (c *Core) Stats() Stats {
 			s.FailingSince = earliest(s.FailingSince, p.failingSince)
 		}
 		if p.place.Queued() && p.step != stepIdle && p.step != stepWrite {
-			s.Behind = max(s.Behind, c.now.Sub(p.placeInLane()))
+			s.Behind = max(s.Behind, c.now.Sub(p.lateFrom()))
 		}
 		if p.wanted() {
 			s.Wanted++

@@ -57,18 +57,20 @@ type podWatch struct {
 	mirror                     string
 	shown, added               *sandbox // by the API, and by the last ADD until the API has moved past it
 	everAdded                  bool
-	announced                  bool // the API has moved to a sandbox since the first update
-	moves                      int  // how often it was told of a new sandbox
-	adds                       []add
+	announced                  bool       // the API has moved to a sandbox since the first update
+	moves                      int        // how often it was told of a new sandbox
+	adds                       []*sandbox // named by the ADDs that have no answer yet
 	version                    uint64
 	annotated                  bool
 	doubt                      bool // a write has failed since the last that succeeded
 	maybeSet                   bool // one of those was an annotate
 
 	// What the daemon has seen.
-	lost          bool          // its sandbox was found to be gone
-	lostSince     time.Duration // in every failure since then
-	lostInspected bool          // and this daemon had inspected it
+	lost      bool          // its sandbox was found to be gone
+	lostSince time.Duration // in every failure since then
+	// blindLookups counts the failed lookups in a row while no sandbox had a marker.
+	blindLookups  int
+	lostInspected bool // and this daemon had inspected it
 	inspected     bool
 	sawProtected  bool   // since its sandbox was last found to be gone
 	touchedKernel bool   // something of ours has been there, or an attach was tried

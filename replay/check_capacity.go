@@ -49,6 +49,8 @@ func (b *backlog) empty() bool {
 // places is what the calls that are under way leave free.
 type places struct {
 	workers, hangingChecks, writers int
+	// others is how many of the workers are not busy with a check.
+	others int
 	// nextFree is when the next call stops holding a worker.
 	nextFree time.Duration
 }
@@ -64,6 +66,9 @@ func (c *checker) places() places {
 			return
 		case c.p.now-f.began < workerHeldFor:
 			taken.workers++
+			if !f.watch.check {
+				taken.others++
+			}
 			taken.nextFree = min(taken.nextFree, f.began+workerHeldFor)
 		case f.watch.check:
 			taken.hangingChecks++
@@ -182,12 +187,16 @@ func (c *checker) tookWorker(f *flight) {
 	} else if b.retriesBeforeCheck > 1 {
 		c.violated(check, "drift-repaired", "its check is late, and retries of other pods go first")
 	}
-	if retry := c.late(workRetry); retry == nil {
+	if retry := c.late(workRetry); retry == nil || c.othersHoldAWorker() {
 		b.checksBeforeRetry = 0
 	} else if b.checksBeforeRetry > checksBeforeRetry {
 		c.violated(retry, "never-give-up", "its retry is late, and checks of other pods take every call")
 	}
 }
+
+// othersHoldAWorker reports whether a call that is no check's counts against the
+// workers just now.
+func (c *checker) othersHoldAWorker() bool { return c.places().others > 0 }
 
 // addWaits reports whether an ADD has no answer yet.
 func (w *podWatch) addWaits() bool { return len(w.adds) > 0 }

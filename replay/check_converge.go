@@ -57,6 +57,7 @@ func (c *checker) expectConverged(pod *pod) {
 		return // it keeps what it has
 	case pod.deleted:
 	case w.aim == aimWanted && !c.canConverge(pod):
+		c.expectNoStandIn(pod)
 		return
 	case w.aim == aimWanted:
 		state, guarantee = fsm.Annotated, "convergence"
@@ -79,7 +80,7 @@ func (c *checker) expectConverged(pod *pod) {
 			c.violated(pod, "convergence", "a sandbox of it lingers, and "+missing(&s.truth))
 		}
 	}
-	if slices.ContainsFunc(w.adds, func(a add) bool { return a.named.truth.Running }) {
+	if slices.ContainsFunc(w.adds, func(named *sandbox) bool { return named.truth.Running }) {
 		c.violated(pod, "honest-answer", "it is enforced, and an Enroll still waits")
 	}
 	if !pod.ready {
@@ -100,12 +101,20 @@ func (c *checker) canConverge(pod *pod) bool {
 		return false
 	}
 	current := pod.sandbox(0)
-	// While the API shows a sandbox that the daemon has never found, and no ADD has
-	// named a live one, the daemon takes the pod's sandbox for missing.
 	if w.toldOf(current) || w.shown != nil && w.shown.path == current.path && w.shown.sharesAnIP(current) {
 		return true
 	}
-	return current.marked && !w.announced || w.located() && !pod.changedPath
+	return c.recalls(current) && !w.announced || w.located() && !pod.changedPath
+}
+
+// expectNoStandIn checks that a sandbox which the API has left behind does not vouch
+// for the pod, when the one that it has moved to is gone.
+func (c *checker) expectNoStandIn(pod *pod) {
+	w := &pod.watch
+	couldBeFound := func(s *sandbox) bool { return s.sharesAnIP(w.shown) }
+	if w.announced && !w.everAdded && !slices.ContainsFunc(pod.living, couldBeFound) && (pod.annotated || pod.ready) && c.fastTime <= c.settings.Timeout {
+		c.violated(pod, "no-stale-claim", "the sandbox that the API shows is gone, and an older one stands in for it")
+	}
 }
 
 // expectNoFalseClaim is for a pod that has ended by the API, and still runs.

@@ -43,16 +43,9 @@ func findingOf(r *backend.Report) finding {
 	return findingNoControl
 }
 
-// add is an ADD that has no answer yet.
-type add struct {
-	named *sandbox
-	// marked has the sandboxes that were marked when it came, and so are not new.
-	marked []*sandbox
-}
-
-func (c *checker) markedSandboxes(pod *pod) []*sandbox {
-	return slices.DeleteFunc(slices.Clone(pod.living), func(s *sandbox) bool { return !s.marked })
-}
+// recalls reports whether the daemon must find a sandbox by its marker. The backend
+// of a plain World need not tell of it.
+func (c *checker) recalls(s *sandbox) bool { return s.marked && c.p.runtime != nil }
 
 // toldOf reports whether the API or an ADD has named the sandbox to this daemon.
 func (w *podWatch) toldOf(s *sandbox) bool { return s == w.shown || s.watch.added }
@@ -123,7 +116,8 @@ func (c *checker) tookEffect(f *flight, r *fsm.Result) {
 		if s.truth.XDP.Foreign != before.XDP.Foreign || s.truth.TC.Foreign != before.TC.Foreign {
 			c.violated(pod, "not-ours-untouched", fmt.Sprintf("someone else's program is gone after %s", f.Op))
 		}
-		s.marked = !detaches && (s.marked || attaches && holdsParts(s))
+		s.everAttached = s.everAttached || attaches
+		s.marked = !detaches && (s.marked || attaches && holdsParts(s) && s.truth.Interfaces > 0)
 	}
 	if !detaches {
 		c.nothingLost(pod, string(f.Op))
@@ -135,6 +129,8 @@ func (c *checker) tookEffect(f *flight, r *fsm.Result) {
 	switch {
 	case !r.Report.Owned() && !pod.truth.Clean:
 		c.violated(pod, "no-leftovers", "inspect reported nothing of ours, but something is there")
+	case c.hidesSandbox(f, &r.Report):
+		c.violated(pod, "no-gap", "inspect does not list a marked sandbox of it in Report.Others")
 	case !r.Report.Enforced():
 	case f.Sandbox.Cookie == 0 && slices.ContainsFunc(pod.living, enforced):
 	case !enforced(pod.livingAt(f.Sandbox.Cookie)):
@@ -142,22 +138,34 @@ func (c *checker) tookEffect(f *flight, r *fsm.Result) {
 	}
 }
 
+// hidesSandbox reports whether an inspection lists fewer other sandboxes than have a
+// marker.
+func (c *checker) hidesSandbox(f *flight, report *backend.Report) bool {
+	marked := 0
+	for _, s := range f.pod.living {
+		if c.recalls(s) && (f.Sandbox.Cookie == 0 || s != f.pod.livingAt(f.Sandbox.Cookie)) {
+			marked++
+		}
+	}
+	return len(report.Others) < marked
+}
+
 // answered judges what Enroll says to a CNI plugin.
 func (c *checker) answered(pod *pod, a *fsm.Answer) {
 	w, about := c.watch(pod), &sandbox{ips: a.Pod.IPs, path: a.Pod.NetnsPath}
-	if len(w.adds) > 0 && sameLocation(w.adds[len(w.adds)-1].named, about) {
+	if len(w.adds) > 0 && sameLocation(w.adds[len(w.adds)-1], about) {
 		pod.answer = answerRefused
 		if a.Err == nil {
 			pod.answer = answerEnforced
 		}
 	}
 	// Of several ADDs that say the same, the last stands for all.
-	var last *add
-	w.adds = slices.DeleteFunc(w.adds, func(waiting add) bool {
-		if !sameLocation(waiting.named, about) {
+	var last *sandbox
+	w.adds = slices.DeleteFunc(w.adds, func(waiting *sandbox) bool {
+		if !sameLocation(waiting, about) {
 			return false
 		}
-		last = &waiting
+		last = waiting
 		return true
 	})
 	if last == nil {
@@ -168,8 +176,8 @@ func (c *checker) answered(pod *pod, a *fsm.Answer) {
 	}
 }
 
-func (c *checker) wrongAnswer(pod *pod, a *add, err error) string {
-	exists := a.named.truth.Running
+func (c *checker) wrongAnswer(pod *pod, named *sandbox, err error) string {
+	exists := named.truth.Running
 	switch {
 	case errors.Is(err, fsm.ErrNotWanted):
 		if pod.watch.aim == aimWanted {
@@ -181,9 +189,9 @@ func (c *checker) wrongAnswer(pod *pod, a *add, err error) string {
 		}
 	case err != nil:
 		return "has failed: " + err.Error()
-	case exists && !enforces(&a.named.truth):
+	case exists && !enforces(&named.truth):
 		return "has succeeded, and that is not enforced"
-	case !exists && !slices.ContainsFunc(pod.living, a.passesFor):
+	case !exists && !slices.ContainsFunc(pod.living, func(s *sandbox) bool { return c.passesFor(s, named) }):
 		return "has succeeded, and that is gone"
 	}
 	return ""
@@ -191,7 +199,6 @@ func (c *checker) wrongAnswer(pod *pod, a *add, err error) string {
 
 // passesFor reports whether s is enforced, and no daemon could tell it from the
 // sandbox that the ADD named.
-func (a *add) passesFor(s *sandbox) bool {
-	couldBeNew := s.path == a.named.path || !slices.Contains(a.marked, s)
-	return enforces(&s.truth) && s.sharesAnIP(a.named) && couldBeNew
+func (c *checker) passesFor(s, named *sandbox) bool {
+	return enforces(&s.truth) && s.sharesAnIP(named) && (s.path == named.path || c.p.runtime == nil)
 }

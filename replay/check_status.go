@@ -90,6 +90,8 @@ func (c *checker) unready(pod *pod, status *fsm.Status) string {
 		return "a program is missing, and the repair has failed"
 	case failed && pod.truth.Clean && c.listEnds > 0 && !w.touchedKernel:
 		return "its attempt has failed, and it has no marker"
+	case failed && w.blindLookups > 1 && !w.inspected:
+		return "its lookups fail, and the sandbox that has its marker is gone"
 	case failed && w.lostInspected:
 		return "the sandbox that was inspected is gone"
 	}

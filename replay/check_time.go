@@ -2,6 +2,7 @@ package replay
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/podenroll/podenroll/backend"
@@ -42,7 +43,7 @@ func (c *checker) transition(pod *pod, t *fsm.Transition) {
 		if t.From == fsm.Annotated || t.From == fsm.Attached {
 			c.drifted(w, t.From == fsm.Annotated && recent)
 		}
-		if !w.located() && len(c.markedSandboxes(pod)) == 0 {
+		if !w.located() && !slices.ContainsFunc(pod.living, c.recalls) {
 			w.callBy = never // it waits for a sandbox
 		}
 	case fsm.Detaching:
@@ -97,7 +98,7 @@ func (c *checker) failed(pod *pod, t *fsm.Transition) {
 		w.work = workOther // it may go ahead of checks
 	}
 	c.failedToFind(pod, t)
-	if c.uninstalling && readsOnly(t.Op) && pod.truth.Clean && !w.touchedKernel && !w.annotated && !w.maybeSet && pod.flights[0] == nil {
+	if c.uninstalling && readsOnly(t.Op) && pod.truth.Clean && !w.touchedKernel && !w.annotated && !w.maybeSet {
 		c.violated(pod, "no-leftovers", "it was never ours, and holds up the uninstall")
 	}
 	class, after := retry.Classify(t.Err)
@@ -132,6 +133,10 @@ func (c *checker) failedToFind(pod *pod, t *fsm.Transition) {
 		return
 	}
 	w.lost = w.lost || notFound(t.Err)
+	w.blindLookups++
+	if t.Op != backend.OpResolve || pod.flights[0] != nil || slices.ContainsFunc(pod.living, func(s *sandbox) bool { return s.everAttached }) {
+		w.blindLookups = 0
+	}
 	if !notFound(t.Err) {
 		w.lostSince = never
 		return

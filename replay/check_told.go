@@ -46,7 +46,7 @@ func (c *checker) toldAdd(pod *pod, o *fsm.Pod, named *sandbox) {
 	}
 	w.added, w.everAdded, w.enrolled, w.paused = named, true, true, false
 	c.aimAt(pod, aimWanted)
-	w.adds = append(w.adds, add{named, c.markedSandboxes(pod)})
+	w.adds = append(w.adds, named)
 	named.watch.added = true
 	named.watch.finding = findingNone
 	c.moved(pod)
@@ -68,8 +68,11 @@ func (c *checker) toldUpdate(pod *pod, o *fsm.Pod, shown *sandbox) {
 	remirrored := c.changeMirror(pod, o.MirrorUID)
 	w.learn(o.Annotated, o.Version)
 	w.terminating = o.Terminating
+	before := w.shown
 	moved := w.locate(o, shown)
-	w.announced = w.announced || moved && watched
+	if w.shown != before {
+		w.announced = watched && w.shown != nil
+	}
 	c.takeIntent(pod, o)
 	switch {
 	case moved && w.aim == aimWanted:

@@ -33,8 +33,9 @@ type sandbox struct {
 	// truth is about this sandbox alone. It is not Running once it is gone.
 	truth backend.Truth
 	// marked tells that a daemon has attached something here, and begun no teardown.
-	marked bool
-	watch  sandboxWatch
+	marked       bool
+	everAttached bool // an attach has been tried while it existed
+	watch        sandboxWatch
 }
 
 func (s *sandbox) sharesAnIP(other *sandbox) bool {

@@ -93,8 +93,12 @@ func lingeringWithTheSameIPs(n *node) {
 	_, err := n.daemon.Resolve(n.Context(), added)
 	n.wantError("Resolve an ADD whose path leads nowhere", err, backend.ErrNoSandbox)
 
-	added.NetnsPath, err = n.world.CreateSandbox(old.UID, old.IPs, 1)
+	path, err := n.world.CreateSandbox(old.UID, old.IPs, 1)
 	n.must("create a sandbox", err)
+	_, err = n.daemon.Resolve(n.Context(), added)
+	n.wantError("Resolve it again, beside a sandbox that is not marked", err, backend.ErrNoSandbox)
+
+	added.NetnsPath = path
 	sandbox, err := n.daemon.Resolve(n.Context(), added)
 	n.must("Resolve", err)
 	if sandbox.Cookie == old.sandbox.Cookie {

@@ -3,6 +3,7 @@ package fake
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/podenroll/podenroll/backend"
 )
@@ -25,6 +26,7 @@ func (k *Kernel) find(pod backend.Pod) (*namespace, error) {
 	if atPath != nil && atPath.holdsAny(pod.IPs) && k.checkOwner(pod.UID, atPath) == nil {
 		return atPath, nil
 	}
+	onlyAtPath := pod.Added && strings.HasPrefix(pod.NetnsPath, netnsFolder)
 	if ns := k.findMarked(pod); ns != nil {
 		return ns, nil
 	}
@@ -37,8 +39,8 @@ func (k *Kernel) find(pod backend.Pod) (*namespace, error) {
 			switch {
 			case marked && owner != pod.UID:
 				miss = k.checkOwner(pod.UID, ns)
-			case marked:
-				// findMarked has refused it.
+			case marked, onlyAtPath:
+				// It is another than the runtime has named.
 			case !ns.hasProcess:
 				byIP = ns
 			case ns.uid == pod.UID && (byProcess == nil || ns.cookie < byProcess.cookie):

@@ -10,6 +10,9 @@ import (
 	"github.com/podenroll/podenroll/internal/fault"
 )
 
+// netnsFolder is where every sandbox's path is.
+const netnsFolder = "/run/netns/"
+
 // CreateSandbox gives the pod a new network namespace with that many
 // interfaces, destroys its old one, and returns the path to it.
 func (k *Kernel) CreateSandbox(uid string, ips []netip.Addr, interfaces int) (string, error) {
@@ -17,7 +20,7 @@ func (k *Kernel) CreateSandbox(uid string, ips []netip.Addr, interfaces int) (st
 	defer k.mu.Unlock()
 	k.destroy(k.byUID[uid])
 	k.lastCookie++
-	ns := &namespace{uid: uid, cookie: k.lastCookie, path: "/run/netns/" + uid, ips: slices.Clone(ips)}
+	ns := &namespace{uid: uid, cookie: k.lastCookie, path: netnsFolder + uid, ips: slices.Clone(ips)}
 	if n := k.setAside[uid]; n > 0 {
 		ns.path += "." + strconv.Itoa(n)
 	}

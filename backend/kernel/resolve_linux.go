@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -68,8 +69,8 @@ func (b *Backend) isSandboxOf(ctx context.Context, pod backend.Pod, ns *netns, f
 		}
 		return false, conflict(owner)
 	}
-	if owner != nil && pod.Added && !sameFile(ns.path, pod.NetnsPath) {
-		return false, nil // an older sandbox with the same IPs
+	if pod.Added && !sameFile(ns.path, pod.NetnsPath) && (owner != nil || folderVisible(pod.NetnsPath)) {
+		return false, nil // another sandbox with the same IPs
 	}
 	if owner != nil {
 		mistaken, err := b.mistaken(ctx, owner, ns)
@@ -93,6 +94,13 @@ func (b *Backend) isSandboxOf(ctx context.Context, pod backend.Pod, ns *netns, f
 // /proc, where all have the same.
 func sameFile(found, told string) bool {
 	return found == told || filepath.Base(found) == filepath.Base(told) && !strings.HasSuffix(told, "/ns/net")
+}
+
+// folderVisible reports whether the daemon sees the folder that a path is in. If so,
+// a sandbox that is not at that path is another one.
+func folderVisible(path string) bool {
+	_, err := os.Stat(filepath.Dir(path))
+	return err == nil
 }
 
 func (b *Backend) homeOfAnother(uid string, ns *netns) bool {

@@ -38,8 +38,8 @@ type Lead struct {
 	Reported, Added bool
 	// Waiting tells that its ADD has no answer yet. It implies Added.
 	Waiting bool
-	// Announced tells that the API moved to it while the machine watched, and that
-	// it has not been found since. It implies Reported.
+	// Announced tells that the API moved to it while the machine watched. The
+	// sandboxes that only markers lead to are then older. It implies Reported.
 	Announced bool
 
 	// Sandbox is where it last led, or zero if it has never been found.
@@ -71,9 +71,10 @@ func (ls *Leads) Report(at Location, announced bool) (news bool) {
 	news = !ls.lastAdded.Covers(at)
 	if i := slices.IndexFunc(ls.list, func(l Lead) bool { return l.Added && l.Location.Covers(at) }); i >= 0 {
 		ls.list[i].Reported = true
+		ls.list[i].Announced = announced
 		return news
 	}
-	lead := Lead{Location: at, Reported: true, Announced: announced && news}
+	lead := Lead{Location: at, Reported: true, Announced: announced}
 	if !news {
 		lead.Progress = Visited // no pass begins now, and one that is under way goes on
 	}
@@ -109,9 +110,9 @@ func (ls *Leads) Add(at Location) (givenUp Location) {
 	lead := Lead{Location: at, Added: true, Waiting: true}
 	ls.lastAdded = at
 	ls.retire(func(l *Lead) bool {
-		l.Announced = false
 		same := l.Location.Equal(at) || l.Reported && !l.Added && at.Covers(l.Location)
 		lead.Reported = lead.Reported || same && l.Reported
+		lead.Announced = lead.Announced || same && l.Announced
 		return same
 	})
 	if len(ls.list) >= maxLeads {

@@ -83,7 +83,6 @@ func (ls *Leads) Found(sandbox backend.Sandbox) (refused bool) {
 	refused = l.Waiting && l.Sandbox.Cookie != 0 && l.Sandbox.Cookie != sandbox.Cookie
 	l.Waiting = l.Waiting && !refused
 	l.Sandbox = sandbox
-	l.Announced = false
 	l.Misses = 0
 	return refused
 }
@@ -155,6 +154,7 @@ func (ls *Leads) DeferIfItWouldStrip(others []backend.Sandbox) (deferred bool) {
 		l := &ls.list[i]
 		if l.Progress == Visited && l.Sight == Enforced && l.Sandbox.Cookie != current.Sandbox.Cookie && !lists(others, l.Sandbox) {
 			l.Progress = ToVisit
+			l.Sight = Unseen
 			deferred = true
 		}
 	}

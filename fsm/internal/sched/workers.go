@@ -14,6 +14,8 @@ type Workers struct {
 	limit int
 	// counted has the calls that count against the limit, and until when.
 	counted clock.Queue[*Slot]
+	// background is how many of those are of that kind.
+	background int
 	// hangingChecks is the number of checks' calls that have outlasted SlowAfter.
 	hangingChecks int
 	// Pace is exported for snapshots.
@@ -22,19 +24,35 @@ type Workers struct {
 
 // Slot is one call's hold on a worker. It must not be copied while it is taken.
 type Slot struct {
-	entry          clock.Entry[*Slot]
-	check, hanging bool
+	entry   clock.Entry[*Slot]
+	kind    SlotKind
+	hanging bool
 }
 
-// Check reports whether the slot was taken for a check.
-func (s *Slot) Check() bool { return s.check }
+// SlotKind is what a slot was taken for.
+type SlotKind uint8
+
+const (
+	// Plain is for a call that is none of the others.
+	Plain SlotKind = iota
+	// ForCheck is for a call of a drift check.
+	ForCheck
+	// Background is for a call from the lane Backlog or Retry.
+	Background
+)
+
+// Kind returns what the slot was taken for.
+func (s *Slot) Kind() SlotKind { return s.kind }
 
 // NewWorkers returns that many idle workers.
 func NewWorkers(limit int) Workers { return Workers{limit: limit} }
 
 // Take gives a slot to the call with the given number.
-func (w *Workers) Take(s *Slot, call uint64, started time.Time, check bool) {
-	s.check = check
+func (w *Workers) Take(s *Slot, call uint64, started time.Time, kind SlotKind) {
+	s.kind = kind
+	if kind == Background {
+		w.background++
+	}
 	s.entry.Value = s
 	s.entry.Rank = call
 	w.counted.Set(&s.entry, started.Add(SlowAfter))
@@ -42,7 +60,7 @@ func (w *Workers) Take(s *Slot, call uint64, started time.Time, check bool) {
 
 // Release is for a call that has returned or timed out.
 func (w *Workers) Release(s *Slot) {
-	s.entry.Remove()
+	w.stopCounting(s)
 	if s.hanging {
 		s.hanging = false
 		w.hangingChecks--
@@ -52,13 +70,24 @@ func (w *Workers) Release(s *Slot) {
 // Expire stops counting the calls that have run for SlowAfter.
 func (w *Workers) Expire(now time.Time) {
 	for first := w.counted.First(); first != nil && !first.Deadline().After(now); first = w.counted.First() {
-		first.Remove()
-		if first.Value.check {
+		w.stopCounting(first.Value)
+		if first.Value.kind == ForCheck {
 			first.Value.hanging = true
 			w.hangingChecks++
 		}
 	}
 }
+
+func (w *Workers) stopCounting(s *Slot) {
+	if s.entry.Queued() && s.kind == Background {
+		w.background--
+	}
+	s.entry.Remove()
+}
+
+// backgroundFull reports whether background calls hold their share of the workers,
+// which is a quarter while checks press.
+func (w *Workers) backgroundFull() bool { return w.background >= max(w.limit/4, 1) }
 
 // Free reports whether a call may start, as of the last Expire.
 //
