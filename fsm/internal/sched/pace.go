@@ -25,13 +25,13 @@ func (a *Average) Observe(took time.Duration) {
 // CheckLead returns how long before its deadline a check must be due, so that it
 // is in time even if those of so many pods are due with it. It is at most limit.
 func (w *Workers) CheckLead(pods int, limit time.Duration) time.Duration {
-	held := func(a Average) float64 { return float64(min(a.Mean, SlowAfter)) }
+	held := func(a Average) time.Duration { return min(a.Mean, SlowAfter) }
 	pace := w.Pace
 	// For the two calls of a check, the other routine lanes may make one.
-	queue := float64(pods) * (held(pace.Lookup) + held(pace.Inspection) + held(pace.Any)) / float64(w.limit)
+	queue := time.Duration(pods) * (held(pace.Lookup) + held(pace.Inspection) + held(pace.Any)) / time.Duration(w.limit)
 	// Each of its own calls may find every worker just taken.
 	waits := 2 * held(pace.Any)
 	// The promise holds from the start of one check to the end of the next.
-	calls := 2 * float64(pace.Lookup.Mean+pace.Inspection.Mean)
-	return time.Duration(min(queue+waits+calls, float64(limit)))
+	calls := 2 * (pace.Lookup.Mean + pace.Inspection.Mean)
+	return min(queue+waits+calls, limit)
 }
