@@ -24,8 +24,9 @@ type Moment struct {
 	// Op is the call that has returned, if one has, and Err its error.
 	Op  backend.Op
 	Err error
-	// Transitions are those that the entry caused this time.
+	// Transitions and Notices are those that the entry caused this time.
 	Transitions []Transition
+	Notices     []Notice
 	// Core is the machine, to ask for statuses.
 	Core *Core
 }
@@ -86,7 +87,8 @@ func (r *recordingPlayer) play(e *entry) (m Moment, err error) {
 		p.Version = e.Seen
 	}
 	err = e.apply(c, m.Time)
-	m.Transitions = c.Drain().Transitions
+	out := c.Drain()
+	m.Transitions, m.Notices = out.Transitions, out.Notices
 	if err == nil {
 		err = compareTransitions(e.Then, m.Transitions)
 	}
