@@ -66,6 +66,7 @@ linters:
           allow:
             - $gostd
             - github.com/qmuntal/stateless
+            - k8s.io/utils/ptr
             - github.com/podenroll/podenroll/backend$
             - github.com/podenroll/podenroll/clock
             - github.com/podenroll/podenroll/fsm/internal

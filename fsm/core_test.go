@@ -78,7 +78,9 @@ func TestEveryFieldOfAPodIsInTheSnapshotOrDecidesNothing(t *testing.T) {
 	}
 	byHand := strings.Fields("Pod leads miss changed priority state step calls sandbox report failures failure timer place")
 	onlyReported := strings.Fields("withdrawFail exposedSince history quiet")
-	for field, value := range reflect.ValueOf(&p).Elem().Fields() {
+	fields := reflect.ValueOf(&p).Elem()
+	for i := range fields.NumField() {
+		field, value := fields.Type().Field(i), fields.Field(i)
 		if !stored[value.UnsafeAddr()] && !slices.Contains(byHand, field.Name) && !slices.Contains(onlyReported, field.Name) {
 			t.Errorf("tracked.%s is in no snapshot", field.Name)
 		}

@@ -5,18 +5,18 @@ import (
 	"errors"
 	"syscall"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/fake"
 	"github.com/podenroll/podenroll/fsm"
+	"github.com/podenroll/podenroll/internal/bubble"
 )
 
 func (n *node) enrollAsync(ctx context.Context, pod fsm.Pod) <-chan error {
 	done := make(chan error, 1)
 	go func() { done <- n.Enroll(ctx, pod) }()
-	synctest.Wait()
+	bubble.Wait()
 	return done
 }
 

@@ -95,7 +95,7 @@ func (m *Machine) log(n Notice) {
 	}
 	if n.Kind == NoticeStillFailing {
 		attrs = append(attrs, slog.Duration("for", n.Time.Sub(n.Since)))
-	} else if p, ok := errors.AsType[*panicError](n.Err); ok {
+	} else if p := (*panicError)(nil); errors.As(n.Err, &p) {
 		attrs = append(attrs, slog.String("stack", p.stack))
 	}
 	m.logger.LogAttrs(context.Background(), level, subject+" "+string(n.Kind), attrs...)

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	k8stesting "k8s.io/utils/clock/testing"
@@ -18,6 +17,7 @@ import (
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/fake"
 	"github.com/podenroll/podenroll/fsm"
+	"github.com/podenroll/podenroll/internal/bubble"
 	"github.com/podenroll/podenroll/retry"
 )
 
@@ -172,7 +172,7 @@ func TestASlowObserverStallsNothing(t *testing.T) {
 			t.Error("the backlog has no bound")
 		}
 		close(gate)
-		synctest.Wait()
+		bubble.Wait()
 		want := []fsm.State{fsm.Pending, fsm.Attaching, fsm.Failed, fsm.Pending, fsm.Attaching, fsm.Attached, fsm.Annotated}
 		if !slices.Equal(seen, want) {
 			t.Errorf("the observer saw %v, want %v", seen, want)
@@ -315,7 +315,7 @@ func TestUninstallLooksIntoEverySandbox(t *testing.T) {
 		n.update(before)
 		done := make(chan error)
 		go func() { done <- n.Uninstall(n.t.Context()) }()
-		synctest.Wait()
+		bubble.Wait()
 		n.update(after)
 		n.Synced()
 		if n.must(<-done); n.truth("before").XDP.Covered+n.truth("after").XDP.Covered != 0 {

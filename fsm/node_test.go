@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
@@ -18,6 +17,7 @@ import (
 	"github.com/podenroll/podenroll/backend/fake"
 	"github.com/podenroll/podenroll/clock"
 	"github.com/podenroll/podenroll/fsm"
+	"github.com/podenroll/podenroll/internal/bubble"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -54,7 +54,7 @@ func onNode(t *testing.T, configure func(*fsm.Config), test func(*node)) {
 
 func onIdleNode(t *testing.T, configure func(*fsm.Config), test func(*node)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		n := &node{t: t, kernel: fake.NewKernel(), clock: clock.NewFake(time.Now()), annotated: map[string]bool{}, stop: func() {}}
 		n.boot("v1", configure)
 		defer func() { n.stop() }()
@@ -86,7 +86,7 @@ func (n *node) run() {
 		cancel()
 		n.must(<-done)
 	})
-	synctest.Wait()
+	bubble.Wait()
 }
 
 func (n *node) must(err error) {
@@ -108,7 +108,7 @@ func (n *node) sandbox(uid string) fsm.Pod {
 func (n *node) update(pod fsm.Pod) fsm.Pod {
 	n.t.Helper()
 	n.must(n.Update(pod))
-	synctest.Wait()
+	bubble.Wait()
 	return pod
 }
 
@@ -117,7 +117,7 @@ func (n *node) create(uid string) fsm.Pod { return n.update(n.sandbox(uid)) }
 func (n *node) advance(d time.Duration) {
 	end := n.clock.Now().Add(d)
 	for {
-		synctest.Wait()
+		bubble.Wait()
 		if next, ok := n.clock.Next(); !ok || next.After(end) {
 			break
 		}
@@ -128,7 +128,7 @@ func (n *node) advance(d time.Duration) {
 
 func (n *node) expect(uid string, state fsm.State) fsm.Status {
 	n.t.Helper()
-	synctest.Wait()
+	bubble.Wait()
 	status, _ := n.Status(uid)
 	if status.State != state {
 		n.t.Fatalf("%s is %v (%s: %v), want %v", uid, status.State, status.Op, status.Err, state)
@@ -167,7 +167,7 @@ func (n *node) isAnnotated(uid string) bool {
 }
 
 func (n *node) logLines() []string {
-	synctest.Wait()
+	bubble.Wait()
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return strings.Split(strings.TrimSpace(n.log.String()), "\n")

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"k8s.io/utils/ptr"
 )
 
 // Anonymized returns a recording that replays alike, with every UID, namespace,
@@ -30,7 +32,7 @@ func (r Recording) Anonymized() Recording {
 			e.Facts[j].UID = a.text("uid-", e.Facts[j].UID)
 		}
 		if e.State != nil {
-			e.State = new(*e.State)
+			e.State = ptr.To(*e.State)
 			e.State.Added, e.State.Error = a.pod(e.State.Added), a.error(e.State.Error)
 			e.State.Miss = a.error(e.State.Miss)
 			e.State.Leads = slices.Clone(e.State.Leads)

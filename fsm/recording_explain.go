@@ -1,5 +1,7 @@
 package fsm
 
+import "k8s.io/utils/ptr"
+
 // This file adds to the entries what a timeline shows and a replay does not need:
 // reasons, waits, errors and facts. With them a recording can be read without a
 // Core, and so by a version that would decide otherwise.
@@ -38,7 +40,7 @@ func (r *recorder) addFacts(c *Core, e *entry, uid string) {
 func storeTransition(e *entry, t *Transition) storedTransition {
 	stored := storedTransition{UID: t.Pod.UID, From: t.From, To: t.To, Reason: t.Reason}
 	if !t.NextRetry.IsZero() {
-		stored.Wait = new(offset(t.NextRetry.Sub(t.Time)))
+		stored.Wait = ptr.To(offset(t.NextRetry.Sub(t.Time)))
 	}
 	if t.Err == nil {
 		return stored

@@ -315,7 +315,8 @@ func storeUnclassified(err error) *storedError {
 			s.Is = append(s.Is, sentinel.name)
 		}
 	}
-	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+	var errno syscall.Errno
+	if errors.As(err, &errno) {
 		s.Errno = errno.Error()
 	}
 	return s

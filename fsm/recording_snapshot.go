@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/fsm/internal/podstate"
 	"github.com/podenroll/podenroll/fsm/internal/sched"
@@ -26,14 +28,14 @@ func (c *Core) snapshot() []entry {
 		BacklogPassedOver: c.lanes.PassedOver.Backlog, RetryPassedOver: c.lanes.PassedOver.Retry,
 	}
 	if !c.listing.dueAt.IsZero() {
-		core.ListAt = new(offset(c.listing.dueAt.Sub(c.epoch)))
+		core.ListAt = ptr.To(offset(c.listing.dueAt.Sub(c.epoch)))
 	}
 	if f := c.listing.call; f != nil {
-		core.ListCall = new(c.storeCall(f))
+		core.ListCall = ptr.To(c.storeCall(f))
 	}
 	entries := append(make([]entry, 0, 1+len(c.pods)), entry{At: at, Do: inputStart, Core: core})
 	for _, p := range c.sortedPods() {
-		entries = append(entries, entry{At: at, Do: inputPod, Pod: new(storedPod(p.Pod)), State: c.storePod(p)})
+		entries = append(entries, entry{At: at, Do: inputPod, Pod: ptr.To(storedPod(p.Pod)), State: c.storePod(p)})
 	}
 	return entries
 }

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/fake"
@@ -28,7 +29,7 @@ func TestAnOrdinaryEndRaisesNoAlarm(t *testing.T) {
 				pod := c.addPod("on", "web")
 				c.start("v1")
 				if test.terminating {
-					c.wantQuiet(func() { c.edit(pod, func(p *corev1.Pod) { p.DeletionTimestamp = new(metav1.Now()) }) })
+					c.wantQuiet(func() { c.edit(pod, func(p *corev1.Pod) { p.DeletionTimestamp = ptr.To(metav1.Now()) }) })
 				}
 				c.must(c.kernel.DestroySandbox(kubeletUID(pod)))
 				c.advance(test.silence)

@@ -120,14 +120,14 @@ func (e *Enroller) Run(ctx context.Context) error {
 	}()
 
 	// All else uses the client, and so may outlive Run.
-	var running sync.WaitGroup
+	var running wait.Group
 	var intake intake
 	defer intake.close()
 	if e.config.Condition != "" {
-		running.Go(func() { e.conditions.run(inner) })
+		running.Start(func() { e.conditions.run(inner) })
 	}
 	watchErr := make(chan error, 1)
-	running.Go(func() {
+	running.Start(func() {
 		defer stop()
 		err := e.watch(inner, &running, &intake)
 		if inner.Err() == nil {
@@ -199,7 +199,7 @@ func (i *intake) close() {
 }
 
 // watch feeds the source until ctx ends.
-func (e *Enroller) watch(ctx context.Context, running *sync.WaitGroup, intake *intake) error {
+func (e *Enroller) watch(ctx context.Context, running *wait.Group, intake *intake) error {
 	probes := e.config.watchProbes()
 	if err := e.config.connect(ctx, probes); err != nil {
 		return err
@@ -223,7 +223,7 @@ func (e *Enroller) watch(ctx context.Context, running *sync.WaitGroup, intake *i
 	}
 	defer func() { _ = namespaces.RemoveEventHandler(namespacesSeen) }()
 	for _, informer := range own {
-		running.Go(func() { informer.RunWithContext(ctx) })
+		running.Start(func() { informer.Run(ctx.Done()) })
 	}
 
 	// An informer's own HasSynced is true before its handlers have seen anything.

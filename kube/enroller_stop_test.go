@@ -6,7 +6,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,6 +17,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/podenroll/podenroll/fsm"
+	"github.com/podenroll/podenroll/internal/bubble"
 )
 
 // hangingClient makes one kind of request about pods hang, whatever its context
@@ -196,7 +196,7 @@ func TestALateInformerDoesNotFeedTheMachine(t *testing.T) {
 		early, late := c.addPod("on", "early"), c.addPod("on", "late")
 		namespaces.handler.OnAdd(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "on", Labels: optIn}}, false)
 		pods.handler.OnAdd(early, false)
-		synctest.Wait()
+		bubble.Wait()
 		c.wantEnrolled(early)
 
 		c.must(cancelWithin(time.Second))
@@ -220,7 +220,7 @@ func TestALateProbeDoesNotDeclareThePodListComplete(t *testing.T) {
 		c.must(c.begin(c.enroller.Run)(time.Second))
 
 		client.released <- struct{}{}
-		synctest.Wait()
+		bubble.Wait()
 		if c.enroller.Machine().Stats().Synced {
 			c.Error("the machine was declared synced after Run had returned")
 		}

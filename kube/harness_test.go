@@ -12,7 +12,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,6 +28,7 @@ import (
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/fake"
 	"github.com/podenroll/podenroll/fsm"
+	"github.com/podenroll/podenroll/internal/bubble"
 )
 
 func TestMain(m *testing.M) {
@@ -74,7 +74,7 @@ type cluster struct {
 
 func inCluster(t *testing.T, test func(c *cluster)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		c := &cluster{T: t, client: clientfake.NewSimpleClientset(), kernel: fake.NewKernel(), lastIP: netip.MustParseAddr("10.0.0.1")}
 		c.client.PrependReactor("patch", "pods", c.patchPod)
 		policy, err := LabelPolicy(modeKey+"=on", modeKey+"=off")
@@ -165,7 +165,7 @@ func (c *cluster) start(program string) {
 // advance moves the bubble's clock.
 func (c *cluster) advance(d time.Duration) {
 	time.Sleep(d)
-	synctest.Wait()
+	bubble.Wait()
 }
 
 func (c *cluster) put(resource schema.GroupVersionResource, object interface {
@@ -182,7 +182,7 @@ func (c *cluster) put(resource schema.GroupVersionResource, object interface {
 	}
 	c.mu.Unlock()
 	c.must(err)
-	synctest.Wait()
+	bubble.Wait()
 }
 
 func (c *cluster) setNamespace(name string, labels map[string]string) {
@@ -240,7 +240,7 @@ func (c *cluster) edit(pod *corev1.Pod, edit func(*corev1.Pod)) {
 func (c *cluster) deletePod(pod *corev1.Pod) {
 	c.Helper()
 	c.must(c.client.Tracker().Delete(podsResource, pod.Namespace, pod.Name))
-	synctest.Wait()
+	bubble.Wait()
 }
 
 func (c *cluster) truth(pod *corev1.Pod) backend.Truth {
@@ -282,7 +282,7 @@ func (c *cluster) wantQuiet(do func()) {
 	c.Helper()
 	calls, patches := c.calls.Load(), c.patchCount()
 	do()
-	synctest.Wait()
+	bubble.Wait()
 	if calls, patches = c.calls.Load()-calls, c.patchCount()-patches; calls != 0 || patches != 0 {
 		c.Fatalf("%d backend calls and %d patches, want none", calls, patches)
 	}

@@ -209,19 +209,23 @@ func TestRacingHandlersKeepAPodsUpdatesInOrder(t *testing.T) {
 	s := newSource(Config{Node: thisNode, Policy: policy}, annotation{markKey, "yes"}, machine)
 	s.sync()
 	var handlers sync.WaitGroup
-	handlers.Go(func() {
+	handlers.Add(1)
+	go func() {
+		defer handlers.Done()
 		for i := 1; i <= rounds; i++ {
 			pod := newPod("ns", "web")
 			pod.ResourceVersion = strconv.Itoa(i)
 			s.setPod(cache.MetaObjectToName(pod), pod)
 		}
-	})
-	handlers.Go(func() {
+	}()
+	handlers.Add(1)
+	go func() {
+		defer handlers.Done()
 		for range rounds {
 			s.setNamespace("ns", &corev1.Namespace{})
 			s.setNamespace("ns", &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Labels: optIn}})
 		}
-	})
+	}()
 	handlers.Wait()
 	if machine.backwards != nil || machine.last.Version != rounds || machine.last.Intent != fsm.Wanted {
 		t.Errorf("%v; the last update is version %d and %v", machine.backwards, machine.last.Version, machine.last.Intent)

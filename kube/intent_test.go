@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/fake"
@@ -86,7 +87,7 @@ func TestEnforcedFromSandboxToTermination(t *testing.T) {
 		c.wantEnrolled(pod) // still in the phase Pending, and not ready
 
 		c.wantQuiet(func() {
-			c.edit(pod, func(p *corev1.Pod) { p.DeletionTimestamp = new(metav1.Now()) })
+			c.edit(pod, func(p *corev1.Pod) { p.DeletionTimestamp = ptr.To(metav1.Now()) })
 		})
 		c.advance(time.Minute)
 		c.wantEnrolled(pod)

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
@@ -22,6 +21,7 @@ import (
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/fake"
 	"github.com/podenroll/podenroll/fsm"
+	"github.com/podenroll/podenroll/internal/bubble"
 	"github.com/podenroll/podenroll/metrics"
 	"github.com/podenroll/podenroll/retry"
 )
@@ -73,7 +73,7 @@ func TestMetricsFollowAFailureAndItsRepair(t *testing.T) {
 		_, release := n.kernel.Hold(backend.OpTCAttach, "uid-db")
 		n.advance(2500 * time.Millisecond) // the attempt at 1.5 s hangs for 2 s
 		release()
-		synctest.Wait()
+		bubble.Wait()
 		n.expect("healed", map[string]float64{
 			`pods{state="Annotated"}`: 2, "unenforced_pods": 0, "annotated_unenforced_pods": 0, "oldest_failure_age_seconds": 0,
 			`call_duration_seconds_count{op="tc.attach"}`: 6, `call_duration_seconds_sum{op="tc.attach"}`: 2,
@@ -96,7 +96,7 @@ func TestMetricsTellOfPruning(t *testing.T) {
 		n.must(n.kernel.DestroySandbox(orphan.UID))
 		n.kernel.Fail(fake.Fault{Op: backend.OpList, Err: syscall.EIO, Times: 1})
 		n.Synced()
-		synctest.Wait()
+		bubble.Wait()
 		n.expect("while the list fails", map[string]float64{"prune_blocked": 1, "pruned_orphans_total": 0})
 		n.advance(time.Second)
 		n.expect("afterwards", map[string]float64{"prune_blocked": 0, "pruned_orphans_total": 1})

@@ -8,12 +8,12 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/fake"
 	"github.com/podenroll/podenroll/fsm"
+	"github.com/podenroll/podenroll/internal/bubble"
 	"github.com/podenroll/podenroll/retry"
 )
 
@@ -33,7 +33,7 @@ func (n *node) Annotate(context.Context, fsm.Pod) (uint64, error)   { return 0, 
 func (n *node) Unannotate(context.Context, fsm.Pod) (uint64, error) { return 0, n.withdrawErr }
 
 func onNode(t *testing.T, test func(*testing.T, *node)) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		n := &node{t: t, kernel: fake.NewKernel(), lastIP: netip.MustParseAddr("10.0.0.0")}
 		var err error
 		n.dataplane, err = n.kernel.Start("v1")
@@ -70,13 +70,13 @@ func (n *node) update(pods ...fsm.Pod) {
 	for _, pod := range pods {
 		n.must(n.Update(pod))
 	}
-	synctest.Wait()
+	bubble.Wait()
 }
 
 // advance moves the bubble's fake clock.
 func (n *node) advance(d time.Duration) {
 	time.Sleep(d)
-	synctest.Wait()
+	bubble.Wait()
 }
 
 func get(handler http.Handler, target string) *httptest.ResponseRecorder {

@@ -5,18 +5,18 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/fake"
 	"github.com/podenroll/podenroll/fsm"
+	"github.com/podenroll/podenroll/internal/bubble"
 	"github.com/podenroll/podenroll/metrics"
 )
 
 func (n *node) expectChecks(when, ready, strict string) {
 	n.t.Helper()
-	synctest.Wait()
+	bubble.Wait()
 	r, s := get(metrics.ReadyHandler(n.Machine), "/"), get(metrics.StrictHandler(n.Machine), "/")
 	gotReady, gotStrict := strings.TrimSpace(fmt.Sprint(r.Code, " ", r.Body)), strings.TrimSpace(fmt.Sprint(s.Code, " ", s.Body))
 	if gotReady != ready || gotStrict != strict {

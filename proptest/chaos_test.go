@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/utils/ptr"
 	"pgregory.net/rapid"
 
 	"github.com/podenroll/podenroll/backend"
@@ -88,13 +89,15 @@ func (c *chaos) edit(uid string, change func(*fsm.Pod)) uint64 {
 	c.version++
 	change(c.objects[uid])
 	c.objects[uid].Version = c.version
-	c.hosts.Go(func() {
+	c.hosts.Add(1)
+	go func() {
+		defer c.hosts.Done()
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if err := c.machine.Update(*c.objects[uid]); err != nil {
 			c.problems = append(c.problems, err)
 		}
-	})
+	}()
 	return c.version
 }
 
@@ -116,7 +119,12 @@ var chaosActions = []func(ctx context.Context, c *chaos, pod fsm.Pod){
 	},
 	func(ctx context.Context, c *chaos, pod fsm.Pod) {
 		_, release := c.kernel.Hold(backend.OpInspect, pod.UID)
-		c.hosts.Go(func() { pause(ctx, 15*time.Second); release() })
+		c.hosts.Add(1)
+		go func() {
+			defer c.hosts.Done()
+			pause(ctx, 15*time.Second)
+			release()
+		}()
 	},
 	func(ctx context.Context, c *chaos, pod fsm.Pod) {
 		_, err := c.kernel.CreateSandbox(pod.UID, pod.IPs, 2)
@@ -146,6 +154,7 @@ func pause(ctx context.Context, d time.Duration) {
 // bubble fails if a goroutine is left, and the recording shows that the shell did
 // nothing that the core would not.
 func TestShellInChaos(t *testing.T) {
+	needShell(t)
 	runs(t, 100)
 	rapid.Check(t, func(t *rapid.T) {
 		scripts := rapid.SliceOfN(rapid.SliceOfN(rapid.IntRange(0, len(chaosActions)-1), 5, 20), 2, 5).Draw(t, "scripts")
@@ -174,19 +183,23 @@ func (c *chaos) run(t *rapid.T, scripts [][]int, stopAt, recorderSize int) {
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
 	var machine, scripted sync.WaitGroup
-	machine.Go(func() {
+	machine.Add(1)
+	go func() {
+		defer machine.Done()
 		c.problem(c.machine.Run(first))
 		c.problem(c.machine.Run(ctx))
-	})
+	}()
 	pods := make([]fsm.Pod, len(scripts))
 	for i := range pods {
 		pods[i] = fsm.Pod{UID: fmt.Sprint("pod", i), IPs: []netip.Addr{netip.AddrFrom4([4]byte{10, 0, 0, byte(i + 1)})}, Intent: fsm.Wanted}
-		c.objects[pods[i].UID] = new(pods[i])
+		c.objects[pods[i].UID] = ptr.To(pods[i])
 		_, err := c.kernel.CreateSandbox(pods[i].UID, pods[i].IPs, 1)
 		c.problem(err)
 	}
 	for i, script := range scripts {
-		scripted.Go(func() {
+		scripted.Add(1)
+		go func() {
+			defer scripted.Done()
 			c.edit(pods[i].UID, func(*fsm.Pod) {})
 			for at, action := range script {
 				if i == 0 && at == stopAt {
@@ -194,7 +207,7 @@ func (c *chaos) run(t *rapid.T, scripts [][]int, stopAt, recorderSize int) {
 				}
 				chaosActions[action](ctx, c, pods[i])
 			}
-		})
+		}()
 	}
 	scripted.Wait()
 	c.kernel.Heal()

@@ -83,7 +83,11 @@ func failureOf(test func(t rapid.TB, dir string)) string {
 func failureIn(dir string, test func(t rapid.TB, dir string)) string {
 	t := &failingTest{}
 	var done sync.WaitGroup
-	done.Go(func() { test(t, dir) })
+	done.Add(1)
+	go func() {
+		defer done.Done()
+		test(t, dir)
+	}()
 	done.Wait()
 	return t.errors.String()
 }

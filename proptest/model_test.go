@@ -5,12 +5,12 @@ import (
 	"context"
 	"slices"
 	"testing"
-	"testing/synctest"
 
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
 	"github.com/podenroll/podenroll/fsm"
+	"github.com/podenroll/podenroll/internal/bubble"
 	"github.com/podenroll/podenroll/replay"
 )
 
@@ -128,6 +128,7 @@ const roomForAll = 1 << 20
 var recorderSizes = rapid.OneOf(rapid.IntRange(1, 200), rapid.Just(roomForAll))
 
 func TestARecordingOfTheShellReplays(t *testing.T) {
+	needShell(t)
 	runs(t, 60)
 	rapid.Check(t, func(t *rapid.T) {
 		s := Histories(fsm.Settings{}).Draw(t, "history")
@@ -137,7 +138,7 @@ func TestARecordingOfTheShellReplays(t *testing.T) {
 		var observed []move
 		var report replay.Report
 		rapid.SyncTest(t, func(t *rapid.T) {
-			report = mustPlay(t, s, replay.Options{Quiesce: synctest.Wait, Record: size, OnEvent: moves(&observed)})
+			report = mustPlay(t, s, replay.Options{Quiesce: bubble.Wait, Record: size, OnEvent: moves(&observed)})
 		})
 		checkRecording(t, report.Recording, observed, size == roomForAll)
 	})

@@ -25,13 +25,13 @@ import (
 	"regexp"
 	"strings"
 	"sync"
-	"testing/synctest"
 	"time"
 
 	"pgregory.net/rapid"
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/fsm"
+	"github.com/podenroll/podenroll/internal/bubble"
 	"github.com/podenroll/podenroll/replay"
 )
 
@@ -52,7 +52,8 @@ type Config struct {
 	Control func() Control
 
 	// Shell runs the concurrent [fsm.Machine] in a synctest bubble, and not its
-	// core. Use it with the race detector.
+	// core. Use it with the race detector. It needs Go 1.25 or later: on Go 1.24
+	// the test fails, and says so.
 	Shell bool
 	// Dir is where a failing history is written. Empty means testdata/failures.
 	Dir string
@@ -70,6 +71,9 @@ func Check(t rapid.TB, config Config) {
 func (c Config) validate() error {
 	if c.World != nil && c.Control != nil {
 		return errors.New("proptest: Config.Control needs the simulated kernel, so Config.World must be nil")
+	}
+	if c.Shell && !canRunShell {
+		return errors.New("proptest: Config.Shell needs Go 1.25 or later, for testing/synctest")
 	}
 	_, err := fsm.NewCore(fsm.CoreConfig{Settings: c.Settings}, time.Now())
 	return err
@@ -119,7 +123,7 @@ func (p *property) play(t *rapid.T, s *replay.Scenario) *replay.Failure {
 	var report replay.Report
 	var err error
 	if p.config.Shell {
-		options.Quiesce = synctest.Wait
+		options.Quiesce = bubble.Wait
 		rapid.SyncTest(t, func(*rapid.T) { report, err = replay.Play(context.Background(), s, options) })
 	} else {
 		report, err = replay.Play(context.Background(), s, options)

@@ -53,6 +53,7 @@ func TestCore(t *testing.T) {
 }
 
 func TestShell(t *testing.T) {
+	needShell(t)
 	runs(t, 200)
 	Check(t, Config{Shell: true})
 }
@@ -63,4 +64,11 @@ func FuzzMachine(f *testing.F) {
 		f.Add(rapid.SliceOfN(rapid.Byte(), 1<<15, 1<<15).Example(int(seed)))
 	}
 	f.Fuzz(rapid.MakeFuzz(Property(Config{})))
+}
+
+func needShell(t *testing.T) {
+	t.Helper()
+	if !canRunShell {
+		t.Skip("rapid runs a property in a synctest bubble only on Go 1.25 or later")
+	}
 }

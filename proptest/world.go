@@ -4,10 +4,10 @@ import (
 	"context"
 	"net/netip"
 	"testing"
-	"testing/synctest"
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/fake"
+	"github.com/podenroll/podenroll/internal/bubble"
 	"github.com/podenroll/podenroll/replay"
 	"github.com/podenroll/podenroll/replay/replaytest"
 )
@@ -34,7 +34,7 @@ func Replay(t *testing.T, config Config, path string) {
 	}
 	options := replay.Options{World: config.newWorld}
 	if config.Shell {
-		options.Quiesce = synctest.Wait
+		options.Quiesce = bubble.Wait
 	}
 	replaytest.Run(t, path, options)
 }

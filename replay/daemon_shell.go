@@ -69,11 +69,13 @@ func (d *shellDaemon) locked(fn func()) {
 
 // host calls the machine from a goroutine of its own, as an event handler would.
 func (d *shellDaemon) host(call func() error) {
-	d.hosts.Go(func() {
+	d.hosts.Add(1)
+	go func() {
+		defer d.hosts.Done()
 		if err := call(); err != nil && d.ctx.Err() == nil {
 			d.locked(func() { d.err = errors.Join(d.err, err) })
 		}
-	})
+	}()
 }
 
 func (d *shellDaemon) send(messages []message) {

@@ -25,7 +25,8 @@ func TestAnInterfacePastTheLimitIsRefused(t *testing.T) {
 	for times, refused := range map[string]bool{"255": false, "256": true} {
 		s := parse(t, "steps:\n  - create: a/b\n  - repeat: {times: "+times+", steps: [interface: a/b]}\n")
 		_, err := replay.Play(t.Context(), s, replay.Options{})
-		problem, _ := errors.AsType[*replay.InputError](err)
+		var problem *replay.InputError
+		errors.As(err, &problem)
 		if (problem != nil) != refused || refused && (problem.Line != 3 || !strings.Contains(problem.Cause, "limit of 256")) {
 			t.Errorf("%s more interfaces: %v", times, err)
 		}

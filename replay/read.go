@@ -51,7 +51,8 @@ func Find(paths ...string) ([]string, error) {
 }
 
 func fileError(path string, err error) error {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+	var pathErr *fs.PathError
+	if errors.As(err, &pathErr) {
 		err = pathErr.Err
 	}
 	return &InputError{File: path, Cause: err.Error()}

@@ -40,8 +40,8 @@ func TestAStepThatIsIndentedTooFarIsRefused(t *testing.T) {
 		"with an argument":       {"steps:\n  - create: shop/web\n      - advance: 1s\n", 3},
 	} {
 		_, err := replay.Parse("bad.yaml", []byte(c.text))
-		problem, ok := errors.AsType[*replay.InputError](err)
-		if !ok || problem.Line != c.line || !strings.Contains(problem.Cause, "indented too far") {
+		var problem *replay.InputError
+		if !errors.As(err, &problem) || problem.Line != c.line || !strings.Contains(problem.Cause, "indented too far") {
 			t.Errorf("%s: got %v, want a step that is indented too far on line %d", name, err, c.line)
 		}
 	}

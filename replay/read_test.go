@@ -155,7 +155,8 @@ func TestBadInputNamesTheLineAndTheCause(t *testing.T) {
 		{"recording:\n  - {at: 0s, do: start, label: x}", `2: unknown field "label"`},
 	} {
 		_, err := replay.Parse("bad.yaml", []byte(c.text))
-		if _, ok := errors.AsType[*replay.InputError](err); !ok || !strings.HasPrefix(err.Error(), "bad.yaml:") || !strings.Contains(err.Error(), c.want) {
+		var problem *replay.InputError
+		if !errors.As(err, &problem) || !strings.HasPrefix(err.Error(), "bad.yaml:") || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%.100q:\n got %v\nwant %s", c.text, err, c.want)
 		}
 	}
@@ -218,7 +219,8 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		s, err := replay.Parse("fuzz.yaml", data)
 		if err != nil {
-			if problem, ok := errors.AsType[*replay.InputError](err); !ok || problem.Line < 1 || strings.ContainsAny(err.Error(), "\x1b\n") {
+			var problem *replay.InputError
+			if !errors.As(err, &problem) || problem.Line < 1 || strings.ContainsAny(err.Error(), "\x1b\n") {
 				t.Fatalf("a poor error: %q", err)
 			}
 			return

@@ -48,7 +48,8 @@ func (r *reader) recording(n *yaml.Node, s *Scenario) {
 	}
 	var err error
 	s.recording, err = fsm.ParseRecording(entries)
-	if problem, ok := errors.AsType[*fsm.RecordingError](err); ok {
+	var problem *fsm.RecordingError
+	if errors.As(err, &problem) {
 		r.fail(n.Content[problem.Index], strings.TrimPrefix(problem.Err.Error(), "json: "))
 	}
 }

@@ -18,7 +18,8 @@ func playRecording(ctx context.Context, s *Scenario, options Options) (Report, e
 		p.report.Recording = s.recording
 	}
 	err := s.recording.Replay(func(fsm.Moment) error { return ctx.Err() })
-	difference, differs := errors.AsType[*fsm.RecordingError](err)
+	var difference *fsm.RecordingError
+	differs := errors.As(err, &difference)
 	if err != nil && !differs {
 		return p.report, err
 	}

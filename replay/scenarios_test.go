@@ -2,8 +2,8 @@ package replay_test
 
 import (
 	"testing"
-	"testing/synctest"
 
+	"github.com/podenroll/podenroll/internal/bubble"
 	"github.com/podenroll/podenroll/replay"
 	"github.com/podenroll/podenroll/replay/replaytest"
 )
@@ -13,7 +13,8 @@ const folder = "../scenarios"
 func TestScenarios(t *testing.T) { replaytest.Run(t, folder, replay.Options{}) }
 
 func TestScenariosOnTheShell(t *testing.T) {
-	replaytest.Run(t, folder, replay.Options{Quiesce: synctest.Wait})
+	bubble.SkipIfUnavailable(t)
+	replaytest.Run(t, folder, replay.Options{Quiesce: bubble.Wait})
 }
 
 func play(t testing.TB, s *replay.Scenario, options replay.Options) replay.Report {

@@ -99,6 +99,6 @@ func isTransport(err error) bool {
 			return true
 		}
 	}
-	dns, ok := errors.AsType[*net.DNSError](err)
-	return ok && dns.IsTemporary
+	var dns *net.DNSError
+	return errors.As(err, &dns) && dns.IsTemporary
 }

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/podenroll/podenroll/clock"
+	"github.com/podenroll/podenroll/internal/bubble"
 	"github.com/podenroll/podenroll/retry"
 )
 
@@ -94,7 +94,7 @@ func TestRetryAfterLengthensTheWait(t *testing.T) {
 }
 
 func TestEndsWithItsContext(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 1500*time.Millisecond)
 		defer cancel()
 		start, calls := time.Now(), 0

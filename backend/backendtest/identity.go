@@ -78,13 +78,15 @@ func concurrentPods(n *node) {
 	all := func(call func(context.Context, string, backend.Sandbox, backend.Part) error, parts []backend.Part) {
 		var wg sync.WaitGroup
 		for _, p := range pods {
-			wg.Go(func() {
+			wg.Add(1)
+			go func() {
+				defer wg.Done()
 				for _, part := range parts {
 					if err := call(n.Context(), p.UID, p.sandbox, part); err != nil {
 						n.Errorf("%s of %s: %v", part, p.UID, err)
 					}
 				}
-			})
+			}()
 		}
 		wg.Wait()
 	}

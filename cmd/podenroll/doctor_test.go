@@ -30,7 +30,8 @@ warning  tcx            not supported
 
 	checks[1].Verdict = kernel.CheckFailed
 	out.Reset()
-	if exit, _ := errors.AsType[exitError](reportChecks(&out, checks, true)); exit.status != exitFailed {
+	var exit exitError
+	if !errors.As(reportChecks(&out, checks, true), &exit) || exit.status != exitFailed {
 		t.Errorf("a failed check gives the exit status %d, want %d", exit.status, exitFailed)
 	}
 	var decoded []kernel.Check

@@ -39,8 +39,8 @@ func run() int {
 	if err == nil {
 		return exitOK
 	}
-	exit, ok := errors.AsType[exitError](err)
-	if !ok {
+	var exit exitError
+	if !errors.As(err, &exit) {
 		exit = exitError{exitInvalid, err}
 	}
 	if exit.err != nil {

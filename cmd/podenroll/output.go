@@ -68,7 +68,8 @@ func writeFile(path string, data []byte) error {
 		}
 	}
 	f, err := os.CreateTemp(filepath.Dir(path), ".podenroll-*")
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+	var pathErr *fs.PathError
+	if errors.As(err, &pathErr) {
 		return fmt.Errorf("cannot write %q: %w", path, pathErr.Err)
 	} else if err != nil {
 		return err

@@ -6,6 +6,8 @@ import (
 	"io"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/podenroll/podenroll/fsm"
 	"github.com/podenroll/podenroll/internal/plain"
 	"github.com/podenroll/podenroll/replay"
@@ -71,9 +73,9 @@ func newEventJSON(e replay.Event) eventJSON {
 	case replay.EventStep:
 		j.Step, j.Line = e.String(), e.Step.Line
 	case replay.EventTransition:
-		j.From, j.To = new(e.From), new(e.To)
+		j.From, j.To = ptr.To(e.From), ptr.To(e.To)
 	case replay.EventFacts:
-		j.Enforced, j.Annotated = new(e.Enforced), new(e.Annotated)
+		j.Enforced, j.Annotated = ptr.To(e.Enforced), ptr.To(e.Annotated)
 	default:
 	}
 	return j

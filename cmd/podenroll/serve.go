@@ -74,7 +74,11 @@ func (o *serveOptions) serve(ctx context.Context, machine *fsm.Machine) error {
 		}
 		// Every route only reads, so no request is worth delaying the successor for.
 		defer server.Close()
-		running.Go(func() { failed <- fmt.Errorf("serve %s: %w", s.name, server.Serve(listener)) })
+		running.Add(1)
+		go func() {
+			defer running.Done()
+			failed <- fmt.Errorf("serve %s: %w", s.name, server.Serve(listener))
+		}()
 		logger.Info("serving "+s.name, "address", listener.Addr().String())
 	}
 	select {
@@ -103,9 +107,12 @@ func checkAddress(address string) error {
 }
 
 func networkCause(err error) error {
-	if call, ok := errors.AsType[*os.SyscallError](err); ok {
+	var call *os.SyscallError
+	if errors.As(err, &call) {
 		return call.Err
-	} else if op, ok := errors.AsType[*net.OpError](err); ok {
+	}
+	var op *net.OpError
+	if errors.As(err, &op) {
 		return op.Err
 	}
 	return err

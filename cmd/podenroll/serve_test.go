@@ -13,7 +13,6 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,6 +20,7 @@ import (
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/fake"
 	"github.com/podenroll/podenroll/fsm"
+	"github.com/podenroll/podenroll/internal/bubble"
 )
 
 type willingAnnotator struct{}
@@ -167,7 +167,7 @@ func TestTheDefaultRecorderFitsAScenarioFile(t *testing.T) {
 		"attaches failing": {Op: backend.OpTCAttach, Err: errors.New(strings.Repeat("e", 300))},
 		"lookups failing":  {Op: backend.OpResolve, Err: errors.New(strings.Repeat("e", 300))},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			kernel := fake.NewKernel()
 			if fault.Err != nil {
 				kernel.Fail(fault)
@@ -179,7 +179,7 @@ func TestTheDefaultRecorderFitsAScenarioFile(t *testing.T) {
 			machine.Synced()
 			for machine.Recording().Len() < defaultRecordSize*97/100 {
 				time.Sleep(5 * time.Second) // of the bubble's fake clock
-				synctest.Wait()
+				bubble.Wait()
 			}
 			response := httptest.NewRecorder()
 			statusRoutes(machine).ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/recording", nil))

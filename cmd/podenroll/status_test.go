@@ -34,7 +34,8 @@ func runCLITo(t *testing.T, out io.Writer, args ...string) error {
 }
 
 func exitStatusOf(err error) int {
-	if exit, ok := errors.AsType[exitError](err); ok {
+	var exit exitError
+	if errors.As(err, &exit) {
 		return exit.status
 	} else if err != nil {
 		return exitInvalid

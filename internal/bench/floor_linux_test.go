@@ -28,11 +28,13 @@ func floor(b *testing.B, n *node) (stop func()) {
 	var loops sync.WaitGroup
 	errs := make([]error, runtime.GOMAXPROCS(0))
 	for core := range errs {
-		loops.Go(func() {
+		loops.Add(1)
+		go func() {
+			defer loops.Done()
 			for i := core; i < len(n.pods); i += len(errs) {
 				errs[core] = errors.Join(errs[core], n.attachBare(n.pods[i].UID, paths[n.pods[i].UID]))
 			}
-		})
+		}()
 	}
 	loops.Wait()
 	check(b, errors.Join(errs...))

@@ -188,12 +188,14 @@ func BenchmarkLifecycle(b *testing.B) {
 			queue := workqueue.NewTyped[string]()
 			defer queue.ShutDown()
 			var worker sync.WaitGroup
-			worker.Go(func() {
+			worker.Add(1)
+			go func() {
+				defer worker.Done()
 				for range count {
 					key, _ := queue.Get()
 					queue.Done(key)
 				}
-			})
+			}()
 			for _, key := range keys {
 				queue.Add(key)
 			}

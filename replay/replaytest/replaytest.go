@@ -5,15 +5,19 @@ package replaytest
 import (
 	"path/filepath"
 	"testing"
-	"testing/synctest"
 
+	"github.com/podenroll/podenroll/internal/bubble"
 	"github.com/podenroll/podenroll/replay"
 )
 
 // Run plays every scenario in a folder, or one file, each as a subtest. With
-// [replay.Options.Quiesce], each gets a synctest bubble.
+// [replay.Options.Quiesce], each gets a synctest bubble, which needs Go 1.25, or
+// Go 1.24 with GOEXPERIMENT=synctest: without them Run then fails, and says so.
 func Run(t *testing.T, path string, options replay.Options) {
 	t.Helper()
+	if options.Quiesce != nil && !bubble.Available {
+		t.Fatalf("replaytest: Options.Quiesce: %v", bubble.ErrUnavailable)
+	}
 	files, err := replay.Find(path)
 	if err != nil {
 		t.Fatal(err)
@@ -42,7 +46,7 @@ func Run(t *testing.T, path string, options replay.Options) {
 			if options.Quiesce == nil {
 				play(t)
 			} else {
-				synctest.Test(t, play)
+				bubble.Test(t, play)
 			}
 		})
 	}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/podenroll/podenroll/fsm"
 	"github.com/podenroll/podenroll/retry"
 )
@@ -127,7 +129,7 @@ func (m *v010Machine) restore(stored *storedPod, s *podSnapshot) {
 		enforced: has("enforced"), owned: has("owned"), fallingBack: s.Step == "resolveReported",
 	}
 	if since, ok := s.Times["steady"]; ok {
-		p.steadySince = new(time.Duration(since))
+		p.steadySince = ptr.To(time.Duration(since))
 	}
 	m.pods[p.UID] = p
 	if p.reported && !p.deleted {

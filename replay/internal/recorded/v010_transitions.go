@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/fsm"
 	"github.com/podenroll/podenroll/retry"
@@ -29,10 +31,10 @@ func (m *v010Machine) explainTransition(e *entry, t *storedTransition) {
 		t.Reason = "attempt starts"
 	case fsm.Attached:
 		t.Reason = "every part seen"
-		p.steadySince = new(m.now)
+		p.steadySince = ptr.To(m.now)
 	case fsm.Annotated:
 		t.Reason = "annotation in place"
-		p.steadySince = new(m.now)
+		p.steadySince = ptr.To(m.now)
 	case fsm.Failed:
 		m.explainFailed(p, e, t)
 	case fsm.Detaching:
@@ -43,7 +45,7 @@ func (m *v010Machine) explainTransition(e *entry, t *storedTransition) {
 		p.owned = false
 	case fsm.Unmanaged:
 		t.Reason = "no annotation left"
-		p.steadySince = new(m.now)
+		p.steadySince = ptr.To(m.now)
 	}
 	p.state = t.To
 }
@@ -56,7 +58,7 @@ func (m *v010Machine) explainPending(p *v010Pod, t *storedTransition) {
 		t.Reason = "retry"
 	case p.checking():
 		t.Reason = cmp.Or(m.drifts[p], "annotation was removed")
-		t.Wait = new(duration(m.repairWait(p)))
+		t.Wait = ptr.To(duration(m.repairWait(p)))
 		p.abandonAttempt()
 	}
 }
@@ -73,7 +75,7 @@ func (m *v010Machine) explainDetaching(p *v010Pod, t *storedTransition) {
 		t.Reason = m.purpose(p)
 	default:
 		t.Reason = "annotated but not wanted"
-		t.Wait = new(duration(m.repairWait(p)))
+		t.Wait = ptr.To(duration(m.repairWait(p)))
 	}
 }
 
@@ -93,7 +95,7 @@ func (m *v010Machine) explainFailed(p *v010Pod, e *entry, t *storedTransition) {
 	if f, known := m.failures[p]; known {
 		t.Op = f.op
 		t.Error = f.problem
-		t.Wait = new(duration(f.wait))
+		t.Wait = ptr.To(duration(f.wait))
 	}
 }
 
