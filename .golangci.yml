@@ -34,7 +34,7 @@ linters:
     depguard:
       rules:
         kubernetes:
-          files: ["!$test", "!**/kube/**", "!**/cmd/**", "!**/examples/**", "!**/internal/e2e/**"]
+          files: ["!$test", "!**/kube/**", "!**/cmd/**", "!**/examples/**", "!**/test/e2e/**"]
           deny:
             - {pkg: k8s.io/client-go, desc: only kube and cmd import client-go}
             - {pkg: k8s.io/api, desc: only kube and cmd import Kubernetes types}

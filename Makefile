@@ -14,7 +14,7 @@ test: ## Run the tests that need no root; TESTFLAGS=-race adds the race detector
 	$(GO) test -short $(TESTFLAGS) ./...
 
 test-kernel: ## As root: run the tests on the real kernel, in namespaces of their own
-	$(GO) test -count=1 -p 1 -timeout 15m ./backend/kernel/... ./internal/testnet/... ./internal/kerneltest/... ./cmd/...
+	$(GO) test -count=1 -p 1 -timeout 15m ./backend/kernel/... ./internal/testnet/... ./test/kernel/... ./cmd/...
 
 test-vm: ## As root: run the kernel tests on Debian's 6.1, which has no TCX, under qemu
 	scripts/test-vm.sh
@@ -48,7 +48,7 @@ explore: ## Crash and fail every call of the small scenarios, singly and in pair
 	$(GO) run ./cmd/podenroll replay --explore --max-size 110 scenarios
 
 mutants: ## Check that generated histories catch each deliberate fault in the code
-	$(GO) run ./internal/mutants
+	$(GO) run ./test/mutants
 
 HISTORIES ?= 1000000
 soak: ## Run a million random histories, from a new seed
@@ -63,7 +63,7 @@ fuzz: ## Fuzz the machine, the scenario reader and the cgroup parser, for FUZZTI
 ROUNDS ?= 5
 bench: ## Measure speed and memory; the part on the real kernel needs root
 	$(GO) test -run '^$$' -bench . -benchtime $(ROUNDS)x -cpu 1 ./proptest
-	$(GO) test -run '^$$' -bench . -benchtime $(ROUNDS)x -timeout 0 ./internal/bench
+	$(GO) test -run '^$$' -bench . -benchtime $(ROUNDS)x -timeout 0 ./test/bench
 
 dist: ## Build an archive of the source, the scenarios and static Linux binaries
 	scripts/dist.sh

@@ -34,4 +34,4 @@ fi
 
 # The tests build the agent in a network namespace that reaches no module proxy.
 go list -deps ./cmd/podenroll ./examples/... >/dev/null
-exec go test -count=1 -timeout=15m -v ./internal/e2e "$@"
+exec go test -count=1 -timeout=15m -v ./test/e2e "$@"

@@ -5,7 +5,7 @@
 #   scripts/test-vm.sh [TEST FLAGS]      such as -test.v -test.run=TakeOver
 #
 #   KERNEL_DEB  a linux-image package file (default: fetched with apt-get download)
-#   PACKAGES    the Go packages to test (default: ./backend/kernel ./internal/kerneltest)
+#   PACKAGES    the Go packages to test (default: ./backend/kernel ./test/kernel)
 #   ACCEL       qemu's accelerator (default: tcg, which works everywhere)
 set -eu
 cd "$(dirname "$0")/.."
@@ -45,7 +45,7 @@ done
 cp "$busybox" "$root/bin/busybox"
 cp -R scenarios "$root/src"
 
-for package in ${PACKAGES:-./backend/kernel ./internal/kerneltest}; do
+for package in ${PACKAGES:-./backend/kernel ./test/kernel}; do
 	mkdir -p "$root/src/$package"
 	CGO_ENABLED=0 GOOS=linux GOARCH=amd64 go test -c -o "$root/src/$package/test" "$package"
 	if [ -d "$package/testdata" ]; then

@@ -12,10 +12,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/podenroll/podenroll/backend"
-	"github.com/podenroll/podenroll/internal/picture"
+	"github.com/podenroll/podenroll/cmd/podenroll/internal/picture"
+	"github.com/podenroll/podenroll/cmd/podenroll/internal/timeline"
 	"github.com/podenroll/podenroll/internal/plain"
 	"github.com/podenroll/podenroll/internal/testnet"
-	"github.com/podenroll/podenroll/internal/timeline"
 	"github.com/podenroll/podenroll/replay"
 )
 

@@ -83,7 +83,7 @@ func TestLaneTellsStatesFactsAndMarks(t *testing.T) {
 
 // Most states last no time at all, and so do some mismatches.
 func TestEverythingHasWidthInEveryScenario(t *testing.T) {
-	files, err := replay.Find("../../scenarios")
+	files, err := replay.Find("../../../../scenarios")
 	if err != nil {
 		t.Fatal(err)
 	}
