@@ -48,7 +48,7 @@ linters:
           allow: [$gostd, k8s.io/utils/clock]
         retry:
           files: ["**/retry/*.go", "!$test"]
-          allow: [$gostd, github.com/podenroll/podenroll/clock]
+          allow: [$gostd, github.com/podenroll/podenroll/clock, github.com/podenroll/podenroll/internal/backoff]
         backend:
           files: ["**/backend/**", "!$test"]
           list-mode: lax
@@ -70,6 +70,7 @@ linters:
             - github.com/podenroll/podenroll/backend$
             - github.com/podenroll/podenroll/clock
             - github.com/podenroll/podenroll/fsm/internal
+            - github.com/podenroll/podenroll/internal/backoff
             - github.com/podenroll/podenroll/retry
         replay:
           files: ["**/replay/**", "**/proptest/**", "!$test"]
@@ -83,6 +84,7 @@ linters:
             - github.com/podenroll/podenroll/backend$
             - github.com/podenroll/podenroll/clock
             - github.com/podenroll/podenroll/fsm
+            - github.com/podenroll/podenroll/internal/backoff
             - github.com/podenroll/podenroll/retry
           deny: *module
         metrics:

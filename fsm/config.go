@@ -38,19 +38,24 @@ func DefaultSettings() Settings {
 	return Settings{Retry: retry.DefaultPolicy(), Verify: 10 * time.Second, Timeout: 10 * time.Second, Workers: 8, Writers: 4}
 }
 
-func (s Settings) withDefaults() (Settings, error) {
+// WithDefaults returns the settings as a machine uses them: each field that is
+// zero has its value from [DefaultSettings].
+func (s Settings) WithDefaults() Settings {
 	d := DefaultSettings()
-	s = Settings{
+	return Settings{
 		Retry:   cmp.Or(s.Retry, d.Retry),
 		Verify:  cmp.Or(s.Verify, d.Verify),
 		Timeout: cmp.Or(s.Timeout, d.Timeout),
 		Workers: cmp.Or(s.Workers, d.Workers),
 		Writers: cmp.Or(s.Writers, d.Writers),
 	}
+}
+
+func (s Settings) validate() error {
 	if err := s.Retry.Validate(); err != nil {
-		return s, fmt.Errorf("fsm: Settings.Retry: %w", err)
+		return fmt.Errorf("fsm: Settings.Retry: %w", err)
 	}
-	return s, cmp.Or(
+	return cmp.Or(
 		notNegative("Settings.Verify", s.Verify), notNegative("Settings.Timeout", s.Timeout),
 		notNegative("Settings.Workers", s.Workers), notNegative("Settings.Writers", s.Writers),
 	)

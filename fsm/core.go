@@ -68,8 +68,8 @@ type Output struct {
 
 // NewCore returns a Core that knows no pod.
 func NewCore(config CoreConfig, now time.Time) (*Core, error) {
-	settings, err := config.Settings.withDefaults()
-	if err := cmp.Or(err, notNegative("Record", config.Record)); err != nil {
+	settings := config.Settings.WithDefaults()
+	if err := cmp.Or(settings.validate(), notNegative("Record", config.Record)); err != nil {
 		return nil, err
 	}
 	c := &Core{

@@ -64,12 +64,10 @@ type Config struct {
 func (c Config) withDefaults() Config {
 	c.Component = cmp.Or(c.Component, "podenroll")
 
-	m, defaults := &c.Machine, fsm.DefaultSettings()
+	m := &c.Machine
 	m.Logger = cmp.Or(m.Logger, slog.Default())
 	m.Clock = cmp.Or(m.Clock, clock.Real())
-	m.Settings.Retry = cmp.Or(m.Settings.Retry, defaults.Retry)
-	m.Settings.Verify = cmp.Or(m.Settings.Verify, defaults.Verify)
-	m.Settings.Timeout = cmp.Or(m.Settings.Timeout, defaults.Timeout)
+	m.Settings = m.Settings.WithDefaults()
 	m.Classify = orClassify(m.Classify)
 
 	s := &c.Startup

@@ -1,7 +1,6 @@
 package proptest
 
 import (
-	"cmp"
 	"math"
 	"slices"
 	"strings"
@@ -31,7 +30,7 @@ func histories(settings fsm.Settings, lengths ...int) *rapid.Generator[*replay.S
 	}
 	list := rapid.OneOf(lists...)
 	return rapid.Custom(func(t *rapid.T) *replay.Scenario {
-		s := &replay.Scenario{Settings: withDefaults(settings), Seed: seeds.Draw(t, "seed")}
+		s := &replay.Scenario{Settings: settings.WithDefaults(), Seed: seeds.Draw(t, "seed")}
 		if settings == (fsm.Settings{}) {
 			s.Settings = randomSettings.Draw(t, "settings")
 		}
@@ -39,14 +38,6 @@ func histories(settings fsm.Settings, lengths ...int) *rapid.Generator[*replay.S
 		s.Steps = assemble(steps[:min(len(steps), maxSteps-1)], s.Settings)
 		return s
 	})
-}
-
-func withDefaults(s fsm.Settings) fsm.Settings {
-	d := fsm.DefaultSettings()
-	return fsm.Settings{
-		Retry: cmp.Or(s.Retry, d.Retry), Verify: cmp.Or(s.Verify, d.Verify), Timeout: cmp.Or(s.Timeout, d.Timeout),
-		Workers: cmp.Or(s.Workers, d.Workers), Writers: cmp.Or(s.Writers, d.Writers),
-	}
 }
 
 // Each list of choices begins with the plainest, which rapid shrinks towards.

@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"math"
 	"time"
+
+	"github.com/podenroll/podenroll/internal/backoff"
 )
 
 // Policy is a backoff schedule. The wait after failure n is
@@ -57,21 +59,13 @@ func (p Policy) Validate() error {
 
 // Wait returns the wait after the given number of failures, before jitter.
 func (p Policy) Wait(failures int) time.Duration {
-	if failures > p.Fast {
-		return p.Period
-	}
-	return min(saturate(float64(p.Initial)*math.Pow(p.Factor, float64(max(failures, 1)-1))), p.Period)
+	return backoff.Wait(p, failures)
 }
 
 // Spread applies the jitter to a wait, given a random number in [0, 1). The
 // result is positive.
 func (p Policy) Spread(wait time.Duration, random float64) time.Duration {
-	if p.Jitter == 0 {
-		return wait
-	}
-	// The conversion rounds the product, so that no architecture fuses it with
-	// the sum and a recording replays alike everywhere.
-	return max(saturate(float64(wait)*(1+float64(p.Jitter*(2*random-1)))), 1)
+	return backoff.Spread(p, wait, random)
 }
 
 // FastTime returns the sum of the fast waits, before jitter.
@@ -82,16 +76,9 @@ func (p Policy) FastTime() time.Duration {
 		// Once the waits stop growing, the rest is a product. A factor barely
 		// above 1 is cut off likewise, so that a huge Fast costs no time.
 		if wait == p.Period || p.Factor == 1 || n == 1<<16 {
-			return saturate(sum + float64(float64(wait)*float64(p.Fast-n+1)))
+			return backoff.Saturate(sum + float64(float64(wait)*float64(p.Fast-n+1)))
 		}
 		sum += float64(wait)
 	}
-	return saturate(sum)
-}
-
-func saturate(nanoseconds float64) time.Duration {
-	if nanoseconds >= math.MaxInt64 {
-		return math.MaxInt64
-	}
-	return time.Duration(nanoseconds)
+	return backoff.Saturate(sum)
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/podenroll/podenroll/clock"
+	"github.com/podenroll/podenroll/internal/backoff"
 )
 
 // Retrier calls a function until it succeeds. The zero Retrier follows
@@ -49,27 +50,32 @@ func (r Retrier) Do(ctx context.Context, fn func(context.Context) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	var failures backoff.Backoff
 	for attempt := 1; ; attempt++ {
 		err := fn(ctx)
 		if err == nil {
 			return nil
 		}
-		if ctx.Err() == nil {
-			class, after := r.Classify(err)
-			if class == Permanent || attempt == r.Attempts {
-				return err
-			}
-			wait := max(r.Policy.Spread(r.Policy.Wait(attempt), r.Rand()), after)
-			deadline := r.Clock.Now().Add(wait)
-			if r.OnRetry != nil {
-				r.OnRetry(attempt, err, wait)
-			}
-			if clock.SleepUntil(ctx, r.Clock, deadline) == nil {
-				continue
-			}
+		if ctx.Err() != nil {
+			return interrupted(ctx, attempt, err)
 		}
-		return fmt.Errorf("%w; attempt %d failed: %w", ctx.Err(), attempt, err)
+		class, after := r.Classify(err)
+		if class == Permanent || attempt == r.Attempts {
+			return err
+		}
+		wait := failures.Next(r.Policy, backoff.Failure{RetryAfter: after}, r.Rand())
+		deadline := r.Clock.Now().Add(wait)
+		if r.OnRetry != nil {
+			r.OnRetry(attempt, err, wait)
+		}
+		if clock.SleepUntil(ctx, r.Clock, deadline) != nil {
+			return interrupted(ctx, attempt, err)
+		}
 	}
+}
+
+func interrupted(ctx context.Context, attempt int, last error) error {
+	return fmt.Errorf("%w; attempt %d failed: %w", ctx.Err(), attempt, last)
 }
 
 // Value is [Retrier.Do] for a function that returns a value. With an error it
