@@ -2,10 +2,14 @@ package kernel
 
 import (
 	"errors"
+	"fmt"
 	"os"
+	"runtime"
+	"unsafe"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
+	"golang.org/x/sys/unix"
 )
 
 // openLink is an XDP or TCX link. The zero value stands for one that is gone.
@@ -53,7 +57,18 @@ func (l openLink) detach() error {
 	if l.index == 0 {
 		return nil
 	}
-	return l.Detach()
+	// Older versions of package link have no Detach, so this is the system call.
+	file, ok := l.Link.(interface{ FD() int })
+	if !ok {
+		return fmt.Errorf("detach link: %w", ebpf.ErrNotSupported)
+	}
+	attr := struct{ linkFD uint32 }{uint32(file.FD())}
+	_, _, errno := unix.Syscall(unix.SYS_BPF, unix.BPF_LINK_DETACH, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr))
+	runtime.KeepAlive(file)
+	if errno != 0 {
+		return fmt.Errorf("detach link: %w", errno)
+	}
+	return nil
 }
 
 // switchTo makes the link run p, atomically.

@@ -47,7 +47,7 @@ var damages = []struct {
 	harmless bool
 }{
 	{name: "link detached", do: func(r *rig, p *testnet.Pod) {
-		r.eachLink(p, func(l link.Link, _ ebpf.ProgramType, _ string) error { return l.Detach() })
+		r.eachLink(p, func(l link.Link, _ ebpf.ProgramType, _ string) error { return testnet.DetachLink(l) })
 	}},
 	{name: "link updated", do: func(r *rig, p *testnet.Pod) {
 		r.eachLink(p, func(l link.Link, kind ebpf.ProgramType, _ string) error {

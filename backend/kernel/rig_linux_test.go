@@ -328,15 +328,16 @@ func (r *rig) traffic(pods ...*testnet.Pod) (stop func() tally) {
 		sum.lost -= wire.Resent() // while the link came up
 	}
 	var stopping atomic.Bool
-	var sender sync.WaitGroup
-	sender.Go(func() {
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
 		for err == nil && !stopping.Load() {
 			err = round()
 		}
-	})
+	}()
 	stop = sync.OnceValue(func() tally {
 		stopping.Store(true)
-		sender.Wait()
+		<-stopped
 		for _, wire := range wires {
 			sum.lost += wire.Resent()
 			err = errors.Join(err, wire.Close())

@@ -131,11 +131,13 @@ func TestAdoptHiddenLinks(t *testing.T) {
 			r.enroll(wanted[0])
 			var workers sync.WaitGroup
 			for _, p := range wanted[1:] {
-				workers.Go(func() {
+				workers.Add(1)
+				go func() {
+					defer workers.Done()
 					if err := enroll(r.Context(), r.daemon, p.Pod); err != nil {
 						r.Error(err)
 					}
-				})
+				}()
 			}
 			workers.Wait()
 		}, append(wanted, untouched)...)

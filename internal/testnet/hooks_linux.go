@@ -2,7 +2,9 @@ package testnet
 
 import (
 	"errors"
+	"runtime"
 	"sync"
+	"unsafe"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
@@ -140,5 +142,21 @@ func detach(l link.Link, err error) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(l.Detach(), l.Close())
+	return errors.Join(DetachLink(l), l.Close())
+}
+
+// DetachLink takes a link off its hook, whoever else holds or has pinned it.
+// Older versions of package link cannot.
+func DetachLink(l link.Link) error {
+	file, ok := l.(interface{ FD() int })
+	if !ok {
+		return errors.New("the link has no descriptor")
+	}
+	attr := struct{ linkFD uint32 }{uint32(file.FD())}
+	_, _, errno := unix.Syscall(unix.SYS_BPF, unix.BPF_LINK_DETACH, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr))
+	runtime.KeepAlive(l)
+	if errno != 0 {
+		return errno
+	}
+	return nil
 }

@@ -90,7 +90,7 @@ func (n *Node) Settle() error {
 	for _, index := range leaving {
 		err := Eventually(func() error {
 			_, err := n.Netlink.LinkByIndex(index)
-			if _, gone := errors.AsType[netlink.LinkNotFoundError](err); gone {
+			if errors.As(err, &netlink.LinkNotFoundError{}) {
 				return nil
 			}
 			return errors.Join(err, errors.New("something keeps a closed pod's namespace alive"))
