@@ -50,6 +50,7 @@ func (o Object) load(spec *ebpf.CollectionSpec, pinPath string) (*ebpf.Collectio
 	}
 	// The others need not even pass this kernel's verifier.
 	maps.DeleteFunc(spec.Programs, func(name string, _ *ebpf.ProgramSpec) bool { return name != o.XDP && name != o.TC })
+	setXDPAttachType(spec)
 
 	folder := filepath.Join(pinPath, mapsName)
 	if slices.ContainsFunc(slices.Collect(maps.Values(spec.Maps)), func(m *ebpf.MapSpec) bool { return m.Pinning != ebpf.PinNone }) {
@@ -62,6 +63,18 @@ func (o Object) load(spec *ebpf.CollectionSpec, pinPath string) (*ebpf.Collectio
 		return nil, fmt.Errorf("%w; the attached programs may be using it, so give the changed map a new name", err)
 	}
 	return loaded, err
+}
+
+// setXDPAttachType makes a load the same on every version of package ebpf. Older
+// ones read SEC("xdp") as AttachNone and newer ones as AttachXDP, and the kernel
+// refuses to update a link from the one to the other. The links on nodes that
+// v0.1.0 has enrolled are AttachXDP.
+func setXDPAttachType(spec *ebpf.CollectionSpec) {
+	for _, prog := range spec.Programs {
+		if prog.Type == ebpf.XDP && prog.AttachType == ebpf.AttachNone {
+			prog.AttachType = ebpf.AttachXDP
+		}
+	}
 }
 
 func (o Object) check(spec *ebpf.CollectionSpec) error {
