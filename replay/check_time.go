@@ -93,6 +93,7 @@ func (c *checker) failed(pod *pod, t *fsm.Transition) {
 	}
 	w.failures++
 	c.backlog.checksBeforeRetry = 0 // a retry behind a stuck call fails without one of its own
+	w.withdrawalLateAt = 0          // during the attempt it could not ask for a writer
 	w.work = workRetry
 	if w.addWaits() {
 		w.work = workOther // it may go ahead of checks
