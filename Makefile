@@ -5,13 +5,29 @@ GOLANGCI_LINT ?= bin/golangci-lint-$(LINT_VERSION)
 APIDIFF_VERSION := v0.0.0-20261211212107-2c960c75c82f
 APIDIFF ?= bin/apidiff-$(APIDIFF_VERSION)
 
-.PHONY: help test test-kernel test-vm e2e lint apidiff tidy cross explore mutants soak fuzz bench dist test-dist
+# DEPS=newest gives a target the versions of go.newest.mod, and not the oldest
+# supported ones of go.mod.
+NEWEST := -modfile=$(CURDIR)/go.newest.mod
+ifeq ($(DEPS),newest)
+export GOFLAGS := $(shell $(GO) env GOFLAGS) '$(NEWEST)'
+else ifneq ($(DEPS),)
+$(error DEPS is "$(DEPS)": want newest, or nothing)
+endif
+OLDEST_GO := go$(shell awk '$$1 == "go" {print $$2}' go.mod)
+
+.PHONY: help test test-oldest test-host update-newest image-binary test-kernel test-vm e2e lint apidiff tidy cross explore mutants soak fuzz bench dist test-dist
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
-test: ## Run the tests that need no root; TESTFLAGS=-race adds the race detector
+test: ## Run the tests that need no root; TESTFLAGS=-race adds the race detector, DEPS=newest the newest modules
 	$(GO) test -short $(TESTFLAGS) ./...
+
+test-oldest: ## Run those tests with the oldest supported Go, which the go command fetches
+	GOTOOLCHAIN=$(OLDEST_GO) GOEXPERIMENT=synctest $(GO) test -short $(TESTFLAGS) ./...
+
+test-host: ## Fail if adding podenroll raises the versions of a daemon on the oldest supported ones
+	scripts/test-host.sh
 
 test-kernel: ## As root: run the tests on the real kernel, in namespaces of their own
 	$(GO) test -count=1 -p 1 -timeout 15m ./backend/kernel/... ./internal/testnet/... ./test/kernel/... ./cmd/...
@@ -37,8 +53,12 @@ bin/apidiff-$(APIDIFF_VERSION):
 	GOBIN=$(CURDIR)/bin $(GO) install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
 	mv bin/apidiff $@
 
-tidy: ## Fail if go mod tidy would change go.mod or go.sum
+tidy: ## Fail if go mod tidy would change go.mod, go.newest.mod or their sums
 	$(GO) mod tidy -diff
+	$(GO) mod tidy -diff '$(NEWEST)'
+
+update-newest: ## Pin the newest versions that this Go can build, in go.newest.mod
+	scripts/update-newest.sh
 
 cross: ## Build for macOS and for arm64, without cgo
 	CGO_ENABLED=0 GOOS=darwin $(GO) build ./...
@@ -64,6 +84,9 @@ ROUNDS ?= 5
 bench: ## Measure speed and memory; the part on the real kernel needs root
 	$(GO) test -run '^$$' -bench . -benchtime $(ROUNDS)x -cpu 1 ./proptest
 	$(GO) test -run '^$$' -bench . -benchtime $(ROUNDS)x -timeout 0 ./test/bench
+
+image-binary: ## Build bin/podenroll for examples/deploy/Dockerfile, with the newest versions
+	CGO_ENABLED=0 GOOS=linux $(GO) build '$(NEWEST)' -trimpath -o bin/podenroll ./cmd/podenroll
 
 dist: ## Build an archive of the source, the scenarios and static Linux binaries
 	scripts/dist.sh

@@ -22,7 +22,7 @@ import (
 
 // runInformer runs one of the daemon's own informers until the test ends.
 func (c *cluster) runInformer(informer cache.SharedInformer) {
-	go informer.RunWithContext(c.Context())
+	go informer.Run(c.Context().Done())
 	c.advance(time.Second)
 }
 

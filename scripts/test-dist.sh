@@ -57,6 +57,12 @@ echo "== the archive's own binaries"
 for arch in amd64 arm64; do
 	binary=$unpacked/bin/linux-$arch/podenroll
 	go version -m "$binary" | grep -c -e "GOARCH=$arch" -e 'CGO_ENABLED=0' | grep -qx 2
+	go version -m "$binary" | awk '$1 == "dep" {print $2, $3}' | while read -r dependency; do
+		if ! grep -qF "$dependency" "$unpacked/go.newest.mod"; then
+			echo "test-dist: $binary has $dependency, which go.newest.mod has not" >&2
+			exit 1
+		fi
+	done
 	if [ "$(go env GOOS GOARCH | xargs)" = "linux $arch" ]; then
 		plays "$binary"
 	fi

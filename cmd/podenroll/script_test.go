@@ -15,7 +15,11 @@ import (
 var update = flag.Bool("update", false, "rewrite the transcripts in testdata/script")
 
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"podenroll": main})
+	// The successor of RunMain would raise go-internal for the daemons that embed us.
+	os.Exit(testscript.RunMain(m, map[string]func() int{"podenroll": func() int {
+		main()
+		return 0
+	}}))
 }
 
 func TestScripts(t *testing.T) {

@@ -1,5 +1,5 @@
-# From the repository's root:
-#   CGO_ENABLED=0 GOOS=linux go build -o bin/podenroll ./cmd/podenroll
+# From the repository's root; the first step builds with the versions of go.newest.mod:
+#   make image-binary
 #   docker build -f examples/deploy/Dockerfile -t IMAGE .
 FROM scratch
 # On the PATH, for "kubectl exec AGENT_POD -- podenroll status".
