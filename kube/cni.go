@@ -39,13 +39,17 @@ func (e *Enroller) Enroll(ctx context.Context, uid, netnsPath string, ips []neti
 	if pod.Intent == fsm.Unwanted {
 		return false, nil
 	}
-	// Machine.Enroll overrides an opt-out or deletion that comes just before it.
+	// Machine.Enroll makes a pod wanted, whatever the machine knew:
+	//  1. The lookup above finds the pod wanted.
+	//  2. The source tells the machine of an opt-out, or of a deletion.
+	//  3. Machine.Enroll overrides that. So the source tells it once more.
 	defer e.source.retell(uid)
 	pod.NetnsPath, pod.IPs = netnsPath, make([]netip.Addr, len(ips))
 	for i, ip := range ips {
 		pod.IPs[i] = ip.Unmap() // as the pod's status will have it
 	}
-	if err = e.machine.Enroll(ctx, pod); errors.Is(err, fsm.ErrNotWanted) {
+	err = e.machine.Enroll(ctx, pod)
+	if errors.Is(err, fsm.ErrNotWanted) {
 		// Only an opt-out lets the pod through: a static pod outlives its mirror.
 		if latest, _ := e.source.lookup(uid); latest.Intent == fsm.Unwanted {
 			return false, nil

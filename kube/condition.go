@@ -3,164 +3,177 @@ package kube
 import (
 	"context"
 	"errors"
+	"maps"
 	"math/rand/v2"
+	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/workqueue"
 
 	"github.com/podenroll/podenroll/clock"
 	"github.com/podenroll/podenroll/fsm"
+	"github.com/podenroll/podenroll/internal/backoff"
 	"github.com/podenroll/podenroll/retry"
 )
 
 // conditions keeps each pod's readiness condition in step with its status.
 //
-// Events only wake it: every round compares all pods anew, so a dropped
-// transition loses nothing. It writes one pod at a time, which leaves most of
-// the client's rate limit to the annotations.
+// An event only queues its pod, which is then compared anew. Every pod is also
+// queued once in each verify interval, so a dropped transition loses nothing. One
+// pod is written at a time, which leaves most of the client's rate limit to the
+// annotations.
 type conditions struct {
-	config  Config
-	writer  *writer
-	source  *source
-	machine *fsm.Machine
-	wake    chan struct{}
-	gates   map[types.UID]*gate
+	config Config
+	writer *writer
+	status func(uid string) (fsm.Status, bool)
+	queue  workqueue.TypedInterface[string] // of kubelet UIDs
+
+	// The queue takes mu to order its pods, so it is never called with mu held.
+	mu    sync.Mutex
+	gates map[string]*gate // by kubelet UID
 }
 
-// gate is what has been done about one API object's condition. An empty status
-// stands for no condition.
-type gate struct {
-	gone bool
-
-	// written is what the last good write set, and version the object's after it.
-	written corev1.ConditionStatus
-	version uint64
-
-	// attempts counts the writes of goal in close succession, good ones too, so
-	// that a fight with another writer slows down as failures do.
-	goal      corev1.ConditionStatus
-	attempts  int
-	retryAt   time.Time
-	heldUntil time.Time // the server's retry-after, which outlasts a change of goal
-	failing   bool
+func newConditions(config Config, writer *writer, status func(uid string) (fsm.Status, bool)) *conditions {
+	c := &conditions{config: config, writer: writer, status: status, gates: map[string]*gate{}}
+	// Without a name the queue starts no goroutine, and adds nothing to the daemon's
+	// workqueue metrics.
+	c.queue = workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[string]{Queue: &byPriority{priorityOf: c.priorityOf}})
+	return c
 }
 
-// conditionFor returns what a pod's condition should be, given what it is.
-func conditionFor(s fsm.Status, current corev1.ConditionStatus) corev1.ConditionStatus {
-	switch {
-	case s.Pod.Intent == fsm.Unwanted:
-		return ""
-	case s.Pod.Intent == fsm.Unknown:
-		return current
-	case s.Protected, s.Presumed && current == corev1.ConditionTrue:
-		return corev1.ConditionTrue
-	case s.Err != nil, current == corev1.ConditionTrue:
-		return corev1.ConditionFalse
-	}
-	return current // a new pod needs no write to be unready
-}
-
-func (c *conditions) poke() {
-	select {
-	case c.wake <- struct{}{}:
+// setPod takes the pod that a kubelet UID stands for now, or nil if none does.
+func (c *conditions) setPod(uid string, pod *corev1.Pod) {
+	c.mu.Lock()
+	switch g := c.gates[uid]; {
+	case pod == nil:
+		delete(c.gates, uid)
+	case g == nil || g.pod.UID != pod.UID: // a static pod's mirror can be replaced
+		c.gates[uid] = &gate{pod: pod}
 	default:
+		g.pod = pod
 	}
+	c.mu.Unlock()
+	c.enqueue(uid)
 }
 
+// enqueue has a pod's condition compared with its status.
+func (c *conditions) enqueue(uid string) { c.queue.Add(uid) }
+
+func (c *conditions) priorityOf(uid string) priority {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if g := c.gates[uid]; g != nil {
+		return g.priority(c.config.Condition)
+	}
+	return notTrue
+}
+
+// run works through the queue until ctx ends.
 func (c *conditions) run(ctx context.Context) {
-	clk := c.config.Machine.Clock
-	for ctx.Err() == nil {
-		pods, changed := c.source.list()
-		now := clk.Now()
-		pod, due := c.plan(pods, now)
-		if !due.After(now) {
-			c.write(ctx, pod)
-		} else if timer := clock.TimerAt(clk, due); timer != nil {
-			select {
-			case <-timer.C():
-			case <-changed:
-			case <-c.wake:
-			case <-ctx.Done():
-			}
-			timer.Stop()
+	queue := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[string]{
+		Queue: c.queue, Clock: withoutTicker{c.config.Machine.Clock},
+	})
+	var resyncing wait.Group
+	defer resyncing.Wait()
+	resyncing.Start(func() {
+		defer queue.ShutDown()
+		c.resync(ctx)
+	})
+	for {
+		uid, shutDown := queue.Get()
+		if shutDown || ctx.Err() != nil {
+			return
+		}
+		delay, again := c.reconcile(ctx, uid)
+		if again {
+			queue.AddAfter(uid, delay)
+		}
+		queue.Done(uid)
+	}
+}
+
+// resync queues every pod once in each verify interval, until ctx ends.
+func (c *conditions) resync(ctx context.Context) {
+	clk, interval := c.config.Machine.Clock, c.config.Machine.Settings.Verify
+	for clock.SleepUntil(ctx, clk, clk.Now().Add(interval)) == nil {
+		c.mu.Lock()
+		uids := slices.Collect(maps.Keys(c.gates))
+		c.mu.Unlock()
+		for _, uid := range uids {
+			c.enqueue(uid)
 		}
 	}
 }
 
-// plan returns the pod to write now, or else the time of the next round. A pod
-// that wrongly says true goes first; then the one whose retry is oldest.
-func (c *conditions) plan(pods []*corev1.Pod, now time.Time) (next *corev1.Pod, due time.Time) {
-	settings := c.config.Machine.Settings
-	due = now.Add(settings.Verify)
-	gates := make(map[types.UID]*gate, len(pods))
-	var nextUrgent bool
-	for _, pod := range pods {
-		g := c.gates[pod.UID]
-		if g == nil {
-			g = &gate{}
-		}
-		gates[pod.UID] = g
-		status, known := c.machine.Status(kubeletUID(pod))
-		if !known || status.Deleted || g.gone {
-			continue
-		}
-		current := conditionOf(pod, c.config.Condition)
-		if versionOf(pod) < g.version {
-			current = g.written // the cache has not seen our write yet
-		}
-		goal := conditionFor(status, current)
-		if goal == current {
-			continue
-		}
-		if goal != g.goal {
-			g.goal, g.attempts, g.retryAt = goal, 0, g.heldUntil
-		}
-		urgent := current == corev1.ConditionTrue
-		switch {
-		case g.retryAt.After(now):
-			if g.retryAt.Before(due) {
-				due = g.retryAt
-			}
-		case next == nil, urgent && !nextUrgent, urgent == nextUrgent && g.retryAt.Before(gates[next.UID].retryAt):
-			next, nextUrgent = pod, urgent
-		}
+// reconcile writes a pod's condition if it is wrong and its backoff has ended. It
+// returns whether to look at the pod again without an event, and after how long.
+func (c *conditions) reconcile(ctx context.Context, uid string) (delay time.Duration, again bool) {
+	status, known := c.status(uid)
+	if !known || status.Deleted {
+		return 0, false
 	}
-	if c.gates = gates; next != nil {
-		return next, now
+	g, delay := c.plan(uid, status)
+	if g == nil {
+		return 0, false
 	}
-	return nil, due
+	if delay > 0 {
+		return delay, true
+	}
+	c.write(ctx, g)
+	return 0, true
 }
 
-func (c *conditions) write(ctx context.Context, pod *corev1.Pod) {
-	g, machine := c.gates[pod.UID], c.config.Machine
-	policy := machine.Settings.Retry
-	if !g.failing && machine.Clock.Since(g.retryAt) >= policy.Period {
-		g.attempts = 0
+// plan gives a pod's gate its goal, and returns the gate with the rest of its
+// backoff. It returns nil if there is nothing to write.
+func (c *conditions) plan(uid string, status fsm.Status) (*gate, time.Duration) {
+	now := c.config.Machine.Clock.Now()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	g := c.gates[uid]
+	if g == nil || g.gone {
+		return nil, 0
 	}
-	g.attempts++
-	version, err := c.set(ctx, pod, g.goal)
-	now, wait := machine.Clock.Now(), policy.Wait(g.attempts)
+	current := g.current(c.config.Condition)
+	goal := conditionFor(status, current)
+	if goal == current {
+		return nil, 0
+	}
+	g.setGoal(goal)
+	return g, g.retryAt.Sub(now)
+}
+
+// write makes one attempt at a gate's goal.
+func (c *conditions) write(ctx context.Context, g *gate) {
+	clk, policy := c.config.Machine.Clock, c.config.Machine.Settings.Retry
+	c.mu.Lock()
+	g.beginWrite(clk.Now(), policy)
+	pod, goal, wasFailing := g.pod, g.goal, g.failing
+	c.mu.Unlock()
+
+	version, err := c.set(ctx, pod, goal)
+	if ctx.Err() != nil {
+		return
+	}
+	gone := errors.Is(err, fsm.ErrPodGone)
+	if err != nil && !gone && !wasFailing {
+		c.config.Machine.Logger.Warn("cannot write a pod's condition", "pod", identify(pod).String(), "error", err.Error())
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	switch {
 	case err == nil:
-		g.written, g.version, g.failing = g.goal, version, false
-	case errors.Is(err, fsm.ErrPodGone):
+		g.wrote(version, clk.Now(), policy, rand.Float64())
+	case gone:
 		g.gone = true
-	case ctx.Err() == nil:
-		// The daemon's own classifier may count on the machine's lock.
+	default:
+		// Not the daemon's own classifier, which may count on the machine's lock.
 		class, after := Classify(err)
-		if class == retry.Permanent {
-			wait = policy.Period
-		}
-		g.heldUntil = now.Add(after)
-		if !g.failing {
-			machine.Logger.Warn("cannot write a pod's condition", "pod", identify(pod).String(), "error", err.Error())
-		}
-		g.failing = true
-	}
-	if g.retryAt = now.Add(policy.Spread(wait, rand.Float64())); g.retryAt.Before(g.heldUntil) {
-		g.retryAt = g.heldUntil
+		g.failed(backoff.Failure{Permanent: class == retry.Permanent, RetryAfter: after}, clk.Now(), policy, rand.Float64())
 	}
 }
 

@@ -7,10 +7,8 @@ import (
 	"log/slog"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
-	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
@@ -71,7 +69,8 @@ func (c Config) withDefaults() Config {
 	m.Classify = orClassify(m.Classify)
 
 	s := &c.Startup
-	if preset := retry.Startup(); s.Policy == (retry.Policy{}) {
+	if s.Policy == (retry.Policy{}) {
+		preset := retry.Startup()
 		s.Policy, s.Attempts = preset.Policy, cmp.Or(s.Attempts, preset.Attempts)
 	}
 	s.Clock = cmp.Or(s.Clock, m.Clock)
@@ -126,25 +125,6 @@ func (c Config) validate() error {
 		return fmt.Errorf("kube: Config.Condition %q: %w", c.Condition, err)
 	}
 	return nil
-}
-
-// annotation is the mark of an enforced pod.
-type annotation struct{ key, value string }
-
-func parseAnnotation(text string) (annotation, error) {
-	key, value, _ := strings.Cut(text, "=")
-	switch {
-	case key == "" || value == "":
-		return annotation{}, fmt.Errorf("kube: Config.Annotation is %q: want key=value", text)
-	case !utf8.ValidString(value):
-		return annotation{}, errors.New("kube: Config.Annotation has a value that is not UTF-8")
-	case len(key)+len(value) > apivalidation.TotalAnnotationSizeLimitB:
-		return annotation{}, fmt.Errorf("kube: Config.Annotation is longer than the %d bytes that a pod may have", apivalidation.TotalAnnotationSizeLimitB)
-	}
-	if err := checkName(key); err != nil {
-		return annotation{}, fmt.Errorf("kube: Config.Annotation has the key %q: %w", key, err)
-	}
-	return annotation{key, value}, nil
 }
 
 // checkName fails unless the daemon may claim an annotation key or a condition

@@ -4,15 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/go-logr/logr"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/podenroll/podenroll/fsm"
 )
@@ -24,7 +20,7 @@ type Enroller struct {
 	machine    *fsm.Machine
 	writer     *writer
 	source     *source
-	conditions *conditions
+	conditions *conditions            // nil without Config.Condition
 	events     atomic.Pointer[events] // nil unless Run is sending them
 
 	// busy is held by Run and by Uninstall, and guards used.
@@ -54,11 +50,15 @@ func New(config Config) (*Enroller, error) {
 	if config.Condition != "" {
 		machine.OnTransition = e.onTransition
 	}
-	if e.machine, err = fsm.New(machine); err != nil {
+	e.machine, err = fsm.New(machine)
+	if err != nil {
 		return nil, err
 	}
 	e.source = newSource(config, mark, e.machine)
-	e.conditions = &conditions{config: config, writer: e.writer, source: e.source, machine: e.machine, wake: make(chan struct{}, 1)}
+	if config.Condition != "" {
+		e.conditions = newConditions(config, e.writer, e.machine.Status)
+		e.source.onPod = e.conditions.setPod
+	}
 	return e, nil
 }
 
@@ -67,8 +67,8 @@ func New(config Config) (*Enroller, error) {
 func (e *Enroller) Machine() *fsm.Machine { return e.machine }
 
 func (e *Enroller) onNotice(n fsm.Notice) {
-	if n.Kind == fsm.NoticeUnprotected {
-		e.conditions.poke()
+	if n.Kind == fsm.NoticeUnprotected && e.conditions != nil {
+		e.conditions.enqueue(n.Pod.UID)
 	}
 	if events := e.events.Load(); events != nil {
 		events.notice(n)
@@ -79,7 +79,7 @@ func (e *Enroller) onNotice(n fsm.Notice) {
 }
 
 func (e *Enroller) onTransition(t fsm.Transition) {
-	e.conditions.poke()
+	e.conditions.enqueue(t.Pod.UID)
 	if observe := e.config.Machine.OnTransition; observe != nil {
 		observe(t)
 	}
@@ -123,7 +123,7 @@ func (e *Enroller) Run(ctx context.Context) error {
 	var running wait.Group
 	var intake intake
 	defer intake.close()
-	if e.config.Condition != "" {
+	if e.conditions != nil {
 		running.Start(func() { e.conditions.run(inner) })
 	}
 	watchErr := make(chan error, 1)
@@ -134,7 +134,8 @@ func (e *Enroller) Run(ctx context.Context) error {
 			watchErr <- err
 		}
 	})
-	if !awaitClient(inner, running.Wait) {
+	returned := awaitClient(inner, running.Wait)
+	if !returned {
 		e.config.Machine.Logger.Warn("stopping without waiting for client-go, which ignores the cancel", "waited", stopGrace)
 	}
 	select {
@@ -143,102 +144,4 @@ func (e *Enroller) Run(ctx context.Context) error {
 	default:
 		return <-machineErr
 	}
-}
-
-// stopGrace is how long a stop waits for client-go. It is real time: nobody
-// moves a fake clock for an Enroller that is stopping.
-const stopGrace = time.Second
-
-// awaitClient calls do, which uses the client, and reports whether it returned.
-// If it has not returned stopGrace after ctx ended, it is left running.
-//
-// Not all of client-go heeds a context. A watch-list sleeps through its backoff,
-// and a request waits for its credential plugin.
-func awaitClient(ctx context.Context, do func()) (returned bool) {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		do()
-	}()
-	select {
-	case <-done:
-		return true
-	case <-ctx.Done():
-	}
-	grace := time.NewTimer(stopGrace)
-	defer grace.Stop()
-	select {
-	case <-done:
-		return true
-	case <-grace.C:
-		return false
-	}
-}
-
-// intake passes the informers' events on until it is closed. An informer can
-// still deliver after its handler was removed, or after Run gave up on it.
-type intake struct {
-	mu     sync.Mutex
-	closed bool
-}
-
-// pass calls deliver, unless the intake is closed.
-func (i *intake) pass(deliver func()) {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	if !i.closed {
-		deliver()
-	}
-}
-
-// close returns once no delivery is under way.
-func (i *intake) close() {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	i.closed = true
-}
-
-// watch feeds the source until ctx ends.
-func (e *Enroller) watch(ctx context.Context, running *wait.Group, intake *intake) error {
-	probes := e.config.watchProbes()
-	if err := e.config.connect(ctx, probes); err != nil {
-		return err
-	}
-	pods, namespaces, own, err := e.config.informers()
-	if err != nil {
-		return fmt.Errorf("kube: %w", err)
-	}
-	podsSeen, err := pods.AddEventHandler(handler(func(name cache.ObjectName, pod *corev1.Pod) {
-		intake.pass(func() { e.source.setPod(name, pod) })
-	}))
-	if err != nil {
-		return fmt.Errorf("kube: Config.Pods: %w", err)
-	}
-	defer func() { _ = pods.RemoveEventHandler(podsSeen) }()
-	namespacesSeen, err := namespaces.AddEventHandler(handler(func(name cache.ObjectName, namespace *corev1.Namespace) {
-		intake.pass(func() { e.source.setNamespace(name.Name, namespace) })
-	}))
-	if err != nil {
-		return fmt.Errorf("kube: Config.Namespaces: %w", err)
-	}
-	defer func() { _ = namespaces.RemoveEventHandler(namespacesSeen) }()
-	for _, informer := range own {
-		running.Start(func() { informer.Run(ctx.Done()) })
-	}
-
-	// An informer's own HasSynced is true before its handlers have seen anything.
-	delivered := func(context.Context) (bool, error) { return podsSeen.HasSynced() && namespacesSeen.HasSynced(), nil }
-	for wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, e.config.Machine.Settings.Timeout, true, delivered) != nil {
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
-		e.config.Machine.Logger.Warn("still waiting for the informers", "podsSynced", podsSeen.HasSynced(), "namespacesSynced", namespacesSeen.HasSynced())
-		// The server or a permission may have gone since the probes.
-		if err := e.config.connect(ctx, probes); err != nil {
-			return err
-		}
-	}
-	intake.pass(e.source.sync)
-	<-ctx.Done()
-	return nil
 }

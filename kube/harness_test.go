@@ -100,7 +100,8 @@ func (c *cluster) patchPod(action clienttesting.Action) (bool, runtime.Object, e
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	patch := action.(clienttesting.PatchActionImpl)
-	if c.patches = append(c.patches, patch); c.refuse != nil {
+	c.patches = append(c.patches, patch)
+	if c.refuse != nil {
 		return true, nil, c.refuse
 	}
 	current, err := c.client.Tracker().Get(podsResource, patch.Namespace, patch.Name)

@@ -147,7 +147,7 @@ func TestOwnCachesKeepOnlyWhatIsUsed(t *testing.T) {
 			Spec:   corev1.PodSpec{NodeName: thisNode},
 			Status: corev1.PodStatus{Phase: corev1.PodPending, PodIPs: pod.Status.PodIPs, Conditions: []corev1.PodCondition{{Type: gateType, Status: corev1.ConditionTrue}}},
 		}
-		got, _ := c.enroller.source.list()
+		got := c.enroller.source.list()
 		if diff := cmp.Diff([]*corev1.Pod{want}, got); diff != "" {
 			c.Errorf("the cached pod (-want +got):\n%s", diff)
 		}

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -77,4 +78,27 @@ func causes(status metav1.Status) []metav1.StatusCause {
 		return nil
 	}
 	return status.Details.Causes
+}
+
+// withTimeout gives a request the time of one call, on the machine's clock. The
+// context has no deadline, which a rate limiter would refuse to wait for.
+func (c Config) withTimeout(ctx context.Context, do func(context.Context) error) error {
+	timeout := c.Machine.Settings.Timeout
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	timer := c.Machine.Clock.NewTimer(timeout)
+	defer timer.Stop()
+	expired := fmt.Errorf("no answer within %v: %w", timeout, context.DeadlineExceeded)
+	go func() {
+		select {
+		case <-timer.C():
+			cancel(expired)
+		case <-ctx.Done():
+		}
+	}()
+	err := do(ctx)
+	if err != nil && errors.Is(context.Cause(ctx), expired) {
+		return expired
+	}
+	return err
 }

@@ -21,16 +21,23 @@ type sink interface {
 
 // source turns pods and namespaces into the machine's events.
 //
-// The two informers deliver on separate goroutines, and their stores run ahead
-// of their handlers. So the source never reads a store: it remembers what it was
-// handed, and decides and tells the machine under one lock. That keeps each
-// pod's updates in order.
+// It never reads an informer's store. The two informers deliver on separate
+// goroutines, and their stores run ahead of their handlers:
+//  1. A pod changes twice. Its store has version 2, and its handler neither.
+//  2. The namespace's handler would read version 2 there, and tell the machine.
+//  3. The pod's handler delivers version 1, and the machine would go back to it.
+//
+// So the source remembers what it was handed, and decides and tells the machine
+// under one lock. That keeps each pod's updates in order.
 type source struct {
 	node    string
 	policy  Policy
 	mark    annotation
 	machine sink
 	logger  *slog.Logger
+	// onPod, if set, is handed the holder of each UID that the machine has just
+	// been told of, or nil if there is none. It runs under mu.
+	onPod func(uid string, pod *corev1.Pod)
 
 	mu         sync.Mutex
 	pods       map[cache.ObjectName]*corev1.Pod
@@ -59,9 +66,7 @@ func (s *source) setPod(name cache.ObjectName, pod *corev1.Pod) {
 	if old := s.pods[name]; old != nil && (pod == nil || kubeletUID(pod) != kubeletUID(old)) {
 		uid := kubeletUID(old)
 		delete(s.pods, name)
-		if s.claims[uid] = slices.DeleteFunc(s.claims[uid], func(n cache.ObjectName) bool { return n == name }); len(s.claims[uid]) == 0 {
-			delete(s.claims, uid)
-		}
+		s.dropClaim(uid, name)
 		s.tell(uid)
 	}
 	if pod == nil {
@@ -73,6 +78,13 @@ func (s *source) setPod(name cache.ObjectName, pod *corev1.Pod) {
 	}
 	s.pods[name] = pod
 	s.tell(uid)
+}
+
+func (s *source) dropClaim(uid string, name cache.ObjectName) {
+	s.claims[uid] = slices.DeleteFunc(s.claims[uid], func(n cache.ObjectName) bool { return n == name })
+	if len(s.claims[uid]) == 0 {
+		delete(s.claims, uid)
+	}
 }
 
 // setNamespace takes the namespace that has a name now, or nil if none has.
@@ -116,10 +128,14 @@ func (s *source) tell(uid string) {
 	if !s.synced {
 		return
 	}
-	if pod := s.holder(uid); pod == nil {
+	pod := s.holder(uid)
+	if pod == nil {
 		s.machine.Delete(uid)
 	} else if err := s.machine.Update(s.describe(pod)); err != nil {
 		s.logger.Error("ignoring a pod", "error", err)
+	}
+	if s.onPod != nil {
+		s.onPod(uid, pod)
 	}
 	if s.changed != nil {
 		close(s.changed)
@@ -189,9 +205,8 @@ func (s *source) lookup(uid string) (fsm.Pod, <-chan struct{}) {
 	return out, s.nextChange()
 }
 
-// list returns the pods that the machine has been told of, and a channel that is
-// closed when they may have changed.
-func (s *source) list() ([]*corev1.Pod, <-chan struct{}) {
+// list returns the pods that the machine has been told of.
+func (s *source) list() []*corev1.Pod {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var pods []*corev1.Pod
@@ -201,7 +216,7 @@ func (s *source) list() ([]*corev1.Pod, <-chan struct{}) {
 			pods = append(pods, s.holder(uid))
 		}
 	}
-	return pods, s.nextChange()
+	return pods
 }
 
 func (s *source) nextChange() <-chan struct{} {

@@ -3,7 +3,6 @@ package kube
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -29,7 +28,7 @@ func (c Config) watchProbes() []probe {
 	// answers short.
 	ofNode := metav1.ListOptions{ResourceVersion: "0", FieldSelector: onNode(c.Node)}
 	ofOne := metav1.ListOptions{ResourceVersion: "0", FieldSelector: "metadata.name=" + metav1.NamespaceDefault}
-	hangUp := func(w watch.Interface, err error) error {
+	stopWatch := func(w watch.Interface, err error) error {
 		if err == nil {
 			w.Stop()
 		}
@@ -37,9 +36,9 @@ func (c Config) watchProbes() []probe {
 	}
 	return []probe{
 		{"list pods", func(ctx context.Context) error { _, err := pods.List(ctx, ofNode); return err }},
-		{"watch pods", func(ctx context.Context) error { return hangUp(pods.Watch(ctx, ofNode)) }},
+		{"watch pods", func(ctx context.Context) error { return stopWatch(pods.Watch(ctx, ofNode)) }},
 		{"list namespaces", func(ctx context.Context) error { _, err := namespaces.List(ctx, ofOne); return err }},
-		{"watch namespaces", func(ctx context.Context) error { return hangUp(namespaces.Watch(ctx, ofOne)) }},
+		{"watch namespaces", func(ctx context.Context) error { return stopWatch(namespaces.Watch(ctx, ofOne)) }},
 	}
 }
 
@@ -107,27 +106,4 @@ func (c Config) serverReady(ctx context.Context) bool {
 	// Everyone may read /readyz, once the roles are loaded.
 	class, _ := Classify(err)
 	return class != retry.Transient && !apierrors.IsForbidden(err)
-}
-
-// withTimeout gives a request the time of one call, on the machine's clock. The
-// context has no deadline, which a rate limiter would refuse to wait for.
-func (c Config) withTimeout(ctx context.Context, do func(context.Context) error) error {
-	timeout := c.Machine.Settings.Timeout
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	timer := c.Machine.Clock.NewTimer(timeout)
-	defer timer.Stop()
-	expired := fmt.Errorf("no answer within %v: %w", timeout, context.DeadlineExceeded)
-	go func() {
-		select {
-		case <-timer.C():
-			cancel(expired)
-		case <-ctx.Done():
-		}
-	}()
-	err := do(ctx)
-	if err != nil && errors.Is(context.Cause(ctx), expired) {
-		return expired
-	}
-	return err
 }

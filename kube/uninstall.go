@@ -48,8 +48,7 @@ func (e *Enroller) Uninstall(ctx context.Context) error {
 	all.sync()
 
 	// The conditions go first, so that none says true of a pod without programs.
-	pods, _ := all.list()
-	for _, pod := range pods {
+	for _, pod := range all.list() {
 		if err := awaitRequest(ctx, func() error { return e.removeCondition(ctx, pod) }); err != nil {
 			return fmt.Errorf("kube: uninstall: remove the condition of %q: %w", identify(pod), err)
 		}
@@ -57,17 +56,8 @@ func (e *Enroller) Uninstall(ctx context.Context) error {
 	return e.machine.Uninstall(ctx)
 }
 
-// awaitRequest returns request's error, or ctx's if [awaitClient] gives up on it.
-func awaitRequest(ctx context.Context, request func() error) error {
-	var err error
-	if !awaitClient(ctx, func() { err = request() }) {
-		return fmt.Errorf("kube: a request to the API server has not returned: %w", ctx.Err())
-	}
-	return err
-}
-
 func (e *Enroller) removeCondition(ctx context.Context, pod *corev1.Pod) error {
-	if e.config.Condition == "" || conditionOf(pod, e.config.Condition) == "" {
+	if e.conditions == nil || conditionOf(pod, e.config.Condition) == "" {
 		return nil
 	}
 	retrier := retry.Retrier{Policy: e.config.Machine.Settings.Retry, Classify: Classify, Clock: e.config.Machine.Clock}

@@ -75,8 +75,9 @@ func (w *writer) patch(ctx context.Context, pod fsm.Pod, kind types.PatchType, v
 	if viaStatus {
 		request, subresources = "patch pods/status", []string{"status"}
 	}
+	patch.Metadata.UID = cmp.Or(pod.MirrorUID, pod.UID)
 	// The server takes an empty UID as no guard at all.
-	if patch.Metadata.UID = cmp.Or(pod.MirrorUID, pod.UID); patch.Metadata.UID == "" || pod.Namespace == "" || pod.Name == "" {
+	if patch.Metadata.UID == "" || pod.Namespace == "" || pod.Name == "" {
 		return 0, failed(request, errors.New("the pod's UID, namespace or name is not known"))
 	}
 	body, err := json.Marshal(patch)

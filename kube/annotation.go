@@ -1,0 +1,29 @@
+package kube
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+)
+
+// annotation is the mark of an enforced pod.
+type annotation struct{ key, value string }
+
+func parseAnnotation(text string) (annotation, error) {
+	key, value, _ := strings.Cut(text, "=")
+	switch {
+	case key == "" || value == "":
+		return annotation{}, fmt.Errorf("kube: Config.Annotation is %q: want key=value", text)
+	case !utf8.ValidString(value):
+		return annotation{}, errors.New("kube: Config.Annotation has a value that is not UTF-8")
+	case len(key)+len(value) > apivalidation.TotalAnnotationSizeLimitB:
+		return annotation{}, fmt.Errorf("kube: Config.Annotation is longer than the %d bytes that a pod may have", apivalidation.TotalAnnotationSizeLimitB)
+	}
+	if err := checkName(key); err != nil {
+		return annotation{}, fmt.Errorf("kube: Config.Annotation has the key %q: %w", key, err)
+	}
+	return annotation{key, value}, nil
+}
