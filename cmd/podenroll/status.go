@@ -70,8 +70,8 @@ does not know the pod; 2 for bad flags.`,
 // shellSafeName matches every name that Kubernetes allows.
 var shellSafeName = regexp.MustCompile(`^[\w.-]+/[\w.-]+$`)
 
-func (c *daemonClient) completePod(cmd *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	var names []cobra.Completion
+func (c *daemonClient) completePod(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+	var names []string
 	if len(args) > 0 {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}

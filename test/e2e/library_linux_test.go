@@ -52,10 +52,10 @@ func testStaleCache(n *node) {
 		version := successor.get().ResourceVersion
 
 		informer := cache.NewSharedInformer(&cache.ListWatch{
-			ListWithContextFunc:  func(context.Context, metav1.ListOptions) (runtime.Object, error) { return stale, nil },
-			WatchFuncWithContext: func(context.Context, metav1.ListOptions) (watch.Interface, error) { return watch.NewFake(), nil },
+			ListFunc:  func(metav1.ListOptions) (runtime.Object, error) { return stale, nil },
+			WatchFunc: func(metav1.ListOptions) (watch.Interface, error) { return watch.NewFake(), nil },
 		}, &corev1.Pod{}, 0)
-		go informer.RunWithContext(n.Context())
+		go informer.Run(n.Context().Done())
 		machine, _, stop := n.embed(kube.Config{Client: n.cluster.admin, Pods: informer, ViaStatus: via == "status"})
 		for _, p := range []*pod{replaced, deleted} {
 			eventually(n.T, p.name+" is found gone", func() bool {
