@@ -29,14 +29,20 @@ const armSlack, armTries = time.Millisecond, 100
 // TimerAt returns a timer that fires at the deadline, or nil if the deadline
 // has already come.
 //
-// Timers take a duration, so a fake clock that another goroutine steps between
-// Now and NewTimer would make a plain timer late by that step. TimerAt notices
-// and sets the timer again.
+// Timers take a duration, so on a fake clock a plain one can be late:
+//  1. Now says 0 s, and the deadline is at 10 s.
+//  2. Another goroutine moves the clock to 4 s.
+//  3. NewTimer is given 10 s, and would fire at 14 s.
+//
+// TimerAt reads the clock once more, and sets the timer again if it has moved.
 func TimerAt(c Clock, deadline time.Time) k8sclock.Timer {
-	for now, tries := c.Now(), 1; now.Before(deadline); tries++ {
-		timer := c.NewTimer(deadline.Sub(now))
+	now := c.Now()
+	for tries := 1; now.Before(deadline); tries++ {
 		before := now
-		if now = c.Now(); (now.Sub(before) < armSlack || tries == armTries) && now.Before(deadline) {
+		timer := c.NewTimer(deadline.Sub(before))
+		now = c.Now()
+		onTime := now.Sub(before) < armSlack
+		if now.Before(deadline) && (onTime || tries == armTries) {
 			return timer
 		}
 		timer.Stop()

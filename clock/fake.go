@@ -63,7 +63,9 @@ func (f *Fake) Tick(d time.Duration) <-chan time.Time {
 // Advance moves the clock forward by d, stopping at each deadline on the way.
 func (f *Fake) Advance(d time.Duration) {
 	end := f.Now().Add(d)
-	for f.fire(func(deadline time.Time) bool { return !deadline.After(end) }) {
+	due := func(deadline time.Time) bool { return !deadline.After(end) }
+	for fired := true; fired; {
+		fired = f.fire(due)
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -117,7 +119,7 @@ func (f *Fake) start(t *fakeTimer, d time.Duration) *fakeTimer {
 }
 
 // fire fires the earliest timer if due accepts its deadline.
-func (f *Fake) fire(due func(time.Time) bool) bool {
+func (f *Fake) fire(due func(time.Time) bool) (fired bool) {
 	f.mu.Lock()
 	first := f.timers.First()
 	if first == nil || !due(first.Deadline()) {
@@ -130,7 +132,7 @@ func (f *Fake) fire(due func(time.Time) bool) bool {
 	if t.period > 0 {
 		t.set(t.period)
 	}
-	t.ringAndUnlock()
+	t.deliverAndUnlock()
 	return true
 }
 
@@ -158,7 +160,7 @@ func (t *fakeTimer) Reset(d time.Duration) bool {
 	default:
 	}
 	if d <= 0 {
-		t.ringAndUnlock()
+		t.deliverAndUnlock()
 		return active
 	}
 	t.set(d)
@@ -183,9 +185,9 @@ func (t *fakeTimer) set(d time.Duration) {
 	}
 }
 
-// ringAndUnlock delivers the time under the clock's lock, and runs the callback
+// deliverAndUnlock delivers the time under the clock's lock, and runs the callback
 // outside it.
-func (t *fakeTimer) ringAndUnlock() {
+func (t *fakeTimer) deliverAndUnlock() {
 	select {
 	case t.c <- t.clock.now:
 	default:

@@ -91,7 +91,8 @@ func (q *Queue[T]) place(s slot[T], i int) {
 	heap, start := q.heap, i
 	for i > 0 && s.before(&heap[(i-1)/arity]) {
 		heap[i] = heap[(i-1)/arity]
-		heap[i].entry.index, i = i, (i-1)/arity
+		heap[i].entry.index = i
+		i = (i - 1) / arity
 	}
 	for first := arity*i + 1; i >= start && first < len(heap); first = arity*i + 1 {
 		least := first
@@ -104,7 +105,9 @@ func (q *Queue[T]) place(s slot[T], i int) {
 			break
 		}
 		heap[i] = heap[least]
-		heap[i].entry.index, i = i, least
+		heap[i].entry.index = i
+		i = least
 	}
-	heap[i], s.entry.index = s, i
+	heap[i] = s
+	s.entry.index = i
 }

@@ -284,7 +284,8 @@ func (c *cluster) wantQuiet(do func()) {
 	calls, patches := c.calls.Load(), c.patchCount()
 	do()
 	bubble.Wait()
-	if calls, patches = c.calls.Load()-calls, c.patchCount()-patches; calls != 0 || patches != 0 {
+	calls, patches = c.calls.Load()-calls, c.patchCount()-patches
+	if calls != 0 || patches != 0 {
 		c.Fatalf("%d backend calls and %d patches, want none", calls, patches)
 	}
 }

@@ -21,13 +21,14 @@ func onNode(node string) string { return fields.OneTermEqualSelector("spec.nodeN
 // informers returns the pod and namespace informers, and those of them that are
 // ours to run.
 func (c Config) informers() (pods, namespaces cache.SharedInformer, own []cache.SharedInformer, err error) {
-	if pods = c.Pods; pods == nil {
+	pods, namespaces = c.Pods, c.Namespaces
+	if pods == nil {
 		pods = coreinformers.NewFilteredPodInformer(c.Client, metav1.NamespaceAll, resync, nil, func(o *metav1.ListOptions) {
 			o.FieldSelector = onNode(c.Node)
 		})
 		own = append(own, pods)
 	}
-	if namespaces = c.Namespaces; namespaces == nil {
+	if namespaces == nil {
 		namespaces = coreinformers.NewNamespaceInformer(c.Client, resync, nil)
 		own = append(own, namespaces)
 	}

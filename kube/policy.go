@@ -32,7 +32,8 @@ func LabelPolicy(optIn string, optOut ...string) (Policy, error) {
 	}
 	outs := make([]labels.Selector, len(optOut))
 	for i, text := range optOut {
-		if outs[i], err = labels.Parse(text); err != nil {
+		outs[i], err = labels.Parse(text)
+		if err != nil {
 			return nil, fmt.Errorf("kube: the opt-out selector %q: %w", text, err)
 		}
 		if outs[i].Empty() {

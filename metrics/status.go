@@ -45,7 +45,11 @@ func newStatus(machine *fsm.Machine, only string) Status {
 			pods = append(pods, newPod(&s, machine.History(s.Pod.UID)))
 		}
 	}
-	stats := machine.Stats() // last, so that nothing above lies in its future
+	// The time is read last. Otherwise:
+	//  1. Stats gives the time.
+	//  2. A pod changes its state.
+	//  3. Statuses shows that pod with a Since in the future.
+	stats := machine.Stats()
 	return Status{
 		Version: StatusVersion, Time: stats.Time.UTC(), Synced: stats.Synced, Ready: stats.Ready,
 		Wanted: stats.Wanted, Unenforced: stats.Unenforced, AnnotatedUnenforced: stats.FalseClaims,

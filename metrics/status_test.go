@@ -72,7 +72,8 @@ func TestStatusFindsPodsByNameOrUID(t *testing.T) {
 		} {
 			var got []string
 			for _, pod := range n.status(query).Pods {
-				if got = append(got, pod.UID); (len(pod.History) > 0) != (query != "") {
+				got = append(got, pod.UID)
+				if (len(pod.History) > 0) != (query != "") {
 					t.Errorf("%q: %q has %d transitions", query, pod.UID, len(pod.History))
 				}
 			}

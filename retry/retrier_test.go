@@ -23,7 +23,8 @@ func ExampleValue() {
 	}
 	calls := 0
 	version, err := retry.Value(context.Background(), retrier, func(context.Context) (string, error) {
-		if calls++; calls < 3 {
+		calls++
+		if calls < 3 {
 			return "", io.ErrUnexpectedEOF
 		}
 		return "v1.34", nil

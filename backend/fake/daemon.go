@@ -27,13 +27,14 @@ func (d *daemon) call(ctx context.Context, op backend.Op, uid string, work func(
 	k := d.kernel
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if err := k.await(ctx, op, uid); err != nil {
+	if err := k.waitWhileHeld(ctx, op, uid); err != nil {
 		return err
 	}
 	if k.daemon != d {
 		return errCrashed
 	}
-	if effect, ok := k.takeFault(op, uid); ok {
+	effect, faulty := k.takeFault(op, uid)
+	if faulty {
 		return fault.Run(ctx, work, effect)
 	}
 	return work(ctx)
@@ -60,7 +61,8 @@ func (d *daemon) Attach(ctx context.Context, uid string, sandbox backend.Sandbox
 		m := k.marker(uid, ns)
 		if m == nil {
 			m = &marker{cookie: ns.cookie}
-			k.markers[uid], k.owners[ns.cookie] = append(k.markers[uid], m), uid
+			k.markers[uid] = append(k.markers[uid], m)
+			k.owners[ns.cookie] = uid
 			slices.SortFunc(k.markers[uid], func(a, b *marker) int { return cmp.Compare(a.cookie, b.cookie) })
 		}
 		if part == backend.Control {
@@ -120,7 +122,7 @@ func (d *daemon) Detach(ctx context.Context, uid string, sandbox backend.Sandbox
 			return nil
 		}
 		var errs []error
-		if ns := k.given(uid, sandbox); ns != nil && k.marker(uid, ns) == nil {
+		if ns := k.namedSandbox(uid, sandbox); ns != nil && k.marker(uid, ns) == nil {
 			errs = append(errs, k.detachHooks(ctx, ns, &marker{}, part))
 		}
 		for _, m := range k.markers[uid] {
@@ -148,9 +150,11 @@ func (k *Kernel) exists(m *marker) bool { return k.byCookie[m.cookie] != nil }
 // sweep removes a part from each of the pod's marked sandboxes that is not
 // spared, and then those of their markers that have nothing left.
 func (k *Kernel) sweep(uid string, part backend.Part, spared func(*marker) bool) {
-	kept := slices.DeleteFunc(k.markers[uid], func(m *marker) bool {
+	kept := k.markers[uid][:0]
+	for _, m := range k.markers[uid] {
 		if spared(m) {
-			return false
+			kept = append(kept, m)
+			continue
 		}
 		if part == backend.Control {
 			delete(k.control, m.cookie)
@@ -158,11 +162,11 @@ func (k *Kernel) sweep(uid string, part backend.Part, spared func(*marker) bool)
 		}
 		m.unpin(func(p pin) bool { return p.part == part })
 		if len(m.pins) > 0 || k.control[m.cookie] {
-			return false
+			kept = append(kept, m)
+		} else {
+			delete(k.owners, m.cookie)
 		}
-		delete(k.owners, m.cookie)
-		return true
-	})
+	}
 	k.markers[uid] = kept
 	if len(kept) == 0 {
 		delete(k.markers, uid)

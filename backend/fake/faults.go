@@ -70,9 +70,9 @@ func (k *Kernel) Hold(op backend.Op, uid string) (reached <-chan struct{}, relea
 	})
 }
 
-// await blocks while a hold matches the call. It is called, and returns, with
+// waitWhileHeld blocks while a hold matches the call. It is called, and returns, with
 // the lock held.
-func (k *Kernel) await(ctx context.Context, op backend.Op, uid string) error {
+func (k *Kernel) waitWhileHeld(ctx context.Context, op backend.Op, uid string) error {
 	for ctx.Err() == nil {
 		i := slices.IndexFunc(k.holds, func(h *hold) bool { return h.op == op && (h.uid == "" || h.uid == uid) })
 		if i < 0 {
@@ -90,11 +90,12 @@ func (k *Kernel) await(ctx context.Context, op backend.Op, uid string) error {
 	return ctx.Err()
 }
 
-// takeFault returns the effect of the oldest fault that matches the call.
+// takeFault uses the oldest fault that matches the call once, and returns its effect.
 func (k *Kernel) takeFault(op backend.Op, uid string) (fault.Effect, bool) {
 	for i, f := range k.faults {
 		if f.Op == op && (f.UID == "" || f.UID == uid) {
-			if f.Times--; f.Times == 0 {
+			f.Times--
+			if f.Times == 0 {
 				k.faults = slices.Delete(k.faults, i, i+1)
 			}
 			return fault.Effect{Err: f.Err, Applied: f.Applied, Interfaces: f.Interfaces}, true

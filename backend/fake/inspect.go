@@ -12,7 +12,7 @@ func (d *daemon) Inspect(ctx context.Context, uid string, sandbox backend.Sandbo
 		k := d.kernel
 		if sandbox.Cookie == 0 {
 			d.inspectMarked(&report, uid)
-		} else if ns := k.given(uid, sandbox); ns != nil {
+		} else if ns := k.namedSandbox(uid, sandbox); ns != nil {
 			d.inspectSandbox(&report, ns, k.marker(uid, ns))
 		}
 		if k.unmarkedControl(sandbox) {
@@ -65,9 +65,9 @@ func (k *Kernel) reportMarker(report *backend.Report, m *marker) {
 	}
 }
 
-// given returns the sandbox that a call names, if it still exists and is not
+// namedSandbox returns the sandbox that a call names, if it still exists and is not
 // another pod's.
-func (k *Kernel) given(uid string, sandbox backend.Sandbox) *namespace {
+func (k *Kernel) namedSandbox(uid string, sandbox backend.Sandbox) *namespace {
 	if owner, ok := k.owners[sandbox.Cookie]; ok && owner != uid {
 		return nil
 	}
@@ -100,14 +100,14 @@ func (d *daemon) inspectSandbox(report *backend.Report, ns *namespace, m *marker
 	} else if set {
 		report.Parts[backend.Control].Condition = backend.Outdated
 	}
-	for part := backend.XDP; part <= backend.TC; part++ {
+	for _, part := range hookParts {
 		if len(ns.interfaces) > 0 || d.kernel.unused == part {
 			report.Parts[part].Condition = backend.Current
 		}
 	}
 	hooks := d.kernel.scratch[:0]
 	for _, iface := range ns.interfaces {
-		for part := backend.XDP; part <= backend.TC; part++ {
+		for _, part := range hookParts {
 			if d.kernel.unused == part {
 				continue
 			}
@@ -118,7 +118,8 @@ func (d *daemon) inspectSandbox(report *backend.Report, ns *namespace, m *marker
 		}
 	}
 	// Most inspections find what the last one did, and share its slice.
-	if d.kernel.scratch = hooks; !slices.EqualFunc(hooks, ns.reported, sameHook) {
+	d.kernel.scratch = hooks
+	if !slices.EqualFunc(hooks, ns.reported, sameHook) {
 		ns.reported = slices.Clone(hooks)
 	}
 	report.Hooks = ns.reported

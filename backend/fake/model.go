@@ -26,6 +26,9 @@ func (ns *namespace) holdsAny(ips []netip.Addr) bool {
 	return slices.ContainsFunc(ips, func(ip netip.Addr) bool { return slices.Contains(ns.ips, ip) })
 }
 
+// hookParts are the parts that are programs on an interface's hooks.
+var hookParts = [...]backend.Part{backend.XDP, backend.TC}
+
 // netInterface is a veth pair: XDP on the pod's end, TC on the host's.
 type netInterface struct {
 	name    string
@@ -112,11 +115,10 @@ func (m *marker) holds(part backend.Part) bool {
 
 // unpin removes the pins that match. A link dies with its pin.
 func (m *marker) unpin(match func(pin) bool) {
-	m.pins = slices.DeleteFunc(m.pins, func(p pin) bool {
-		if !match(p) {
-			return false
+	for _, p := range m.pins {
+		if match(p) {
+			p.link.detach()
 		}
-		p.link.detach()
-		return true
-	})
+	}
+	m.pins = slices.DeleteFunc(m.pins, match)
 }

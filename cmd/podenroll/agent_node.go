@@ -11,9 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
 	"github.com/podenroll/podenroll/backend"
@@ -89,41 +87,6 @@ func (o *nodeOptions) kubeConfig(cmd *cobra.Command) (kube.Config, error) {
 	var err error
 	config.Client, err = o.client()
 	return config, err
-}
-
-func (o *nodeOptions) client() (kubernetes.Interface, error) {
-	config, err := o.restConfig()
-	if err != nil {
-		return nil, err
-	}
-	config.QPS, config.Burst = o.qps, int(2*o.qps)
-	config.UserAgent = "podenroll"
-	return kubernetes.NewForConfig(config)
-}
-
-// restConfig never falls back on ~/.kube/config: on a node, that is more likely
-// an administrator's than the agent's.
-func (o *nodeOptions) restConfig() (*rest.Config, error) {
-	if o.kubeconfig == "" && os.Getenv(clientcmd.RecommendedConfigPathEnvVar) == "" {
-		config, err := rest.InClusterConfig()
-		if errors.Is(err, rest.ErrNotInCluster) {
-			err = errors.New("this is not a pod: give --kubeconfig, or set KUBECONFIG")
-		}
-		return config, err
-	}
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules = o.kubeconfig, nil
-	loaded, err := rules.Load()
-	if err != nil {
-		return nil, fmt.Errorf("read the kubeconfig: %w", err)
-	}
-	config, err := clientcmd.NewDefaultClientConfig(*loaded, nil).ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
-		return nil, fmt.Errorf("the kubeconfig %q is missing or names no cluster", rules.GetLoadingPrecedence())
-	} else if err != nil {
-		return nil, fmt.Errorf("read the kubeconfig: %w", err)
-	}
-	return config, nil
 }
 
 // checkConfig finds what is wrong with a Config before the kernel is touched.

@@ -63,7 +63,8 @@ func printJSON(w io.Writer, body []byte) error {
 func writeFile(path string, data []byte) error {
 	mode := fs.FileMode(0o644)
 	if info, err := os.Lstat(path); err == nil {
-		if mode = info.Mode(); !mode.IsRegular() {
+		mode = info.Mode()
+		if !mode.IsRegular() {
 			return os.WriteFile(path, data, 0o644)
 		}
 	}

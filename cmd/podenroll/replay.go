@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -85,7 +83,8 @@ func (o *replayOptions) run(ctx context.Context, paths []string) error {
 		return errors.New("--max-size needs --explore, and must not be negative")
 	}
 	if o.backend == "kernel" {
-		if here, err := o.enterKernel(ctx); !here {
+		isChild, err := o.enterKernel(ctx)
+		if !isChild {
 			return err
 		}
 	}
@@ -101,16 +100,18 @@ func (o *replayOptions) run(ctx context.Context, paths []string) error {
 		} else if err != nil {
 			return err
 		}
-		if results = append(results, r); !o.json {
+		results = append(results, r)
+		if !o.json {
 			r.print(o.out)
 		}
 	}
 	return o.summarize(results)
 }
 
-// enterKernel reports whether this is the process that plays on the kernel. That
-// is a child in namespaces of its own, which take everything with them.
-func (o *replayOptions) enterKernel(ctx context.Context) (bool, error) {
+// enterKernel runs the command again as a child in namespaces of its own, which
+// take everything with them. The child gets the kernel as its world, and plays.
+// The parent returns the child's exit status as its error.
+func (o *replayOptions) enterKernel(ctx context.Context) (isChild bool, err error) {
 	if err := testnet.Available(); err != nil {
 		return false, fmt.Errorf("the kernel backend cannot run here: %w", err)
 	}
@@ -127,59 +128,6 @@ func (o *replayOptions) enterKernel(ctx context.Context) (bool, error) {
 		return false, exitError{status: exitFailed}
 	}
 	return false, exitError{status: exitInvalid}
-}
-
-// load reads every file before any is played, and tells of every bad one.
-func (o *replayOptions) load(paths []string) ([]*replay.Scenario, error) {
-	files, err := replay.Find(paths...)
-	if err != nil {
-		return nil, err
-	}
-	if err := checkOutput("--record", o.record, files); err != nil {
-		return nil, err
-	}
-	if err := checkOutput("--html", o.html, files); err != nil {
-		return nil, err
-	}
-	if o.html != "" && o.record != "" && sameFile(o.html, o.record) {
-		return nil, fmt.Errorf("--html and --record both name %q", o.html)
-	}
-	var scenarios []*replay.Scenario
-	for _, file := range files {
-		if s, err := replay.Load(file); err != nil {
-			fmt.Fprintln(o.errOut, err)
-		} else {
-			scenarios = append(scenarios, s)
-		}
-	}
-	if len(scenarios) < len(files) {
-		return nil, exitError{status: exitInvalid}
-	}
-	return scenarios, nil
-}
-
-// checkOutput vets a flag that names a file to write.
-func checkOutput(flag, path string, inputs []string) error {
-	if path == "" {
-		return nil
-	}
-	if len(inputs) != 1 {
-		return fmt.Errorf("%s takes one scenario, not %d", flag, len(inputs))
-	}
-	if sameFile(path, inputs[0]) {
-		return fmt.Errorf("%s would overwrite the scenario %q", flag, inputs[0])
-	}
-	return nil
-}
-
-// sameFile reports whether two paths lead to one file, which need not exist yet.
-func sameFile(a, b string) bool {
-	same := func(a, b string) bool {
-		infoA, errA := os.Stat(a)
-		infoB, errB := os.Stat(b)
-		return errA == nil && errB == nil && os.SameFile(infoA, infoB)
-	}
-	return same(a, b) || filepath.Base(a) == filepath.Base(b) && same(filepath.Dir(a), filepath.Dir(b))
 }
 
 func (o *replayOptions) playOne(ctx context.Context, s *replay.Scenario, alone bool) (*result, error) {
@@ -237,29 +185,13 @@ func (o *replayOptions) playOne(ctx context.Context, s *replay.Scenario, alone b
 	return r, err
 }
 
-func writePicture(path string, page *picture.Picture, report replay.Report) error {
-	data, err := page.HTML(report)
-	if err != nil {
-		return err
-	}
-	return writeFile(path, data)
-}
-
-func writeScenario(path string, s *replay.Scenario) error {
-	data, err := s.Marshal()
-	if err != nil {
-		return err
-	}
-	return writeFile(path, data)
-}
-
 func (o *replayOptions) exploreOne(ctx context.Context, s *replay.Scenario, r *result) error {
-	told := time.Now()
+	lastProgress := time.Now()
 	exploration, err := replay.Explore(ctx, s, replay.ExploreOptions{
 		Options: o.play, MaxSize: o.maxSize,
 		Progress: func(done, estimate int) {
-			if time.Since(told) >= 2*time.Second {
-				told = time.Now()
+			if time.Since(lastProgress) >= 2*time.Second {
+				lastProgress = time.Now()
 				fmt.Fprintf(o.errOut, "%s: %d of about %d variants\n", plain.Text(s.File), done, estimate)
 			}
 		},

@@ -147,7 +147,8 @@ func (o *replayOptions) summarize(results []*result) error {
 			summary.Failed++
 		}
 		if r.Explored != nil {
-			if summary.Variants += r.Explored.Variants; r.Explored.Skipped {
+			summary.Variants += r.Explored.Variants
+			if r.Explored.Skipped {
 				skipped++
 			}
 		}
@@ -155,7 +156,8 @@ func (o *replayOptions) summarize(results []*result) error {
 	var err error
 	if o.json {
 		var body []byte
-		if body, err = json.Marshal(summary); err == nil {
+		body, err = json.Marshal(summary)
+		if err == nil {
 			err = printJSON(o.out, body)
 		}
 	} else {

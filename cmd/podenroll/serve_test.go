@@ -32,7 +32,8 @@ func (willingAnnotator) Unannotate(context.Context, fsm.Pod) (uint64, error) { r
 func runMachine(t *testing.T, kernel *fake.Kernel, config fsm.Config) *fsm.Machine {
 	t.Helper()
 	var err error
-	if config.Backend, err = kernel.Start("authz"); err != nil {
+	config.Backend, err = kernel.Start("authz")
+	if err != nil {
 		t.Fatal(err)
 	}
 	config.Annotator, config.Logger = willingAnnotator{}, slog.New(slog.DiscardHandler)

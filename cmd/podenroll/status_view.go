@@ -7,12 +7,10 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/podenroll/podenroll/fsm"
-	"github.com/podenroll/podenroll/internal/plain"
 	"github.com/podenroll/podenroll/metrics"
 )
 
@@ -23,45 +21,6 @@ type statusView struct {
 	status *metrics.Status
 	text   strings.Builder
 }
-
-// cell is text in a table. The zero colour is none.
-type cell struct {
-	text   string
-	colour colour
-}
-
-func cells(texts ...string) []cell {
-	row := make([]cell, len(texts))
-	for i, text := range texts {
-		row[i].text = text
-	}
-	return row
-}
-
-// table aligns rows of equal length. text/tabwriter would count the colours'
-// escapes as width.
-func (v *statusView) table(indent string, rows ...[]cell) {
-	widths := make([]int, len(rows[0]))
-	for _, row := range rows {
-		for i := range row {
-			row[i].text = plain.Text(row[i].text)
-			widths[i] = max(widths[i], utf8.RuneCountInString(row[i].text))
-		}
-	}
-	for _, row := range rows {
-		line := indent
-		for i, c := range row {
-			padding := strings.Repeat(" ", widths[i]-utf8.RuneCountInString(c.text)+3)
-			if c.colour != 0 {
-				c.text = paint(v.out, c.colour, c.text)
-			}
-			line += c.text + padding
-		}
-		v.text.WriteString(strings.TrimRight(line, " ") + "\n")
-	}
-}
-
-func (v *statusView) line(text string, c colour) { v.table("", []cell{{text, c}}) }
 
 // node is a row for each pod, and the verdict.
 func (v *statusView) node() {
@@ -89,7 +48,8 @@ func (v *statusView) node() {
 			waiting++
 		}
 	}
-	switch waiting -= s.Unenforced; {
+	waiting -= s.Unenforced
+	switch {
 	case s.Unenforced > 0:
 		v.line(fmt.Sprintf("Not enforced: %d of %d wanted pods.", s.Unenforced, s.Wanted), red)
 	case s.Wanted == 0:
@@ -199,7 +159,8 @@ func (v *statusView) history(history []metrics.Transition) {
 	rows := [][]cell{cells("TIME (UTC)", "AGE", "FROM", "TO", "REASON")}
 	for _, t := range history {
 		row := cells(t.Time.UTC().Format("15:04:05.000"), v.age(t.Time), t.From.String(), "", t.Reason)
-		if row[3] = stateCell(t.To); t.Error != "" {
+		row[3] = stateCell(t.To)
+		if t.Error != "" {
 			row[4].text += ": " + t.Error
 		}
 		rows = append(rows, row)
@@ -214,90 +175,4 @@ func (v *statusView) age(t time.Time) string {
 		return "-"
 	}
 	return duration.HumanDuration(max(v.status.Time.Sub(t), 0))
-}
-
-type program metrics.Program
-
-func (p program) String() string {
-	if p.ID == 0 {
-		return "none"
-	}
-	return strings.TrimSpace(fmt.Sprintf("%s (id %d)", p.Name, p.ID))
-}
-
-func joinTexts[T fmt.Stringer](values []T) string {
-	texts := make([]string, len(values))
-	for i, value := range values {
-		texts[i] = value.String()
-	}
-	return strings.Join(texts, ", ")
-}
-
-func intentText(p *metrics.Pod) string {
-	switch {
-	case p.Deleted:
-		return "deleted"
-	case p.Finished:
-		return "finished"
-	}
-	return p.Intent.String()
-}
-
-func stateCell(state fsm.State) cell {
-	switch state {
-	case fsm.Annotated:
-		return cell{state.String(), green}
-	case fsm.Failed:
-		return cell{state.String(), red}
-	case fsm.Unmanaged:
-		return cell{text: state.String()}
-	default:
-		return cell{state.String(), yellow}
-	}
-}
-
-func enforcedCell(p *metrics.Pod) cell {
-	wanted := intentText(p) == fsm.Wanted.String()
-	switch {
-	case p.Enforced:
-		return cell{text: "yes"}
-	case p.Protected && wanted:
-		return cell{"outdated", yellow}
-	case !p.Inspected && (p.State != fsm.Unmanaged || p.Intent == fsm.Unknown):
-		return cell{"unknown", yellow}
-	case wanted:
-		return cell{"no", red}
-	}
-	return cell{text: "no"}
-}
-
-func annotatedCell(p *metrics.Pod) cell {
-	switch {
-	case !p.Annotated:
-		return cell{text: "no"}
-	case !p.Enforced && p.Intent != fsm.Unknown:
-		return cell{"yes", red}
-	}
-	return cell{text: "yes"}
-}
-
-// reasonText tells why a pod is not where its intent would have it.
-func reasonText(p *metrics.Pod) string {
-	var reasons []string
-	switch {
-	case p.Error != "":
-		reasons = append(reasons, string(p.Op)+": "+p.Error)
-	case p.Intent == fsm.Unknown && !p.Finished:
-		reasons = append(reasons, "left as it is until its intent is known")
-	case p.State == fsm.Pending && len(p.IPs) == 0 && p.NetnsCookie == 0:
-		reasons = append(reasons, "waiting for a sandbox")
-	case p.State == fsm.Detaching && p.Deleted:
-		reasons = append(reasons, "keeps its programs until its sandbox is gone")
-	case p.State == fsm.Attached:
-		reasons = append(reasons, "waiting for the annotation to be written")
-	}
-	if p.WithdrawError != "" {
-		reasons = append(reasons, string(fsm.OpUnannotate)+": "+p.WithdrawError)
-	}
-	return strings.Join(reasons, "; ")
 }

@@ -24,19 +24,19 @@ type Effect struct {
 // single interfaces. Of those, the first that names an interface applies to it.
 func Run(ctx context.Context, call func(context.Context) error, effects ...Effect) error {
 	if len(effects[0].Interfaces) == 0 {
-		return effects[0].spoil(func() error { return call(ctx) })
+		return effects[0].inject(func() error { return call(ctx) })
 	}
 	return call(backend.WithInterceptor(ctx, func(name string, work func() error) error {
 		for _, e := range effects {
 			if slices.ContainsFunc(e.Interfaces, func(i int) bool { return name == InterfaceName(i) }) {
-				return e.spoil(work)
+				return e.inject(work)
 			}
 		}
 		return work()
 	}))
 }
 
-func (e Effect) spoil(work func() error) error {
+func (e Effect) inject(work func() error) error {
 	if e.Applied {
 		// The caller hears of the fault either way, whatever the work says.
 		_ = work()

@@ -108,7 +108,8 @@ func (n *idle) feed(b *testing.B, machine *fsm.Machine, pods []fsm.Pod, intent f
 	n.writes.Add(len(pods))
 	for i := range pods {
 		pod := pods[i]
-		if pod.Intent = intent; intent == fsm.Unwanted {
+		pod.Intent = intent
+		if intent == fsm.Unwanted {
 			pod.Annotated, pod.Version = true, 1
 		}
 		check(b, machine.Update(pod))

@@ -156,7 +156,8 @@ func (n *node) flood(pods ...*pod) (stop func()) {
 			default:
 			}
 			var passed bool
-			if passed, failure = lanes[sent%len(lanes)].passes(); passed {
+			passed, failure = lanes[sent%len(lanes)].passes()
+			if passed {
 				leaks++
 			}
 		}

@@ -87,7 +87,8 @@ func TestTheFakeIsHeldToTheKernel(t *testing.T) {
 				seed := *firstSeed + i**histories + n
 				s := generator.Example(seed)
 				want, got := transcript(t, s, simulated), transcript(t, s, onKernel(variant.options))
-				if events += len(want); t.Failed() || !slices.Equal(want, got) {
+				events += len(want)
+				if t.Failed() || !slices.Equal(want, got) {
 					file, _ := s.Marshal()
 					t.Fatalf("seed %d (-fake +kernel):\n%.3000s\nthe history:\n%s", seed, cmp.Diff(want, got), file)
 				}

@@ -135,11 +135,15 @@ func (l *lane) slots(recorded bool) []int {
 	slots := make([]int, len(l.changes))
 	var taken [3]bool // by kind, in the current slot
 	for i, c := range l.changes {
-		if i == 0 || c.phase != l.changes[i-1].phase {
+		followsItsState := recorded && c.kind == factsChange
+		switch {
+		case i == 0 || c.phase != l.changes[i-1].phase:
 			taken = [3]bool{}
-		} else if slots[i] = slots[i-1]; taken[c.kind] || taken[stateChange] && (!recorded || c.kind != factsChange) {
-			slots[i]++
+		case taken[c.kind], taken[stateChange] && !followsItsState:
+			slots[i] = slots[i-1] + 1
 			taken = [3]bool{}
+		default:
+			slots[i] = slots[i-1]
 		}
 		taken[c.kind] = true
 		if c.state == noDaemon && i+1 < len(l.changes) && l.changes[i+1].kind == factsChange {

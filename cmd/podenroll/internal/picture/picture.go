@@ -61,8 +61,8 @@ type lane struct {
 	failed int
 	faults []string
 	// In a recording, an annotated pod is no mismatch while the daemon has not
-	// looked at it yet. unseen tells that its facts are such.
-	looked, unseen bool
+	// inspected it yet. unseen tells that its facts are such.
+	inspected, unseen bool
 }
 
 type changeKind int
@@ -98,7 +98,10 @@ func New(scenario *replay.Scenario) *Picture {
 
 // Add takes the next event.
 func (p *Picture) Add(e replay.Event) {
-	if p.full = p.full || p.items+p.retries/10 >= maxItems; p.full || e.Kind == replay.EventCall && e.Err == nil {
+	if p.items+p.retries/10 >= maxItems {
+		p.full = true
+	}
+	if p.full || e.Kind == replay.EventCall && e.Err == nil {
 		return
 	}
 	if e.At > p.now.at {
@@ -125,7 +128,7 @@ func (p *Picture) Add(e replay.Event) {
 		}
 	case replay.EventFacts:
 		l := p.lane(&e)
-		l.unseen = p.recorded() && !l.looked && e.Annotated && !e.Enforced
+		l.unseen = p.recorded() && !l.inspected && e.Annotated && !e.Enforced
 		p.change(l, change{kind: factsChange, enforced: e.Enforced, annotated: e.Annotated, unseen: l.unseen})
 	case replay.EventTransition:
 		p.transition(p.lane(&e), &e)
@@ -142,6 +145,8 @@ func (p *Picture) lane(e *replay.Event) *lane {
 	return l
 }
 
+func (l *lane) forgetFailures() { l.failed, l.faults = -1, nil }
+
 func (p *Picture) mark(kind, text string) {
 	// A reboot stands for the crash that it begins with.
 	if n := len(p.marks) - 1; kind == "reboot" && n >= 0 && p.marks[n].moment == p.now && p.marks[n].kind == "crash" {
@@ -154,7 +159,8 @@ func (p *Picture) mark(kind, text string) {
 }
 
 func (p *Picture) change(l *lane, c change) {
-	if c.moment = p.now; c.kind == stateChange {
+	c.moment = p.now
+	if c.kind == stateChange {
 		l.state = c.state
 	}
 	l.changes = append(l.changes, c)
@@ -163,7 +169,9 @@ func (p *Picture) change(l *lane, c change) {
 
 func (p *Picture) everyPod(state, reason string) {
 	for _, l := range p.lanes {
-		if l.failed, l.faults, l.looked = -1, nil, false; l.state != fsm.Unmanaged.String() {
+		l.forgetFailures()
+		l.inspected = false
+		if l.state != fsm.Unmanaged.String() {
 			p.change(l, change{state: state, text: reason})
 		}
 	}
@@ -188,40 +196,51 @@ func (p *Picture) transition(l *lane, e *replay.Event) {
 	text = plain.Text(text)
 	switch e.To {
 	case fsm.Failed:
-		if p.fold(l, text) {
+		if begin, ok := l.repeatedAttempt(text, p.now.at); ok {
+			p.fold(l, begin)
 			return
 		}
 		l.failed = len(l.changes)
 	case fsm.Annotated, fsm.Unmanaged:
-		l.failed, l.faults = -1, nil
+		l.forgetFailures()
 	default:
 	}
 	p.change(l, change{state: e.To.String(), text: text})
-	if l.looked = l.looked || e.To != fsm.Pending && e.To != fsm.Attaching; l.unseen && e.To == fsm.Failed {
+	if e.To != fsm.Pending && e.To != fsm.Attaching {
+		l.inspected = true
+	}
+	if l.unseen && e.To == fsm.Failed {
 		l.unseen = false
 		p.change(l, change{kind: factsChange, annotated: true})
 	}
 }
 
-// fold turns an attempt that has just failed into a retry mark, if it showed
-// nothing new. That is what keeps an hour of retries readable.
-func (p *Picture) fold(l *lane, failure string) bool {
+// repeatedAttempt returns the index of the first change of the attempt that has just
+// failed, if that attempt was brief and showed nothing new.
+func (l *lane) repeatedAttempt(failure string, now time.Duration) (begin int, ok bool) {
 	if l.failed < 0 || l.changes[l.failed].text != failure {
-		return false
+		return 0, false
 	}
 	// Up to its first change of state, the tail belongs to the wait.
-	begin := l.failed + 1
+	begin = l.failed + 1
 	for begin < len(l.changes) && l.changes[begin].kind != stateChange {
 		begin++
 	}
 	attempt := l.changes[begin:]
-	if len(attempt) == 0 || p.now.at-attempt[0].at > briefAttempt || slices.ContainsFunc(attempt, func(c change) bool {
-		return c.kind == factsChange || c.novel
-	}) {
-		return false
+	if len(attempt) == 0 || now-attempt[0].at > briefAttempt {
+		return 0, false
 	}
-	p.items, p.retries = p.items-len(attempt), p.retries+1
-	l.changes, l.state = l.changes[:begin], fsm.Failed.String()
-	l.changes[l.failed].retries = append(l.changes[l.failed].retries, p.now.at)
-	return true
+	showsNews := slices.ContainsFunc(attempt, func(c change) bool { return c.kind == factsChange || c.novel })
+	return begin, !showsNews
+}
+
+// fold turns a lane's changes from begin on into a retry mark. That is what keeps
+// an hour of retries readable.
+func (p *Picture) fold(l *lane, begin int) {
+	p.items -= len(l.changes) - begin
+	p.retries++
+	l.changes = l.changes[:begin]
+	l.state = fsm.Failed.String()
+	failed := &l.changes[l.failed]
+	failed.retries = append(failed.retries, p.now.at)
 }

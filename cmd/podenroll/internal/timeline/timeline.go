@@ -83,7 +83,8 @@ func (p *Printer) Add(e replay.Event) {
 	p.at = e.At
 	switch e.Kind {
 	case replay.EventStep:
-		if p.again = e.Again; !e.Again {
+		p.again = e.Again
+		if !e.Again {
 			p.flushFolded()
 			p.line(e.At, "- "+e.String())
 		}
@@ -126,7 +127,7 @@ func (r *row) addTransition(e *replay.Event) {
 	}
 }
 
-// flushRows prints the instant's rows, but not those that have become boring.
+// flushRows prints the instant's rows, except for the repetitions that are folded.
 func (p *Printer) flushRows() {
 	alike, previous := 0, ""
 	endRun := func() {
@@ -137,7 +138,8 @@ func (p *Printer) flushRows() {
 	}
 	for _, r := range p.rows {
 		text := r.text()
-		if p.fold(r, text) {
+		times := p.count(r, text)
+		if times > shownTimes {
 			continue
 		}
 		if r.wait > 0 {
@@ -146,7 +148,9 @@ func (p *Printer) flushRows() {
 		if text != previous {
 			endRun()
 		}
-		if previous, alike = text, alike+1; alike <= shownPods {
+		previous = text
+		alike++
+		if alike <= shownPods {
 			p.line(p.at, fmt.Sprintf("  %-*s  %s", podWidth, r.pod, text))
 		}
 	}
@@ -157,19 +161,21 @@ func (p *Printer) flushRows() {
 	p.rows = p.rows[:0]
 }
 
-// fold counts a row, and reports whether it is left out.
-func (p *Printer) fold(r *row, text string) bool {
+// count notes one more of a pod's line, and returns how many there have been.
+func (p *Printer) count(r *row, text string) int {
 	seen := p.seen[r.pod]
 	i := slices.IndexFunc(seen, func(rep *repetition) bool { return rep.text == text })
 	if i < 0 {
 		p.seen[r.pod] = append(seen[max(len(seen)-remembered+1, 0):], &repetition{pod: r.pod, text: text, times: 1})
-		return false
+		return 1
 	}
 	rep := seen[i]
-	if rep.times, rep.last = rep.times+1, p.at; rep.times == shownTimes+1 {
+	rep.times++
+	rep.last = p.at
+	if rep.times == shownTimes+1 {
 		p.folded = append(p.folded, rep)
 	}
-	return rep.times > shownTimes
+	return rep.times
 }
 
 func (p *Printer) flushFolded() {
@@ -177,7 +183,8 @@ func (p *Printer) flushFolded() {
 	for _, rep := range p.folded {
 		p.line(rep.last, fmt.Sprintf("  %-*s  … %d more by now: %s", podWidth, rep.pod, rep.times-shownTimes, rep.text))
 	}
-	if p.folded = nil; len(p.seen) > 0 {
+	p.folded = nil
+	if len(p.seen) > 0 {
 		p.seen = map[string][]*repetition{}
 	}
 }

@@ -1,0 +1,2 @@
+// Package style checks the rules of the module's source that no linter has.
+package style
