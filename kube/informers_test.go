@@ -20,6 +20,23 @@ import (
 	"github.com/podenroll/podenroll/fsm"
 )
 
+// contextualInformer has the method that client-go 0.33 adds.
+type contextualInformer struct {
+	cache.SharedInformer
+	ranWith context.Context
+}
+
+func (i *contextualInformer) Run(<-chan struct{})                {}
+func (i *contextualInformer) RunWithContext(ctx context.Context) { i.ranWith = ctx }
+
+func TestAnInformerThatCanGetsTheContextWithItsLogger(t *testing.T) {
+	informer := &contextualInformer{}
+	runInformer(t.Context(), informer)
+	if informer.ranWith != t.Context() {
+		t.Errorf("the informer ran with the context %v", informer.ranWith)
+	}
+}
+
 // runInformer runs one of the daemon's own informers until the test ends.
 func (c *cluster) runInformer(informer cache.SharedInformer) {
 	go informer.Run(c.Context().Done())

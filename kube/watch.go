@@ -36,7 +36,7 @@ func (e *Enroller) watch(ctx context.Context, running *wait.Group, intake *intak
 	}
 	defer func() { _ = namespaces.RemoveEventHandler(namespacesSeen) }()
 	for _, informer := range own {
-		running.Start(func() { informer.Run(ctx.Done()) })
+		running.Start(func() { runInformer(ctx, informer) })
 	}
 
 	// An informer's own HasSynced is true before its handlers have seen anything.
@@ -54,6 +54,16 @@ func (e *Enroller) watch(ctx context.Context, running *wait.Group, intake *intak
 	intake.pass(e.source.sync)
 	<-ctx.Done()
 	return nil
+}
+
+// runInformer runs an informer until ctx ends. From client-go 0.33 on it logs to
+// ctx's logger; before, it knows only klog's.
+func runInformer(ctx context.Context, informer cache.SharedInformer) {
+	if contextual, ok := informer.(interface{ RunWithContext(context.Context) }); ok {
+		contextual.RunWithContext(ctx)
+		return
+	}
+	informer.Run(ctx.Done())
 }
 
 // intake passes the informers' events on until it is closed, so that none reaches
