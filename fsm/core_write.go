@@ -96,7 +96,7 @@ func (c *Core) withdrawn(p *tracked, problem *failure) {
 		wait := c.settings.Retry.Period
 		if problem != nil {
 			wait = c.backoff(&p.failures, problem.class == retry.Permanent)
-		} else {
+		} else if p.failure == nil {
 			c.recovered(p)
 		}
 		p.withdrawAt = c.now.Add(wait)
