@@ -77,6 +77,24 @@ linters:
           deny:
             - {pkg: github.com/podenroll/podenroll/kube, desc: replay and proptest need no cluster}
             - {pkg: github.com/podenroll/podenroll/metrics, desc: replay and proptest lie below metrics}
+        replay-source:
+          files: ["**/replay/internal/source/*.go", "!$test"]
+          allow: [$gostd, go.yaml.in/yaml/v3, golang.org/x/text]
+        replay-cluster:
+          files: ["**/replay/internal/cluster/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/podenroll/podenroll/backend$
+            - github.com/podenroll/podenroll/fsm$
+        replay-oracle:
+          files: ["**/replay/internal/oracle/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/podenroll/podenroll/backend$
+            - github.com/podenroll/podenroll/clock
+            - github.com/podenroll/podenroll/fsm$
+            - github.com/podenroll/podenroll/replay/internal/cluster
+            - github.com/podenroll/podenroll/retry
         kube:
           files: ["**/kube/**", "!$test"]
           list-mode: lax

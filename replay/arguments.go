@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/podenroll/podenroll/replay/internal/source"
 )
 
 // argument is one key of a step, both ways.
@@ -87,7 +89,7 @@ func indexes(name string) argument {
 				return
 			}
 			for _, item := range n.Content {
-				s.On = append(s.On, r.count(resolve(item)))
+				s.On = append(s.On, r.count(source.Resolve(item)))
 			}
 		},
 		write: func(s *Step) string { return strings.ReplaceAll(fmt.Sprint(s.On), " ", ", ") },

@@ -1,111 +1,20 @@
 package replay
 
 import (
-	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/podenroll/podenroll/replay/internal/source"
 )
-
-// Find returns the scenario files that the paths name: a file as it is, and for
-// a folder every .yaml, .yml and .json file in or below it that is not hidden,
-// sorted. A folder without one is an error.
-func Find(paths ...string) ([]string, error) {
-	var files []string
-	for _, path := range paths {
-		info, err := os.Stat(path)
-		if err != nil {
-			return nil, fileError(path, err)
-		}
-		if !info.IsDir() {
-			files = append(files, path)
-			continue
-		}
-		before := len(files)
-		err = fs.WalkDir(os.DirFS(path), ".", func(name string, entry fs.DirEntry, err error) error {
-			hidden := err == nil && name != "." && strings.HasPrefix(entry.Name(), ".")
-			switch {
-			case err != nil:
-				return fileError(filepath.Join(path, name), err)
-			case hidden && entry.IsDir():
-				return fs.SkipDir
-			case !hidden && !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))):
-				files = append(files, filepath.Join(path, name))
-			}
-			return nil
-		})
-		if err != nil {
-			return nil, err
-		}
-		if len(files) == before {
-			return nil, &InputError{File: path, Cause: "the folder has no .yaml, .yml or .json file"}
-		}
-	}
-	return files, nil
-}
-
-func fileError(path string, err error) error {
-	var pathErr *fs.PathError
-	if errors.As(err, &pathErr) {
-		err = pathErr.Err
-	}
-	return &InputError{File: path, Cause: err.Error()}
-}
-
-// Load reads a scenario file. Its error is an [*InputError].
-func Load(path string) (*Scenario, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, fileError(path, err)
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
-	if err != nil {
-		return nil, fileError(path, err)
-	}
-	return Parse(path, data)
-}
-
-// Parse reads a scenario from YAML or JSON, in UTF-8 or UTF-16. The file name is
-// for messages. Its error is an [*InputError].
-func Parse(file string, data []byte) (*Scenario, error) {
-	s := &Scenario{File: file, Settings: DefaultSettings(), Seed: 1}
-	problem := s.read(data)
-	if problem == nil {
-		problem = s.validate()
-	}
-	if problem != nil {
-		problem.File = file
-		return nil, problem
-	}
-	return s, nil
-}
-
-func (s *Scenario) read(data []byte) *InputError {
-	data, problem := toYAML(data)
-	if problem != nil {
-		return problem
-	}
-	root, problem := decode(data)
-	if problem != nil {
-		return problem
-	}
-	r := &reader{source: source{rest: data, line: 1, column: 1}, lists: map[*yaml.Node][]Step{}, anchored: map[anchoredStep]Step{}}
-	r.scenario(root, s)
-	return r.problem
-}
 
 // reader turns YAML nodes into a Scenario. It keeps the first problem, and reads
 // zeros from then on.
 type reader struct {
-	problem *InputError
-	source  source
+	problem  *InputError
+	document *source.Document
 	// lists and anchored have the steps that were read, so that an alias costs
 	// neither the time nor the memory of reading them again.
 	lists    map[*yaml.Node][]Step
@@ -134,7 +43,7 @@ func (r *reader) scenario(root *yaml.Node, s *Scenario) {
 	}
 	// A later version's keys are not this one's mistakes.
 	for i := 0; i < len(root.Content); i += 2 {
-		if value := resolve(root.Content[i+1]); root.Content[i].Value == "version" && r.count(value) != formatVersion {
+		if value := source.Resolve(root.Content[i+1]); root.Content[i].Value == "version" && r.count(value) != formatVersion {
 			r.fail(value, fmt.Sprintf("this program reads version %d of the format, not %s", formatVersion, value.Value))
 		}
 	}
@@ -143,7 +52,7 @@ func (r *reader) scenario(root *yaml.Node, s *Scenario) {
 	r.keys(root, "key", []key{
 		{"version", func(*yaml.Node) {}},
 		{"name", func(n *yaml.Node) {
-			if !isNull(n) {
+			if !source.IsNull(n) {
 				s.Name = r.scalar(n, "a name")
 			}
 		}},
@@ -183,20 +92,12 @@ func (r *reader) policy(n *yaml.Node, s *Scenario) {
 	})
 }
 
-func (r *reader) entries(n *yaml.Node, s *Scenario) {
-	list := upToFirstMisfit(n, mayBeEntry)
-	r.recording(list, s)
-	if list != n {
-		r.fail(list.Content[len(list.Content)-1], `an entry of a recording needs "do"`)
-	}
-}
-
 func (r *reader) steps(n *yaml.Node) []Step {
 	if steps, ok := r.lists[n]; ok {
 		return steps
 	}
 	switch {
-	case isNull(n) || n.Kind == yaml.SequenceNode && len(n.Content) == 0:
+	case source.IsNull(n) || n.Kind == yaml.SequenceNode && len(n.Content) == 0:
 		r.fail(n, "there are no steps")
 	case n.Kind != yaml.SequenceNode:
 		r.fail(n, `expected a list of steps, each behind "- "`)
@@ -210,7 +111,7 @@ func (r *reader) steps(n *yaml.Node) []Step {
 	items := upToFirstMisfit(n, mayBeStep).Content
 	steps := make([]Step, len(items))
 	for i := 0; i < len(items) && r.problem == nil; i++ {
-		r.step(resolve(items[i]), &steps[i])
+		r.step(source.Resolve(items[i]), &steps[i])
 	}
 	r.depth--
 	r.lists[n] = steps
@@ -222,7 +123,7 @@ func (r *reader) step(n *yaml.Node, s *Step) {
 	var value *yaml.Node // nil if the step is only a name
 	switch {
 	case n.Kind == yaml.MappingNode && len(n.Content) == 2:
-		name, value = n.Content[0], resolve(n.Content[1])
+		name, value = n.Content[0], source.Resolve(n.Content[1])
 	case n.Kind == yaml.MappingNode && len(n.Content) > 2:
 		r.fail(n.Content[2], fmt.Sprintf(`a step has one name, but %q follows %q: indent it to make it an argument, or put "- " before it`, n.Content[2].Value, n.Content[0].Value))
 		return
@@ -252,7 +153,7 @@ func (r *reader) step(n *yaml.Node, s *Step) {
 func (r *reader) arguments(n, value *yaml.Node, v *verb, s *Step) {
 	var given []string
 	switch {
-	case value == nil || isNull(value):
+	case value == nil || source.IsNull(value):
 	case len(v.args) == 0 && (value.Kind != yaml.MappingNode || len(value.Content) > 0):
 		r.fail(value, s.Verb+" takes no argument")
 	case v.bare && value.Kind == yaml.ScalarNode:

@@ -1,12 +1,8 @@
 package replay
 
 import (
-	"bytes"
 	"fmt"
-	"iter"
-	"regexp"
 	"strings"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -16,8 +12,7 @@ import (
 //	- create: shop/web
 //	    - reboot
 //
-// This creates the pod "shop/web - reboot", and reboots nothing. The tree does not
-// tell where a value's lines ended, so the values are looked up in the text.
+// This creates the pod "shop/web - reboot", and reboots nothing.
 
 // checkIndentation fails if an unquoted value has swallowed a step.
 func (r *reader) checkIndentation(root *yaml.Node) {
@@ -38,7 +33,7 @@ func (r *reader) checkValues(n *yaml.Node, prose bool) {
 	if r.problem != nil || n.Kind != yaml.ScalarNode || quoted || block && prose || !strings.ContainsAny(n.Value, " \n") {
 		return
 	}
-	for number, line := range r.source.laterLines(n) {
+	for number, line := range r.document.LaterLines(n) {
 		item, dashed := cutDash(line)
 		if dashed && isVerb(item) || !prose && (dashed || isVerb(strings.TrimPrefix(line, "-"))) {
 			cause := fmt.Sprintf("%.80q is indented too far, and so is part of the value on line %d: line it up with the steps, or put the value in quotes", line, n.Line)
@@ -55,57 +50,3 @@ func cutDash(line string) (item string, dashed bool) {
 }
 
 func isVerb(word string) bool { return verbs[strings.TrimSpace(word)] != nil }
-
-// source is a file's text, read from front to back.
-type source struct {
-	rest []byte
-	// Where rest begins, as the YAML parser counts: from 1, and in characters.
-	line, column int
-}
-
-// seek moves on to where a node begins.
-func (s *source) seek(n *yaml.Node) {
-	for len(s.rest) > 0 && (s.line < n.Line || s.line == n.Line && s.column < n.Column) {
-		c, size := utf8.DecodeRune(s.rest)
-		s.rest = s.rest[size:]
-		s.column++
-		if c == '\n' || c == '\u0085' || c == '\u2028' || c == '\u2029' {
-			s.line++
-			s.column = 1
-		}
-	}
-}
-
-// laterLines yields each line of an unquoted value but the first, with its
-// number. Values must be asked for in the order of the file.
-func (s *source) laterLines(n *yaml.Node) iter.Seq2[int, string] {
-	const blank = " \t\n"
-	return func(yield func(int, string) bool) {
-		s.seek(n)
-		text, number := s.rest, n.Line
-		skip := func(rest []byte) {
-			number += bytes.Count(text[:len(text)-len(rest)], []byte("\n"))
-			text = rest
-		}
-		skip(text[len(beforeValue.Find(text)):])
-
-		// The value is its lines, with other blanks between them than in the text.
-		value := strings.Trim(n.Value, blank)
-		for first := true; value != ""; first = false {
-			cut, _, _ := bytes.Cut(text[:min(len(text), len(value))], []byte("\n"))
-			line := strings.TrimRight(string(cut), blank)
-			if line == "" || !strings.HasPrefix(value, line) {
-				return
-			}
-			if !first && !yield(number, line) {
-				return
-			}
-			value = strings.TrimLeft(value[len(line):], blank)
-			skip(bytes.TrimLeft(text[len(line):], blank))
-		}
-	}
-}
-
-// beforeValue matches what a node may have ahead of its text: an anchor, a tag,
-// comments, and the header of a block.
-var beforeValue = regexp.MustCompile(`^(?:[&!]\S*\s+|#.*\s+)*(?:[|>].*\s+)?`)

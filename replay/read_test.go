@@ -62,7 +62,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"BOM":                  "\ufeff" + crlf,
 		"UTF-16":               utf16(unicode.LittleEndian, unicode.UseBOM),
 		"UTF-16, big-endian":   utf16(unicode.BigEndian, unicode.UseBOM),
-		"UTF-16 without a BOM": utf16(unicode.LittleEndian, unicode.IgnoreBOM),
+		"UTF-16 with two BOMs": "\xff\xfe" + utf16(unicode.LittleEndian, unicode.UseBOM),
 		"comments":             "# about\n\n" + strings.ReplaceAll(sample, "\n", "  # why\n"),
 		"document marks":       "---\n" + sample + "...\n---\n",
 		"no final newline":     strings.TrimSpace(sample),
@@ -83,6 +83,19 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 			t.Error(err)
 		} else if diff := cmp.Diff(want, marshal(t, s)); diff != "" {
 			t.Errorf("%s:\n%s", name, diff)
+		}
+	}
+}
+
+func TestARecordingKeepsItsValues(t *testing.T) {
+	const text = `recording:
+  - {at: 0s, do: start, core: {time: 2000-01-01T00:00:00.000000001Z, initial: 1s, factor: 2, period: 9s, verify: 9s, timeout: 9s, workers: 1, writers: 1}}
+  - {at: 0s, do: update, pod: {uid: 007, name: 2024-01-01, version: 18446744073709551615}, draws: [0.12345678901234568, 1e-7]}
+`
+	written := marshal(t, parse(t, text))
+	for _, want := range []string{"00.000000001Z", `"uid":"007"`, `"name":"2024-01-01"`, ":18446744073709551615", "[0.12345678901234568,1e-7]"} {
+		if !strings.Contains(written, want) {
+			t.Errorf("%s is not in:\n%s", want, written)
 		}
 	}
 }
@@ -153,6 +166,10 @@ func TestBadInputNamesTheLineAndTheCause(t *testing.T) {
 
 		{"recording:\n  - {at: 0s, do: tick}", `2: a recording begins with`},
 		{"recording:\n  - {at: 0s, do: start, label: x}", `2: unknown field "label"`},
+		{"recording:\n  - &a {at: 0s, do: start}\n  - {do: tick, core: *a}", "3: a recording has no aliases"},
+		{"recording:\n  - {at: 0s, do: start, at: 1s}", `2: yaml: unmarshal errors: line 2: mapping key "at" already defined`},
+		{"recording:\n  - {do: start, core: {true: 1}}", "2: an entry of a recording has only what JSON can hold"},
+		{"recording:\n  - {do: start" + strings.Repeat(", a", 100) + "}", "2: this has more keys than anything in a recording"},
 	} {
 		_, err := replay.Parse("bad.yaml", []byte(c.text))
 		var problem *replay.InputError

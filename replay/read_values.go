@@ -10,16 +10,9 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/podenroll/podenroll/replay/internal/source"
 )
-
-func resolve(n *yaml.Node) *yaml.Node {
-	if n.Kind == yaml.AliasNode {
-		return n.Alias
-	}
-	return n
-}
-
-func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Tag == "!!null" }
 
 // key is a name that a mapping may have, and what reads its value.
 type key struct {
@@ -34,13 +27,13 @@ func (r *reader) keys(n *yaml.Node, kind string, keys []key) {
 		}
 		return names
 	}
-	if n.Kind != yaml.MappingNode && !isNull(n) {
+	if n.Kind != yaml.MappingNode && !source.IsNull(n) {
 		r.fail(n, fmt.Sprintf("expected {key: value, ...} with some of: %s", strings.Join(names(), ", ")))
 		return
 	}
 	seen := make([]bool, len(keys))
 	for i := 0; i < len(n.Content) && r.problem == nil; i += 2 {
-		name := r.scalar(resolve(n.Content[i]), "a key")
+		name := r.scalar(source.Resolve(n.Content[i]), "a key")
 		switch k := slices.IndexFunc(keys, func(k key) bool { return k.name == name }); {
 		case k < 0:
 			r.fail(n.Content[i], unknown(kind, name, names()))
@@ -48,7 +41,7 @@ func (r *reader) keys(n *yaml.Node, kind string, keys []key) {
 			r.fail(n.Content[i], fmt.Sprintf("%q is given twice", name))
 		default:
 			seen[k] = true
-			keys[k].read(resolve(n.Content[i+1]))
+			keys[k].read(source.Resolve(n.Content[i+1]))
 		}
 	}
 }
@@ -59,7 +52,7 @@ func (r *reader) scalar(n *yaml.Node, expected string) string {
 	switch {
 	case r.values > maxValues:
 		r.fail(n, "aliases repeat this so often that the file has more values than the limit of 16 million")
-	case isNull(n):
+	case source.IsNull(n):
 		r.fail(n, "expected "+expected+", but there is no value")
 	case n.Kind != yaml.ScalarNode:
 		r.fail(n, "expected "+expected+", not a list or keys")

@@ -11,7 +11,6 @@ import (
 // The format's version and limits.
 const (
 	formatVersion  = 1
-	maxFileSize    = 16 << 20
 	maxRepeatDepth = 8
 	maxSteps       = 10_000_000
 	maxPods        = 100_000

@@ -4,6 +4,9 @@ import (
 	"bytes"
 	"fmt"
 	"strings"
+	"unicode"
+
+	"github.com/podenroll/podenroll/replay/internal/source"
 )
 
 // String returns the step as one line of a file, without the arguments that have
@@ -49,7 +52,7 @@ func (s *Scenario) Marshal() ([]byte, error) {
 	} else if err := s.writeRecording(&b); err != nil {
 		return nil, err
 	}
-	if b.Len() > maxFileSize {
+	if b.Len() > source.MaxSize {
 		return nil, fmt.Errorf("the scenario takes %d bytes, more than the limit of 16 MiB", b.Len())
 	}
 	return b.Bytes(), nil
@@ -80,4 +83,25 @@ func (s *Scenario) writeSteps(b *bytes.Buffer) {
 	for i := range s.Steps {
 		fmt.Fprintf(b, "  - %s\n", &s.Steps[i])
 	}
+}
+
+func (s *Scenario) writeRecording(b *bytes.Buffer) error {
+	entries, err := s.recording.Entries()
+	if err != nil {
+		return err
+	}
+	b.WriteString("recording:\n")
+	for _, entry := range entries {
+		b.WriteString("  - ")
+		for _, r := range string(entry) {
+			// JSON lets through some control characters that YAML does not.
+			if r < 0x10000 && !unicode.IsPrint(r) {
+				fmt.Fprintf(b, `\u%04x`, r)
+			} else {
+				b.WriteRune(r)
+			}
+		}
+		b.WriteByte('\n')
+	}
+	return nil
 }
