@@ -61,12 +61,48 @@ linters:
         contract:
           files: ["**/backend/*.go", "!$test"]
           allow: [$gostd, github.com/podenroll/podenroll/retry]
+        callerr:
+          files: ["**/fsm/internal/callerr/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/podenroll/podenroll/backend$
+            - github.com/podenroll/podenroll/retry
+        noticelimit:
+          files: ["**/fsm/internal/noticelimit/*.go", "!$test"]
+          allow:
+            - $gostd
+        workers:
+          files: ["**/fsm/internal/workers/*.go", "!$test"]
+          allow:
+            - $gostd
+        sched:
+          files: ["**/fsm/internal/sched/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/podenroll/podenroll/clock
+        podstate:
+          files: ["**/fsm/internal/podstate/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/podenroll/podenroll/backend$
+            - github.com/podenroll/podenroll/fsm/internal/callerr
+            - github.com/podenroll/podenroll/fsm/internal/sched
+            - github.com/podenroll/podenroll/internal/backoff
+            - github.com/podenroll/podenroll/retry
+        tape:
+          files: ["**/fsm/internal/tape/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/podenroll/podenroll/backend$
+            - github.com/podenroll/podenroll/fsm/internal/callerr
+            - github.com/podenroll/podenroll/fsm/internal/podstate
+            - github.com/podenroll/podenroll/fsm/internal/sched
+            - github.com/podenroll/podenroll/retry
         fsm:
           files: ["**/fsm/*.go", "!$test"]
           allow:
             - $gostd
             - github.com/qmuntal/stateless
-            - k8s.io/utils/ptr
             - github.com/podenroll/podenroll/backend$
             - github.com/podenroll/podenroll/clock
             - github.com/podenroll/podenroll/fsm/internal

@@ -3,10 +3,10 @@ package fsm
 import (
 	"context"
 	"fmt"
-	"runtime/debug"
 	"time"
 
 	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/fsm/internal/callerr"
 )
 
 // Call is a piece of I/O that a [Core] wants done.
@@ -47,7 +47,7 @@ func (c Call) Do(ctx context.Context, b backend.Backend, a Annotator) (r Result)
 	r.ID = c.ID
 	defer func() {
 		if value := recover(); value != nil {
-			r = Result{ID: c.ID, Err: newPanicError(fmt.Sprint(value))}
+			r = Result{ID: c.ID, Err: callerr.NewPanic(fmt.Sprint(value))}
 		}
 	}()
 	switch uid := c.Pod.UID; c.Op {
@@ -80,13 +80,4 @@ func partOf(op backend.Op) backend.Part {
 		return backend.TC
 	}
 	return backend.Control
-}
-
-// panicError keeps the stack out of its text, which must not vary.
-type panicError struct{ text, stack string }
-
-func (e *panicError) Error() string { return e.text }
-
-func newPanicError(value string) error {
-	return &panicError{text: "panic: " + value, stack: string(debug.Stack())}
 }

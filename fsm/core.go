@@ -2,13 +2,13 @@ package fsm
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"math/rand/v2"
 	"time"
 
 	"github.com/podenroll/podenroll/clock"
 	"github.com/podenroll/podenroll/fsm/internal/sched"
+	"github.com/podenroll/podenroll/fsm/internal/tape"
 	"github.com/podenroll/podenroll/retry"
 )
 
@@ -26,32 +26,31 @@ type Core struct {
 	fastTime time.Duration
 	classify retry.Classifier
 	random   func() float64
-	life     *lifecycle
 
 	epoch, now time.Time
 	pods       map[string]*tracked
-	names      map[podName]*tracked
+	names      map[podName]*tracked // of the pods that are listed
 	lastSerial uint64
-	managed    int // pods that are not Unmanaged
-	checked    int // pods that are Attached or Annotated
+	census     census
 
 	synced, uninstalling bool
 	listing              listing
 
 	timers  clock.Queue[*tracked]
-	lanes   sched.Lanes[*tracked] // for a worker
+	lanes   sched.Lanes[*tracked]
 	workers sched.Workers
-	queues  [queueCount]clock.Queue[*tracked] // for the API server
-	turns   int                               // pods whose turn it is at the API server
-	calls   flights
+	writers sched.Writers[*tracked]
+	calls   inflightCalls
+
+	// These are reused, so that a transition and a result cost no allocation.
+	firing  firing
+	outcome outcome
 
 	out      Output
 	counters counters
 	recorder *recorder
 	err      error
 }
-
-type podName struct{ namespace, name string }
 
 // Output is what a [Core] has to tell.
 type Output struct {
@@ -77,13 +76,13 @@ func NewCore(config CoreConfig, now time.Time) (*Core, error) {
 		fastTime: settings.Retry.FastTime(),
 		classify: config.Classify,
 		random:   config.Rand,
-		life:     &lifecycle{Context: context.Background()},
 		epoch:    now,
 		now:      now,
 		pods:     map[string]*tracked{},
 		names:    map[podName]*tracked{},
 		workers:  sched.NewWorkers(settings.Workers),
-		calls:    flights{byID: map[uint64]*flight{}},
+		calls:    inflightCalls{byID: map[uint64]*inflightCall{}},
+		writers:  sched.NewWriters[*tracked](settings.Writers),
 	}
 	if c.classify == nil {
 		c.classify = retry.Classify
@@ -92,7 +91,7 @@ func NewCore(config CoreConfig, now time.Time) (*Core, error) {
 		c.random = rand.New(rand.NewPCG(1, 1)).Float64
 	}
 	if config.Record > 0 {
-		c.recorder = newRecorder(c, config.Record)
+		c.recorder = &recorder{ring: tape.NewRing(config.Record, c.snapshot())}
 	}
 	return c, nil
 }
@@ -125,7 +124,7 @@ func (c *Core) Advance(now time.Time) {
 			c.schedule(pod.Value)
 		default:
 			if fired {
-				c.recordEvent(inputTick, "")
+				c.recordEvent(tape.Tick, "")
 			}
 			return
 		}
@@ -154,35 +153,6 @@ func (c *Core) open(now time.Time) {
 	if c.recorder != nil {
 		c.recorder.open(c)
 	}
-}
-
-// fire moves a pod along the transition table.
-func (c *Core) fire(p *tracked, on trigger, why reason) {
-	from := p.state
-	to, err := c.life.next(from, on)
-	if err != nil {
-		c.broke(fmt.Errorf("pod %q: %w", p.UID, err))
-		return
-	}
-	switch {
-	case from == Unmanaged:
-		c.managed++
-	case to == Unmanaged:
-		c.managed--
-	}
-	c.checked -= count(p.checking())
-	p.state, p.since = to, c.now
-	c.checked += count(p.checking())
-	change := change{at: c.now.Sub(c.epoch), from: from, to: to, why: why}
-	if to == Failed {
-		change.failure = p.failure
-	}
-	p.remember(change)
-	transition := c.transition(p, change)
-	if to == Failed || why.paced() {
-		transition.NextRetry = p.dueAt
-	}
-	c.out.Transitions = append(c.out.Transitions, transition)
 }
 
 func (c *Core) broke(err error) {

@@ -3,39 +3,67 @@ package fsm
 import (
 	"errors"
 	"fmt"
+
+	"github.com/podenroll/podenroll/fsm/internal/podstate"
 )
 
-// Audit checks the Core's own books, and returns what does not add up. That is
-// always a bug in the Core. It takes time for each pod, and is meant for tests.
+// Audit checks the Core's invariants and its own books, and returns what does not hold.
+// That is always a bug in the Core. It takes time for each pod, and is meant for tests.
 func (c *Core) Audit() error {
-	var errs []error
-	expect := func(what string, kept, counted int) {
-		if kept != counted {
-			errs = append(errs, fmt.Errorf("fsm: the books have %d %s, and there are %d", kept, what, counted))
-		}
+	if err := c.checkInvariants(); err != nil {
+		return fmt.Errorf("fsm: %w", err)
 	}
-	var named, managed, checked, turns, calls, timers int
-	for _, p := range c.pods {
-		named += count(p.reported && !p.deleted && p.Name != "")
-		managed += count(p.state != Unmanaged)
-		checked += count(p.checking())
-		turns += count(p.turn)
-		calls += count(p.calls[laneBackend] != nil) + count(p.calls[laneAPI] != nil)
-		timers += count(p.timer.Queued())
-		if p.deleted && p.state == Unmanaged && p.calls == [laneCount]*flight{} {
-			errs = append(errs, fmt.Errorf("fsm: pod %q is deleted and clean, and still held", p.UID))
-		}
-	}
-	expect("names", len(c.names), named)
-	expect("managed pods", c.managed, managed)
-	expect("pods to check", c.checked, checked)
-	expect("turns at the API server", c.turns, turns)
-	expect("calls", len(c.calls.byID), calls+count(c.listing.call != nil))
-	expect("timers", c.timers.Len(), timers)
-	return errors.Join(errs...)
+	return nil
 }
 
-func count(holds bool) int {
+// books is what the Core counts or indexes, beside the pods themselves.
+type books struct {
+	census
+	names, writerSlots, calls, timers int
+}
+
+// checkInvariants has all that must hold between two inputs, and spans types.
+func (c *Core) checkInvariants() error {
+	var counted books
+	for _, p := range c.pods {
+		if err := p.checkInvariants(); err != nil {
+			return fmt.Errorf("pod %q is %v, and %w", p.uid, p.state, err)
+		}
+		counted.add(p)
+		counted.names += oneIf(p.Presence.Listed() && p.name.name != "")
+		counted.writerSlots += oneIf(p.Attempt.HoldsWriterSlot())
+		counted.calls += oneIf(p.backendCall != nil) + oneIf(p.writeCall != nil)
+		counted.timers += oneIf(p.timer.Queued())
+	}
+	counted.calls += oneIf(c.listing.call != nil)
+	kept := books{census: c.census, names: len(c.names), writerSlots: c.writers.Taken(), calls: len(c.calls.byID), timers: c.timers.Len()}
+	if kept != counted {
+		return fmt.Errorf("the books say %+v, and the pods %+v", kept, counted)
+	}
+	return nil
+}
+
+func (p *tracked) checkInvariants() error {
+	kind := p.Attempt.Step().Kind
+	onItsWayIn := p.state == Pending || p.state == Attaching || p.checking()
+	switch {
+	case p.forgettable():
+		return errors.New("it is gone and clean, and still held")
+	case p.state != Failed && onItsWayIn != p.Wanted():
+		return errors.New("its goal is the other way")
+	case p.checking() && kind == podstate.Setup, !p.checking() && (kind == podstate.Check || kind == podstate.LastLook):
+		return errors.New("its attempt is of the wrong kind")
+	case p.state == Failed && p.Trouble.Failure() == nil:
+		return errors.New("it has no error")
+	case p.state == Failed && p.Timing.DueAt().IsZero():
+		return errors.New("no retry is due")
+	case p.backendCall.awaited() && p.writeCall.awaited():
+		return errors.New("two of its calls are awaited")
+	}
+	return p.CheckInvariants()
+}
+
+func oneIf(holds bool) int {
 	if holds {
 		return 1
 	}

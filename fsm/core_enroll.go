@@ -9,6 +9,7 @@ import (
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/fsm/internal/podstate"
+	"github.com/podenroll/podenroll/fsm/internal/tape"
 )
 
 // Answer ends every [Core.Enroll] of one sandbox that has had none yet.
@@ -42,32 +43,42 @@ func (c *Core) Enroll(now time.Time, pod Pod) error {
 		p = c.track(pod.UID)
 	}
 	c.recordVersion(p)
-	if p.deleted || !p.reported {
+	if !p.Presence.Listed() {
 		// Only an Update may claim the name: events about the pod's predecessor
 		// can still be on their way.
-		p.Namespace, p.Name = cmp.Or(pod.Namespace, p.Namespace), cmp.Or(pod.Name, p.Name)
-		p.changeMirror(cmp.Or(pod.MirrorUID, p.MirrorUID))
-		p.reported = false
+		p.name = podName{cmp.Or(pod.Namespace, p.name.namespace), cmp.Or(pod.Name, p.name.name)}
+		p.Claim.ChangeMirror(cmp.Or(pod.MirrorUID, p.Claim.MirrorUID()))
 	}
-	wanted := p.wanted()
-	p.deleted, p.gone, p.orphan, p.paused, p.Finished = false, false, false, false, false
-	p.Intent, p.enrolled, p.witnessed = Wanted, true, true
-	if givenUp := p.leads.Add(at); !givenUp.Empty() {
+	wasWanted := p.Wanted()
+	p.Presence.SeenByRuntime()
+	p.Claim.ExpectObject()
+	p.Desire.WantForRuntime()
+	p.Evidence.Witness()
+	p.forgetSandbox()
+	givenUp := p.Leads.Add(at)
+	if !givenUp.Empty() {
 		c.answer(p, givenUp, errMoved)
 	}
-	p.forgetInspection()
-	if wanted {
+	if wasWanted {
 		c.restart(p, reasonEnroll)
 	} else {
 		c.redirect(p)
 	}
 	c.schedule(p)
-	c.recordPod(inputEnroll, &pod)
+	c.recordPod(tape.Enroll, &pod)
 	return nil
 }
 
+// refuseEnrolls answers those who wait for a pod that is no longer wanted.
+func (c *Core) refuseEnrolls(p *tracked) {
+	waiting := p.Leads.EndWaits()
+	for _, at := range waiting {
+		c.answer(p, at, fmt.Errorf("%w (%s)", ErrNotWanted, reasonTexts[c.purpose(p)]))
+	}
+}
+
 func (c *Core) answer(p *tracked, at podstate.Location, err error) {
-	c.out.Answers = append(c.out.Answers, Answer{Pod: Pod{UID: p.UID, IPs: at.IPs, NetnsPath: at.Path}, Err: err})
+	c.out.Answers = append(c.out.Answers, Answer{Pod: Pod{UID: p.uid, IPs: at.IPs, NetnsPath: at.Path}, Err: err})
 }
 
 // refusal returns the answer for a sandbox that a lookup did not find.

@@ -1,125 +1,164 @@
 package fsm
 
 import (
-	"cmp"
-	"fmt"
-	"maps"
-	"slices"
 	"time"
 
+	"github.com/podenroll/podenroll/fsm/internal/podstate"
 	"github.com/podenroll/podenroll/fsm/internal/sched"
+	"github.com/podenroll/podenroll/fsm/internal/tape"
 )
 
 // Update is [Machine.Update].
 func (c *Core) Update(now time.Time, pod Pod) error {
-	p, news, err := c.sift(&pod)
-	if news {
-		c.update(now, p, &pod)
+	relevant, err := c.admitUpdate(&pod)
+	if relevant {
+		c.update(now, &pod)
 	}
 	return err
 }
 
-// sift reports whether an event changes more than a pod's version. Most do not,
-// and are done with here, without a look at the clock. The pod is nil if it is
-// not tracked yet.
-func (c *Core) sift(in *Pod) (p *tracked, news bool, err error) {
+// admitUpdate is the first half of Update, and all of it for most updates: it takes a
+// version in which nothing else has changed. It needs no look at the clock.
+func (c *Core) admitUpdate(in *Pod) (relevant bool, err error) {
 	if err := in.validate(); err != nil {
-		return nil, false, err
+		return false, err
 	}
 	if in.Finished || c.uninstalling {
 		in.Intent = Unwanted
 	}
-	p = c.pods[in.UID]
-	if !p.named(in) {
-		// A late event about a pod whose name has gone to another is no news.
-		holder := c.names[podName{in.Namespace, in.Name}]
-		return p, holder == nil || !holder.knowsLater(in.Version), nil
+	p := c.pods[in.UID]
+	if c.isRelevantUpdate(p, in) {
+		return true, nil
 	}
-	if p.MirrorUID != in.MirrorUID || p.Terminating != in.Terminating || p.intentDiffers(in) || p.locationDiffers(in) || p.Annotated != in.Annotated && !p.knowsLater(in.Version) {
-		return p, true, nil
+	if p.listedAs(in) {
+		p.Claim.ObserveVersion(in.Version)
 	}
-	p.Version = max(p.Version, in.Version)
-	return p, false, nil
+	return false, nil
 }
 
-// named reports whether an earlier Update has given the pod the event's name.
-func (p *tracked) named(in *Pod) bool {
-	return p != nil && p.reported && !p.deleted && p.Name == in.Name && p.Namespace == in.Namespace
-}
-
-func (c *Core) update(now time.Time, p *tracked, in *Pod) {
+// update is the second half, for one that is relevant.
+func (c *Core) update(now time.Time, in *Pod) {
 	c.open(now)
-	named := p.named(in)
-	if !named {
-		if predecessor := c.names[podName{in.Namespace, in.Name}]; predecessor != nil {
-			c.delete(predecessor)
-		}
-		if p == nil {
-			p = c.track(in.UID)
-		}
+	c.applyUpdate(c.pods[in.UID], in)
+	c.recordPod(tape.Update, in)
+}
+
+// isRelevantUpdate reports whether an update changes more than a pod's version. The pod
+// is nil if it is not tracked yet.
+func (c *Core) isRelevantUpdate(p *tracked, in *Pod) bool {
+	if !p.listedAs(in) {
+		// A late event about a pod whose name has gone to another is no news.
+		holder := c.names[nameOfPod(in)]
+		return holder == nil || !holder.Claim.KnowsLater(in.Version)
+	}
+	return p.Claim.MirrorUID() != in.MirrorUID ||
+		p.Presence.Terminating() != in.Terminating ||
+		p.Desire.After(goalOf(in)) != p.Desire ||
+		!in.Finished && p.Leads.Changes(locationOf(in)) ||
+		p.Claim.Annotated() != in.Annotated && !p.Claim.KnowsLater(in.Version)
+}
+
+// listedAs reports whether an earlier update has given the pod this one's name.
+func (p *tracked) listedAs(in *Pod) bool {
+	return p != nil && p.Presence.Listed() && p.name == nameOfPod(in)
+}
+
+func (c *Core) applyUpdate(p *tracked, in *Pod) {
+	renamed := !p.listedAs(in)
+	if predecessor := c.names[nameOfPod(in)]; renamed && predecessor != nil {
+		c.delete(predecessor)
+	}
+	if p == nil {
+		p = c.track(in.UID)
 	}
 	c.recordVersion(p)
-	before, watched := p.goal(), p.reported
-	if !named {
-		c.name(p, in)
+	goalBefore := p.Goal()
+	watched := p.Presence.EverListed()
+	remirrored := p.Claim.MirrorUID() != in.MirrorUID
+
+	if renamed {
+		c.rename(p, nameOfPod(in))
 	}
-	remirrored := p.MirrorUID != in.MirrorUID
-	p.changeMirror(in.MirrorUID)
-	p.Terminating = in.Terminating
-	p.intend(in)
-	if p.Finished {
-		c.refuseEnrolls(p)
+	p.Presence.SeenInAPI(in.Terminating)
+	p.Claim.ChangeMirror(in.MirrorUID)
+	p.Desire.Take(goalOf(in))
+	moved := c.locate(p, in, watched)
+	if c.uninstalling && (renamed || moved) {
+		p.suspect()
 	}
-	moved := p.locate(in, watched)
-	if c.uninstalling && (!named || moved) {
-		p.suspectAll()
-	}
-	annotated := p.Annotated
-	p.observe(in.Annotated, in.Version)
-	if f := p.calls[laneAPI]; f != nil && p.Annotated != annotated {
-		f.undone = p.Annotated != (f.op == OpAnnotate)
-	}
+	p.observeAnnotation(in)
+
 	switch {
-	case p.goal() != before:
+	case p.Goal() != goalBefore:
 		c.redirect(p)
-	case moved && p.wanted():
+	case moved && p.Wanted():
 		c.restart(p, reasonNewSandbox)
-	case remirrored && p.goal() != goalNone:
+	case remirrored && p.Goal() != podstate.GoalNone:
 		c.restart(p, reasonNewMirror)
 	}
 	c.schedule(p)
-	c.recordPod(inputUpdate, in)
 }
 
-func (c *Core) name(p *tracked, in *Pod) {
-	c.unname(p)
-	p.Namespace, p.Name = in.Namespace, in.Name
-	p.reported, p.deleted, p.orphan = true, false, false
-	if p.Name != "" {
-		c.names[podName{p.Namespace, p.Name}] = p
+// locate takes an update's IPs and path, and returns whether they are news of a
+// sandbox. Watched tells that this is not the first update about the pod.
+func (c *Core) locate(p *tracked, in *Pod, watched bool) (moved bool) {
+	if in.Finished {
+		c.refuseEnrolls(p)
+		p.Leads.Clear()
+		return false
+	}
+	moved = p.Leads.Show(locationOf(in), watched)
+	if moved && watched {
+		p.Evidence.Witness()
+	}
+	if moved {
+		p.forgetSandbox()
+	}
+	return moved
+}
+
+// forgetSandbox is for news of another sandbox.
+func (p *tracked) forgetSandbox() {
+	p.Evidence.Outdate()
+	p.Trouble.SandboxNotLost()
+}
+
+func (p *tracked) observeAnnotation(in *Pod) {
+	before := p.Claim.Annotated()
+	p.Claim.Observe(in.Annotated, in.Version)
+	if now := p.Claim.Annotated(); p.writeCall != nil && now != before {
+		p.writeCall.undone = now != (p.writeCall.op == OpAnnotate)
 	}
 }
 
-func (c *Core) unname(p *tracked) {
-	if name := (podName{p.Namespace, p.Name}); c.names[name] == p {
-		delete(c.names, name)
+func (c *Core) rename(p *tracked, name podName) {
+	c.releaseName(p)
+	p.name = name
+	if name.name != "" {
+		c.names[name] = p
+	}
+}
+
+func (c *Core) releaseName(p *tracked) {
+	if c.names[p.name] == p {
+		delete(c.names, p.name)
 	}
 }
 
 // Delete is [Machine.Delete].
 func (c *Core) Delete(now time.Time, uid string) {
-	if p := c.pods[uid]; p != nil && !p.deleted {
+	if p := c.pods[uid]; p != nil && !p.Presence.Deleted() {
 		c.open(now)
 		c.delete(p)
-		c.recordEvent(inputDelete, uid)
+		c.recordEvent(tape.Delete, uid)
 	}
 }
 
 func (c *Core) delete(p *tracked) {
-	c.unname(p)
-	absent := p.absent()
-	p.deleted = true
-	if !absent {
+	c.releaseName(p)
+	wasAbsent := p.Absent()
+	p.Presence.Delete()
+	if !wasAbsent {
 		c.redirect(p)
 	}
 	c.schedule(p)
@@ -127,11 +166,13 @@ func (c *Core) delete(p *tracked) {
 
 // Synced is [Machine.Synced].
 func (c *Core) Synced(now time.Time) {
-	if !c.synced {
-		c.open(now)
-		c.synced, c.listing.dueAt = true, c.now
-		c.recordEvent(inputSynced, "")
+	if c.synced {
+		return
 	}
+	c.open(now)
+	c.synced = true
+	c.listing.dueAt = c.now
+	c.recordEvent(tape.Synced, "")
 }
 
 // Retry is [Machine.Retry].
@@ -141,14 +182,17 @@ func (c *Core) Retry(now time.Time, uid string) bool {
 		return false
 	}
 	c.open(now)
-	p.failures = 0
-	if p.state != Unmanaged && (p.step == stepIdle || p.step == stepWrite) {
-		p.dueAt = c.now
+	p.Timing.ForgetFailures()
+	if p.state != Unmanaged && !p.makesBackendCalls() {
+		p.Timing.SetDue(c.now)
 	}
 	c.schedule(p)
-	c.recordEvent(inputRetry, uid)
+	c.recordEvent(tape.Retry, uid)
 	return true
 }
+
+// makesBackendCalls reports whether an attempt or a check is under way.
+func (p *tracked) makesBackendCalls() bool { return p.Attempt.Step().Stage != podstate.NoStage }
 
 // Uninstall is the first half of [Machine.Uninstall]: from now on every pod is
 // unwanted. [Core.Uninstalled] tells when nothing is left.
@@ -159,60 +203,52 @@ func (c *Core) Uninstall(now time.Time) {
 	c.open(now)
 	c.uninstalling = true
 	for _, p := range c.sortedPods() {
-		p.suspectAll()
-		p.Intent, p.paused, p.enrolled = Unwanted, false, false
+		p.suspect()
+		p.Desire.Uninstall()
 		c.redirect(p)
 		c.schedule(p)
 	}
-	c.recordEvent(inputUninstall, "")
+	c.recordEvent(tape.Uninstall, "")
 }
 
-// suspectAll has an uninstall look into a pod's sandbox whatever is known of it:
-// a daemon's earlier code may have attached programs and left no marker.
-func (p *tracked) suspectAll() { p.suspected = p.suspected || !p.absent() && p.located() }
+// suspect has an uninstall look into a pod's sandbox whatever is known of it: a
+// daemon's earlier code may have attached programs and left no marker.
+func (p *tracked) suspect() {
+	if !p.Absent() && p.Located() {
+		p.Evidence.Suspect()
+	}
+}
 
 // Uninstalled reports whether [Core.Uninstall] has finished. It cannot before
 // [Core.Synced].
 func (c *Core) Uninstalled() bool {
-	return c.uninstalling && c.listing.done && c.managed == 0
-}
-
-// sortedPods returns the pods in the order in which they became known.
-func (c *Core) sortedPods() []*tracked {
-	return slices.SortedFunc(maps.Values(c.pods), func(a, b *tracked) int { return cmp.Compare(a.timer.Rank, b.timer.Rank) })
+	return c.uninstalling && c.listing.done && c.census.managed == 0
 }
 
 // redirect restarts a pod whose goal has changed.
 func (c *Core) redirect(p *tracked) {
-	p.failure, p.withdrawFail = nil, nil
-	p.blindSince, p.withdrawAt, p.failingSince, p.exposedSince = time.Time{}, time.Time{}, time.Time{}, time.Time{}
-	p.lostSince = time.Time{}
-	if p.quiet != nil {
-		p.quiet.forgetFailures() // they have not ended, but no longer matter
+	p.Trouble.End()
+	p.Claim.ForgetDoubts()
+	p.Evidence.EndExposure()
+	if p.limiter != nil {
+		p.limiter.EndFailures() // it has not recovered from them, but they no longer matter
 	}
-	if !p.wanted() {
+	if !p.Wanted() {
 		c.refuseEnrolls(p)
 	}
 	c.restart(p, c.purpose(p))
 }
 
-// refuseEnrolls answers those who wait for a pod that is no longer wanted.
-func (c *Core) refuseEnrolls(p *tracked) {
-	for _, at := range p.leads.EndWaits() {
-		c.answer(p, at, fmt.Errorf("%w (%s)", ErrNotWanted, reasonTexts[c.purpose(p)]))
-	}
-}
-
 // purpose returns the reason that stands for a pod's goal.
 func (c *Core) purpose(p *tracked) reason {
-	switch goal := p.goal(); {
-	case goal == goalEnroll:
+	switch goal := p.Goal(); {
+	case goal == podstate.GoalEnroll:
 		return reasonWanted
-	case p.orphan:
+	case p.Presence.Orphan():
 		return reasonOrphan
-	case goal == goalForget:
+	case goal == podstate.GoalForget:
 		return reasonDeleted
-	case goal == goalFinish:
+	case goal == podstate.GoalFinish:
 		return reasonFinished
 	case c.uninstalling:
 		return reasonUninstall
@@ -223,29 +259,20 @@ func (c *Core) purpose(p *tracked) reason {
 // restart abandons whatever a pod is doing, forgets its failures, and makes an
 // attempt due now. Nothing but changed intent may lead here.
 func (c *Core) restart(p *tracked, why reason) {
-	p.step, p.failures, p.dueAt, p.steadySince = stepIdle, 0, c.now, time.Time{}
-	if !p.wanted() {
-		p.priority = sched.Backlog
-		switch p.state {
-		case Unmanaged:
-			p.dueAt = time.Time{} // follow sees whether there is anything to remove
-		case Detaching:
-		default:
-			c.fire(p, unwant, why)
-		}
-		return
+	p.Attempt.End()
+	p.Timing.Restart(c.now)
+	switch {
+	case !p.Wanted():
+		p.Attempt.SetLane(sched.Backlog)
+	case p.Leads.Waiting():
+		p.Attempt.SetLane(sched.Added)
+	default:
+		p.Attempt.SetLane(p.firstLane())
 	}
-	p.priority = p.firstLane()
-	if p.leads.Waiting() {
-		p.priority = sched.Added
+	if permits(p, restarted) {
+		c.run(restarted, firing{pod: p, why: why})
 	}
-	switch p.state {
-	case Unmanaged, Detaching, Detached:
-		c.fire(p, want, why)
-	case Attached, Annotated:
-		c.fire(p, drift, why)
-	case Failed:
-		c.fire(p, retryDue, why)
-	case Pending, Attaching:
+	if p.state == Unmanaged {
+		p.Timing.ClearDue() // settling shows whether there is anything to remove
 	}
 }

@@ -1,84 +1,63 @@
 package fsm
 
 import (
-	"errors"
-	"fmt"
 	"time"
 
 	"github.com/podenroll/podenroll/backend"
-	"github.com/podenroll/podenroll/fsm/internal/sched"
-	"github.com/podenroll/podenroll/retry"
+	"github.com/podenroll/podenroll/fsm/internal/callerr"
 )
 
-// failure is a classified error.
-type failure struct {
-	op    backend.Op
-	err   error
-	class retry.Class
-	after time.Duration
+// failureOf returns nil for a nil error.
+func (c *Core) failureOf(op backend.Op, err error) *callerr.Failure {
+	return callerr.Classify(c.classify, op, err)
 }
 
-// notFound reports whether a lookup has shown that the pod has no such sandbox.
-func (f *failure) notFound() bool {
-	return errors.Is(f.err, backend.ErrNoSandbox) || errors.Is(f.err, backend.ErrConflict)
-}
-
-func (c *Core) failureOf(op backend.Op, err error) (f *failure) {
-	if err == nil {
-		return nil
-	}
-	// The classifier and the error's methods are the host's code too.
-	defer func() {
-		if value := recover(); value != nil {
-			f = &failure{op: op, err: newPanicError(fmt.Sprint(value)), class: retry.Unclassified}
-		}
-	}()
-	_ = err.Error()
-	if sorted := backend.Join(err); sorted != nil {
-		err = sorted
-	}
-	class, after := c.classify(err)
-	return &failure{op: op, err: err, class: class, after: after}
-}
-
-// failed ends an attempt or a check, and sets the time of the retry.
-func (c *Core) failed(p *tracked, f *failure) {
-	c.forgetFailures(p)
-	after := f.after
-	if laneOf(f.op) == laneAPI {
-		// The rest of a long retry-after holds back the write alone, and the
-		// pod's dataplane is looked after meanwhile.
-		after = min(after, c.settings.Retry.Period)
-	}
-	p.step, p.awaited, p.failure = stepIdle, false, f
-	p.dueAt = c.now.Add(max(c.backoff(&p.failures, f.class == retry.Permanent), after))
-	p.priority = sched.Retry
-	if p.leads.Waiting() && p.failures <= c.settings.Retry.Fast {
-		p.priority = sched.Check // a CNI plugin waits, if not for much longer
-	}
-	c.fire(p, fail, reasonError)
-	inSetup := p.wanted() && laneOf(f.op) == laneBackend
+// fail ends an attempt or a check with an error.
+func (c *Core) fail(p *tracked, failure *callerr.Failure) {
+	c.run(callFailed, firing{pod: p, failure: failure})
+	inSetup := p.Wanted() && !isWrite(failure.Op)
 	if inSetup {
-		c.setupFailed(p, f)
+		c.doubtSandbox(p, failure)
 	}
-	c.report(p, f)
+	c.report(p, failure)
 	if inSetup && c.abandoned(p) {
-		p.deleted = true
+		p.Presence.Delete()
 		c.redirect(p)
 	}
 }
 
+// doubtSandbox takes what a dataplane error shows about a wanted pod's sandbox, and so
+// about its annotation.
+func (c *Core) doubtSandbox(p *tracked, failure *callerr.Failure) {
+	p.Evidence.Doubt()
+	p.Leads.Failed(failure.NotFound())
+	if failure.NotFound() && p.Leads.Lost() {
+		p.Evidence.Lose()
+		p.Trouble.SandboxLost(c.now)
+	} else {
+		p.Trouble.SandboxNotLost()
+	}
+	if p.Evidence.Faulty() {
+		p.Claim.WithdrawBy(c.now)
+	} else {
+		p.Claim.CannotInspect(c.now, c.fastTime)
+	}
+}
+
+// abandoned reports whether a pod that only Enroll has named has lost its sandbox
+// for good. Nobody will report the deletion of such a pod.
+func (c *Core) abandoned(p *tracked) bool {
+	runtimeOnly := !p.Presence.EverListed() && c.synced
+	return runtimeOnly && p.Evidence.Lost() && !p.Claimed() && p.Timing.Failures() > c.settings.Retry.Fast
+}
+
 // report counts a failure and tells of it, unless it has been told.
-func (c *Core) report(p *tracked, f *failure) {
-	p.failingSince = earliest(p.failingSince, c.now)
-	c.counters.countFailure(f)
-	if f.notFound() && c.mayBeEnding(p) {
+func (c *Core) report(p *tracked, failure *callerr.Failure) {
+	c.counters.countFailure(failure)
+	if failure.NotFound() && c.mayBeEnding(p) {
 		return
 	}
-	if p.quiet == nil {
-		p.quiet = &quiet{}
-	}
-	c.noticeFailure(p.quiet, f, Notice{Pod: p.view(), Failures: p.failures, Since: p.failingSince})
+	c.noticeFailure(p.noticeLimiter(), failure, Notice{Pod: p.view(), Failures: p.Timing.Failures(), Since: p.Trouble.Since()})
 }
 
 // endingGrace is how long the API server gets to tell why a sandbox is gone.
@@ -90,5 +69,24 @@ const endingGrace = 15 * time.Second
 //  3. A check finds none.
 //  4. Only now does the API show the pod as finished, or gone.
 func (c *Core) mayBeEnding(p *tracked) bool {
-	return !p.lostSince.IsZero() && (p.Terminating || c.now.Sub(p.lostSince) < endingGrace)
+	lostSince := p.Trouble.LostSince()
+	return !lostSince.IsZero() && (p.Presence.Terminating() || c.now.Sub(lostSince) < endingGrace)
+}
+
+// recovered ends a pod's trouble, and tells of that if it has told of the trouble.
+func (c *Core) recovered(p *tracked) {
+	p.Trouble.End()
+	if p.limiter != nil && p.limiter.Failing() {
+		p.limiter.EndFailures()
+		c.notice(Notice{Kind: NoticeRecovered, Pod: p.view()})
+	}
+}
+
+// dataplaneRecovered is for a pod that is not enforced, and so may still have a
+// withdrawal that fails.
+func (c *Core) dataplaneRecovered(p *tracked) {
+	if p.Trouble.Withdrawal() == nil {
+		c.recovered(p)
+	}
+	p.Trouble.AttemptSucceeded()
 }

@@ -4,7 +4,9 @@ import (
 	"time"
 
 	"github.com/podenroll/podenroll/backend"
-	"github.com/podenroll/podenroll/retry"
+	"github.com/podenroll/podenroll/fsm/internal/callerr"
+	"github.com/podenroll/podenroll/fsm/internal/noticelimit"
+	"github.com/podenroll/podenroll/internal/backoff"
 )
 
 // listing is the search for leftovers, which succeeds once after Synced. From
@@ -12,15 +14,15 @@ import (
 type listing struct {
 	done         bool
 	dueAt        time.Time
-	call         *flight
-	failures     int
-	failure      *failure
+	call         *inflightCall
+	backoff      backoff.Backoff
+	failure      *callerr.Failure
 	failingSince time.Time
-	quiet        quiet
+	limiter      noticelimit.Limiter
 }
 
 // tried reports whether a list has ended, well or not.
-func (l *listing) tried() bool { return l.done || l.failures > 0 }
+func (l *listing) tried() bool { return l.done || l.backoff.Failures() > 0 }
 
 // listAt returns when the next list is due, or zero.
 func (c *Core) listAt() time.Time {
@@ -35,36 +37,53 @@ func (c *Core) callList() Call {
 	return c.launch(nil, Call{Op: backend.OpList})
 }
 
-func (c *Core) listed(r Result, problem *failure) {
-	l := &c.listing
+func (c *Core) listEnded(r *Result, failure *callerr.Failure) {
 	if r.Aborted {
-		l.dueAt = c.now
+		c.listing.dueAt = c.now
 		return
 	}
-	if !l.tried() {
-		defer c.noticeUnprotected(c.presumedPods())
+	var presumed []*tracked
+	if !c.listing.tried() {
+		presumed = c.presumedPods()
 	}
-	if problem != nil {
-		l.failure, l.failingSince = problem, earliest(l.failingSince, c.now)
-		l.dueAt = c.now.Add(max(c.backoff(&l.failures, problem.class == retry.Permanent), problem.after))
-		c.counters.countFailure(problem)
-		c.noticeFailure(&l.quiet, problem, Notice{Failures: l.failures, Since: l.failingSince})
-		return
+	if failure != nil {
+		c.listFailed(failure)
+	} else {
+		c.listed(r.UIDs)
 	}
-	if l.quiet.failing {
+	// No transition tells of these.
+	for _, p := range presumed {
+		if !c.presumed(p) {
+			c.notice(Notice{Kind: NoticeUnprotected, Pod: p.view()})
+		}
+	}
+}
+
+func (c *Core) listFailed(failure *callerr.Failure) {
+	l := &c.listing
+	l.failure = failure
+	l.failingSince = earliest(l.failingSince, c.now)
+	wait := l.backoff.Next(c.settings.Retry, backoff.Failure{Permanent: failure.Permanent(), RetryAfter: failure.After}, c.draw())
+	l.dueAt = c.now.Add(wait)
+	c.counters.countFailure(failure)
+	c.noticeFailure(&l.limiter, failure, Notice{Failures: l.backoff.Failures(), Since: l.failingSince})
+}
+
+func (c *Core) listed(uids []string) {
+	if c.listing.limiter.Failing() {
 		c.notice(Notice{Kind: NoticeRecovered, Op: backend.OpList})
 	}
-	*l = listing{done: true}
-	for _, uid := range r.UIDs {
+	c.listing = listing{done: true}
+	for _, uid := range uids {
 		if uid == "" {
 			continue
 		}
 		p := c.pods[uid]
 		if p == nil {
 			p = c.track(uid)
-			p.deleted, p.orphan = true, true
+			p.Presence.SeenOnlyByMarker()
 		}
-		p.owned = true
+		p.Evidence.SawMarker()
 		c.schedule(p)
 	}
 }
@@ -72,19 +91,9 @@ func (c *Core) listed(r Result, problem *failure) {
 // presumedPods returns the pods that fail, and are presumed to be protected.
 func (c *Core) presumedPods() (pods []*tracked) {
 	for _, p := range c.sortedPods() {
-		if p.failure != nil && c.presumed(p) {
+		if p.Trouble.Failure() != nil && c.presumed(p) {
 			pods = append(pods, p)
 		}
 	}
 	return pods
-}
-
-// noticeUnprotected tells of those among the pods that no longer are. No
-// transition does.
-func (c *Core) noticeUnprotected(presumed []*tracked) {
-	for _, p := range presumed {
-		if !c.presumed(p) {
-			c.notice(Notice{Kind: NoticeUnprotected, Pod: p.view()})
-		}
-	}
 }

@@ -3,62 +3,79 @@ package fsm
 import (
 	"time"
 
+	"github.com/podenroll/podenroll/fsm/internal/podstate"
 	"github.com/podenroll/podenroll/fsm/internal/sched"
 )
 
-// A pod that is ready for a write waits in one of these queues.
-const (
-	queueTurn     = iota // pods whose turn it is
-	queueWithdraw        // false claims
-	queueWrite           // every other write
-	queueCount
-)
-
-// schedule is called after anything has happened to a pod. It does what follows
-// from the pod's fields, and works out its queue and its timer from them alone.
+// schedule is called after anything has happened to a pod. It does what follows from
+// the pod's state, and works out its queue and its timer from that alone.
 func (c *Core) schedule(p *tracked) {
-	if p.halted() {
-		p.awaited = false
-		if p.turn && !p.busy() {
-			p.step = stepIdle // it does not keep a turn that it may not use
-		}
-	}
-	if p.turn && p.step == stepIdle && !p.calls[laneAPI].live() {
-		p.turn = false
-		c.turns--
-	}
-	if !p.halted() {
-		c.follow(p)
+	c.releaseWriterSlot(p)
+	if !p.Halted() {
+		c.settle(p)
 		if c.due(c.startAt(p)) {
 			c.begin(p)
-			c.follow(p)
+			c.settle(p)
 		}
 	}
-	c.arrange(p)
-	if p.state == Unmanaged {
-		p.awaited = false
-		// A pod that only the annotator calls gone is kept until its deletion is
-		// reported, or each late event would bring it back.
-		if (p.deleted || p.gone && !p.reported) && p.calls == [laneCount]*flight{} {
-			delete(c.pods, p.UID)
-		}
+	c.enqueue(p)
+	if p.Halted() || p.state == Unmanaged {
+		p.blocksReadiness = false
+	}
+	if p.forgettable() {
+		delete(c.pods, p.uid)
 	}
 }
 
-// arrange sets a pod's queue and timer.
-func (c *Core) arrange(p *tracked) {
+// releaseWriterSlot gives back a slot that the pod has used, or may not use.
+func (c *Core) releaseWriterSlot(p *tracked) {
+	if !p.Attempt.HoldsWriterSlot() {
+		return
+	}
+	if p.Halted() && !p.busy() {
+		p.Attempt.End()
+	}
+	if p.Attempt.Idle() && !p.writeCall.awaited() {
+		p.Attempt.ReleaseWriterSlot()
+		c.writers.Release()
+	}
+}
+
+// settle makes the transitions that need no call.
+func (c *Core) settle(p *tracked) {
+	for permits(p, settling) && c.err == nil {
+		c.fire(p, settling)
+	}
+}
+
+// begin starts the attempt or the check that is due.
+func (c *Core) begin(p *tracked) {
+	p.Timing.ClearDue()
+	if p.state == Failed {
+		c.fire(p, retryDue)
+	}
+	switch {
+	case p.Wanted():
+		c.beginSetup(p)
+	case p.state == Detaching:
+		c.beginTeardown(p)
+	}
+}
+
+// enqueue sets a pod's place in line, and its timer.
+func (c *Core) enqueue(p *tracked) {
 	wake, write := c.startAt(p), c.writeAt(p)
 	switch {
-	case p.halted() || p.busy():
+	case p.Halted() || p.busy():
 		p.place.Remove()
-	case p.step == stepWrite:
-		c.queues[queueTurn].Set(&p.place, p.began)
-	case p.step != stepIdle:
-		c.lanes.Join(&p.place, p.priority, p.placeInLane())
-	case c.due(write) && p.writeStep():
-		c.queues[queueWrite].Set(&p.place, write)
+	case p.Attempt.Step().Kind == podstate.Write:
+		c.writers.Join(&p.place, sched.HasSlot, p.Attempt.Began())
+	case !p.Attempt.Idle():
+		c.lanes.Join(&p.place, p.Attempt.Lane(), p.placeInLane())
+	case c.due(write) && p.writeIsNext():
+		c.writers.Join(&p.place, sched.Write, write)
 	case c.due(write):
-		c.queues[queueWithdraw].Set(&p.place, write)
+		c.writers.Join(&p.place, sched.Withdrawal, write)
 	default:
 		p.place.Remove()
 		wake = earliest(wake, write)
@@ -70,9 +87,37 @@ func (c *Core) arrange(p *tracked) {
 	}
 }
 
+// atRest reports whether the pod may begin something.
+func (p *tracked) atRest() bool { return p.Attempt.Idle() && !p.Halted() && !p.busy() }
+
+// startAt returns when the pod's next attempt or check begins, or zero.
+func (c *Core) startAt(p *tracked) time.Time {
+	if p.Timing.DueAt().IsZero() || !p.atRest() {
+		return time.Time{}
+	}
+	return latest(p.Timing.DueAt(), c.overdueAt(p.backendCall))
+}
+
+// writeAt returns from when the pod wants a turn at the API server, or zero.
+func (c *Core) writeAt(p *tracked) time.Time {
+	if !p.atRest() {
+		return time.Time{}
+	}
+	at := p.since
+	if !p.writeIsNext() {
+		at = p.Claim.WithdrawAt()
+		// A withdrawal waits for an expired write to return, however long that takes:
+		// that write may yet set the annotation.
+		if at.IsZero() || !p.Claimed() || p.writeCall != nil {
+			return time.Time{}
+		}
+	}
+	return latest(latest(at, p.Claim.WriteAfter()), c.overdueAt(p.writeCall))
+}
+
 // firstLane returns the priority of a first attempt.
 func (p *tracked) firstLane() sched.Lane {
-	if p.awaited {
+	if p.blocksReadiness {
 		return sched.Inherited
 	}
 	return sched.New
@@ -90,11 +135,11 @@ const (
 
 // placeInLane returns the time by which a pod stands in line for a worker.
 func (p *tracked) placeInLane() time.Time {
-	switch {
-	case p.priority == sched.Backlog && p.awaited:
-		return p.began.Add(inheritedHandicap)
-	case p.priority == sched.Retry:
-		return p.began.Add(time.Duration(min(p.failures, maxHandicaps)) * failureHandicap)
+	switch lane := p.Attempt.Lane(); {
+	case lane == sched.Backlog && p.blocksReadiness:
+		return p.Attempt.Began().Add(inheritedHandicap)
+	case lane == sched.Retry:
+		return p.Attempt.Began().Add(time.Duration(min(p.Timing.Failures(), maxHandicaps)) * failureHandicap)
 	}
 	return p.lateFrom()
 }
@@ -102,168 +147,8 @@ func (p *tracked) placeInLane() time.Time {
 // lateFrom returns from when a pod that waits for a worker is late. For a check that
 // is its deadline, so repairs and last looks go ahead of checks.
 func (p *tracked) lateFrom() time.Time {
-	if p.checking() && !p.turn && !p.checkBy.IsZero() {
-		return p.checkBy
+	if p.Attempt.Step().Kind == podstate.Check && !p.Timing.CheckBy().IsZero() {
+		return p.Timing.CheckBy()
 	}
-	return p.began
-}
-
-// writeStep reports whether a write is the pod's next step in the lifecycle, and
-// not a withdrawal on the side.
-func (p *tracked) writeStep() bool { return p.state == Attached || p.state == Detached }
-
-// follow makes the transitions that need no call.
-func (c *Core) follow(p *tracked) {
-	if p.state == Attached && p.step == stepIdle && !p.needsAnnotation() {
-		c.converge(p, annotate, reasonAnnotated)
-	}
-	if p.state == Annotated && p.needsAnnotation() {
-		c.drifted(p, reasonAnnotationLost)
-	}
-	if p.state == Detached && p.step == stepIdle && !p.claimed() {
-		c.converge(p, release, reasonReleased)
-	}
-	if p.state == Unmanaged && p.goal() > goalEnroll && (p.mayHaveParts() || p.claimed()) {
-		why := c.purpose(p)
-		p.dueAt = c.now
-		p.priority = sched.Backlog
-		if !p.mayHaveParts() {
-			why = reasonAnnotationFound
-			c.pace(p)
-		}
-		c.fire(p, unwant, why)
-	}
-}
-
-// startAt returns when the pod's next attempt or check begins, or zero.
-func (c *Core) startAt(p *tracked) time.Time {
-	if p.dueAt.IsZero() || p.step != stepIdle || p.halted() || p.busy() {
-		return time.Time{}
-	}
-	return latest(p.dueAt, c.overdueAt(p.calls[laneBackend]))
-}
-
-// writeAt returns from when the pod wants a turn at the API server, or zero.
-func (c *Core) writeAt(p *tracked) time.Time {
-	if p.step != stepIdle || p.halted() || p.busy() {
-		return time.Time{}
-	}
-	at := p.since
-	if !p.writeStep() {
-		// A withdrawal waits for an expired write to return, however long that
-		// takes: that write may yet set the annotation.
-		if at = p.withdrawAt; at.IsZero() || !p.claimed() || p.calls[laneAPI] != nil {
-			return time.Time{}
-		}
-	}
-	return latest(latest(at, p.writeAfter), c.overdueAt(p.calls[laneAPI]))
-}
-
-// begin starts the attempt or the check that is due.
-func (c *Core) begin(p *tracked) {
-	p.dueAt, p.began = time.Time{}, c.now
-	if p.wanted() {
-		c.beginSetup(p)
-	} else {
-		c.beginTeardown(p)
-	}
-}
-
-// backoff counts a failure and returns the wait after it.
-func (c *Core) backoff(failures *int, permanent bool) time.Duration {
-	*failures++
-	policy := c.settings.Retry
-	wait := policy.Wait(*failures)
-	if permanent {
-		wait = policy.Period
-	}
-	return policy.Spread(wait, c.draw())
-}
-
-// pace sets the time of a repair: at once if the pod has been steady for a
-// period, and otherwise as after a failure, so that a fight slows down.
-func (c *Core) pace(p *tracked) {
-	c.forgetFailures(p)
-	if p.dueAt = c.now; !p.steadySince.IsZero() && !c.steady(p) {
-		p.dueAt = c.now.Add(c.backoff(&p.failures, false))
-	}
-}
-
-func (c *Core) steady(p *tracked) bool {
-	return !p.steadySince.IsZero() && c.now.Sub(p.steadySince) >= c.settings.Retry.Period
-}
-
-// forgetFailures resets the count of a pod that has stayed converged for a
-// period.
-func (c *Core) forgetFailures(p *tracked) {
-	if (p.state == Annotated || p.state == Unmanaged) && c.steady(p) {
-		p.failures = 0
-	}
-}
-
-// scheduleCheck sets the time and the deadline of the next check of a pod that has
-// just been seen enforced. Both count from the start of that inspection, so that
-// its own length does not stretch the interval.
-func (c *Core) scheduleCheck(p *tracked) {
-	p.priority = sched.Check
-	p.checkBy = p.seenAt.Add(c.settings.Verify)
-	p.dueAt = c.nextCheck(p.seenAt)
-	if c.due(p.dueAt) {
-		p.dueAt = c.now.Add(min(c.settings.Retry.Initial, c.settings.Verify))
-	}
-	if misses := p.leads.FewestMisses(); misses > 0 {
-		// An ADD waits for its sandbox to show, though another is enforced.
-		p.dueAt = earliest(p.dueAt, c.now.Add(c.settings.Retry.Wait(misses)))
-	}
-}
-
-// nextCheck returns the time of the check that follows one at the given time.
-//
-// A check on its own costs four times as much as one among many. So the jitter is
-// not spent on spreading them: it buys the slack for all pods to be checked in
-// one round, which a pod joins early the first time. If calls are too slow for a
-// round to fit in that slack, each check begins as early as it needs to.
-func (c *Core) nextCheck(last time.Time) time.Time {
-	verify := c.settings.Verify
-	slack := time.Duration(float64(verify) * c.settings.Retry.Jitter / 2)
-	if slack == 0 && c.managed > c.settings.Workers {
-		slack = verify / 20 // checks may have to wait for a worker
-	}
-	round := verify - slack
-	if lead := c.workers.CheckLead(c.checked, round/2); slack == 0 || lead > slack/2 {
-		return last.Add(round - lead)
-	}
-	return last.Add(round - last.Sub(c.epoch)%round)
-}
-
-// checkIsLate reports whether a check has missed its deadline, by more than the
-// hundredth of the interval that a real timer is allowed.
-func (c *Core) checkIsLate(p *tracked) bool {
-	return p.checking() && !p.checkBy.IsZero() && c.now.Sub(p.checkBy) > c.settings.Verify/100
-}
-
-// converge ends a pod's way to Annotated or Unmanaged.
-func (c *Core) converge(p *tracked, on trigger, why reason) {
-	if on == release {
-		p.dueAt = time.Time{}
-	}
-	c.fire(p, on, why)
-	p.steadySince = c.now
-	c.recovered(p)
-}
-
-// recovered clears a pod's errors.
-func (c *Core) recovered(p *tracked) {
-	p.failure, p.withdrawFail, p.failingSince = nil, nil, time.Time{}
-	p.lostSince = time.Time{}
-	c.noticeRecovery(p)
-}
-
-// dataplaneRecovered clears the error of a pod that is not enforced, and so may
-// still have a withdrawal that fails.
-func (c *Core) dataplaneRecovered(p *tracked) {
-	if p.withdrawFail == nil {
-		c.recovered(p)
-	}
-	p.failure = nil
+	return p.Attempt.Began()
 }

@@ -1,107 +1,122 @@
 package fsm
 
 import (
-	"errors"
 	"time"
 
-	"github.com/podenroll/podenroll/retry"
+	"github.com/podenroll/podenroll/fsm/internal/callerr"
+	"github.com/podenroll/podenroll/fsm/internal/podstate"
+	"github.com/podenroll/podenroll/internal/backoff"
 )
 
-func (c *Core) takeTurn(p *tracked, first step) {
-	if !p.turn {
-		c.turns++
+// freshFor is how long an inspection vouches for a write. A driver takes the write
+// at once, unless it has been stopped in between.
+const freshFor = 100 * time.Millisecond
+
+// beginWithWriterSlot starts a last look or a write, with the slot that the pod holds
+// or with a free one.
+func (c *Core) beginWithWriterSlot(p *tracked, kind podstate.Kind) {
+	if !p.Attempt.HoldsWriterSlot() {
+		c.writers.Take()
 	}
-	p.turn, p.step, p.began = true, first, c.now
+	p.Attempt.Begin(kind, c.now)
 }
 
 // callWrite gives a pod its turn at the API server, or uses the turn. It returns
 // the zero Call if that takes no write just now.
 func (c *Core) callWrite(p *tracked) Call {
 	defer c.schedule(p)
-	if p.state == Attached && (!p.turn || c.now.Sub(p.began) > freshFor) {
-		// It may have queued for a long time, and needs a last look.
-		c.takeTurn(p, stepInspect)
+	justSeen := p.Attempt.HoldsWriterSlot() && c.now.Sub(p.Attempt.Began()) <= freshFor
+	if p.state == Attached && !justSeen {
+		c.beginWithWriterSlot(p, podstate.LastLook)
 		c.beginPass(p)
 		return Call{}
 	}
-	c.takeTurn(p, stepWrite)
-	op, needed := OpUnannotate, p.claimed()
+	c.beginWithWriterSlot(p, podstate.Write)
+	op, needed := OpUnannotate, p.Claimed()
 	if p.state == Attached {
-		op, needed = OpAnnotate, p.needsAnnotation()
+		op, needed = OpAnnotate, p.Claim.MayBeMissing()
 	}
 	switch {
 	case !needed:
-		p.step = stepIdle
-	case p.calls[laneAPI] != nil:
-		c.written(p, c.failureOf(op, c.timeoutError()))
+		p.Attempt.End()
+	case p.writeCall != nil: // an earlier write is stuck
+		c.writeEnded(p, c.failureOf(op, c.timeoutError()))
 	default:
 		c.recordVersion(p)
-		return c.launch(p, Call{Op: op, Pod: p.Pod})
+		return c.launch(p, Call{Op: op, Pod: p.asTold()})
 	}
 	return Call{}
 }
 
-// learnWrite takes what a write's result says about the API object, whether or
-// not the attempt that it belonged to still stands.
-func (c *Core) learnWrite(f *flight, r Result, problem *failure) {
-	p := f.pod
+// learnFromWrite takes what a write's result says about the API object, whether or not
+// the attempt that it belonged to still stands.
+func (c *Core) learnFromWrite(call *inflightCall, r *Result, failure *callerr.Failure) {
+	p := call.pod
 	switch {
-	case problem == nil && !r.Aborted:
-		if r.Version != 0 && r.Version < f.version {
-			p.Version = 0 // versions have gone back, as after a restore of etcd
-		}
-		p.maybeSet, p.maybeCleared = false, false
-		if r.Version != 0 || !f.undone {
-			p.observe(f.op == OpAnnotate, r.Version)
-		}
-		return
-	case problem != nil && errors.Is(problem.err, ErrPodGone):
-		absent := p.absent()
-		if p.gone = true; !absent {
+	case failure == nil && !r.Aborted:
+		p.learnFromGoodWrite(call, r.Version)
+	case failure != nil && failure.PodGone():
+		wasAbsent := p.Absent()
+		p.Claim.WriteFoundNoObject()
+		if !wasAbsent {
 			c.redirect(p)
 		}
-		return
-	case problem != nil && problem.after > 0:
-		p.writeAfter = c.now.Add(problem.after)
-	}
-	if f.op == OpAnnotate {
-		p.maybeSet = true
-	} else {
-		p.maybeCleared = true
-	}
-}
-
-// written ends a pod's turn at the API server.
-func (c *Core) written(p *tracked, problem *failure) {
-	p.step = stepIdle
-	switch {
-	case !p.writeStep():
-		c.withdrawn(p, problem)
-	case problem != nil:
-		c.failed(p, problem)
-	case p.state == Attached:
-		// Also if a newer event says otherwise: that is drift, and is paced.
-		c.converge(p, annotate, reasonAnnotated)
 	default:
-		c.converge(p, release, reasonReleased)
+		p.Claim.WriteFailed(call.op == OpAnnotate)
+		if failure != nil && failure.After > 0 {
+			p.Claim.HoldWrites(c.now.Add(failure.After))
+		}
 	}
 }
 
-// withdrawn ends the removal of a false claim. The pod's state and
-// error stay. Its next failed attempt makes a withdrawal due again.
-func (c *Core) withdrawn(p *tracked, problem *failure) {
-	p.withdrawAt, p.withdrawFail = time.Time{}, problem
-	if p.wanted() && !p.located() {
+func (p *tracked) learnFromGoodWrite(call *inflightCall, version uint64) {
+	if version != 0 && version < call.version {
+		p.Claim.RewindVersion(0)
+	}
+	p.Claim.WriteSucceeded()
+	// Without versions, an event that came during the write may be the newer:
+	//  1. The write sets the annotation.
+	//  2. Someone removes it, and that event arrives.
+	//  3. The write's result arrives.
+	if version != 0 || !call.undone {
+		p.Claim.Observe(call.op == OpAnnotate, version)
+	}
+}
+
+// writeEnded ends a pod's turn at the API server. The failure is nil for a success.
+func (c *Core) writeEnded(p *tracked, failure *callerr.Failure) {
+	p.Attempt.End()
+	switch {
+	case !p.writeIsNext():
+		c.withdrawalEnded(p, failure)
+	case failure != nil:
+		c.fail(p, failure)
+	default:
+		// Also if a newer event says otherwise: that is drift, and gets its backoff.
+		c.fire(p, written)
+	}
+}
+
+// writeIsNext reports whether a write is the pod's next step in the lifecycle, and not
+// a withdrawal on the side.
+func (p *tracked) writeIsNext() bool { return p.state == Attached || p.state == Detached }
+
+// withdrawalEnded ends the removal of a false claim. The pod's state and error stay. Its
+// next failed attempt makes a withdrawal due again.
+func (c *Core) withdrawalEnded(p *tracked, failure *callerr.Failure) {
+	p.Claim.CancelWithdrawal()
+	p.Trouble.WithdrawalEnded(failure, c.now)
+	if p.Wanted() && !p.Located() {
 		// It makes no attempts, so it needs a schedule of its own.
 		wait := c.settings.Retry.Period
-		if problem != nil {
-			wait = c.backoff(&p.failures, problem.class == retry.Permanent)
-		} else if p.failure == nil {
+		if failure != nil {
+			wait = p.Timing.Fail(c.settings.Retry, backoff.Failure{Permanent: failure.Permanent()}, c.draw())
+		} else if p.Trouble.Failure() == nil {
 			c.recovered(p)
 		}
-		p.withdrawAt = c.now.Add(wait)
+		p.Claim.WithdrawBy(c.now.Add(wait))
 	}
-	if problem != nil {
-		c.report(p, problem)
+	if failure != nil {
+		c.report(p, failure)
 	}
 }

@@ -2,12 +2,14 @@ package fsm
 
 import (
 	"cmp"
+	"context"
 	"log/slog"
 	"math/rand/v2"
 	"sync"
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/clock"
+	"github.com/podenroll/podenroll/fsm/internal/workers"
 )
 
 // Machine runs a [Core] in a daemon. Its methods are safe for concurrent use,
@@ -29,14 +31,16 @@ type Machine struct {
 	running, stopped bool // Run is in progress; Run has returned
 	waiters          map[string][]*waiter
 	uninstalled      chan struct{} // closed once it is so; nil if nobody has asked
-	workers          []*worker
+	// expirable has what ends each call's context, unless the clock is the real one.
+	expirable map[uint64]context.CancelCauseFunc
 
-	transitions   feed[Transition]
-	notices, logs feed[Notice]
-	dropped       uint64
-	goroutines    int
-	idle          chan struct{} // closed when goroutines drops to zero; nil if nobody waits
+	goroutines    workers.Group
+	transitions   *workers.Feed[Transition]
+	notices, logs *workers.Feed[Notice]
 }
+
+// observerBacklog is how far an observer may fall behind.
+const observerBacklog = 1 << 16
 
 // New returns a Machine that knows no pod. It starts no goroutine.
 func New(config Config) (*Machine, error) {
@@ -50,8 +54,11 @@ func New(config Config) (*Machine, error) {
 		logger:    cmp.Or(config.Logger, slog.Default()),
 		driver:    make(chan struct{}, 1),
 		waiters:   map[string][]*waiter{},
+		expirable: map[uint64]context.CancelCauseFunc{},
 	}
-	m.transitions.deliver, m.notices.deliver, m.logs.deliver = config.OnTransition, config.OnNotice, m.log
+	m.transitions = workers.NewFeed(&m.goroutines, config.OnTransition, observerBacklog, m.logger)
+	m.notices = workers.NewFeed(&m.goroutines, config.OnNotice, observerBacklog, m.logger)
+	m.logs = workers.NewFeed(&m.goroutines, m.log, observerBacklog, m.logger)
 	m.realClock = m.clock == clock.Real()
 	if config.Rand == nil {
 		config.Rand = rand.Float64
@@ -71,11 +78,11 @@ func New(config Config) (*Machine, error) {
 func (m *Machine) Update(pod Pod) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	p, news, err := m.core.sift(&pod)
-	if news {
+	relevant, err := m.core.admitUpdate(&pod)
+	if relevant {
 		now := m.clock.Now()
-		m.core.update(now, p, &pod)
-		m.dispatch(now, nil)
+		m.core.update(now, &pod)
+		m.dispatch(now)
 	}
 	return err
 }
@@ -87,7 +94,7 @@ func (m *Machine) Delete(uid string) {
 	defer m.mu.Unlock()
 	now := m.clock.Now()
 	m.core.Delete(now, uid)
-	m.dispatch(now, nil)
+	m.dispatch(now)
 }
 
 // Synced declares that Update has been called for every pod on the node. Only
@@ -97,7 +104,7 @@ func (m *Machine) Synced() {
 	defer m.mu.Unlock()
 	now := m.clock.Now()
 	m.core.Synced(now)
-	m.dispatch(now, nil)
+	m.dispatch(now)
 }
 
 // Retry ends a pod's wait and forgets its failures; a pod that has converged is
@@ -107,7 +114,7 @@ func (m *Machine) Retry(uid string) bool {
 	defer m.mu.Unlock()
 	now := m.clock.Now()
 	known := m.core.Retry(now, uid)
-	m.dispatch(now, nil)
+	m.dispatch(now)
 	return known
 }
 
@@ -138,7 +145,8 @@ func (m *Machine) Stats() Stats {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	stats := m.core.Stats()
-	stats.Time, stats.Dropped = m.clock.Now(), m.dropped
+	stats.Time = m.clock.Now()
+	stats.Dropped = m.transitions.Dropped() + m.notices.Dropped() + m.logs.Dropped()
 	return stats
 }
 

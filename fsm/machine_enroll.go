@@ -54,7 +54,7 @@ func (m *Machine) startEnroll(pod Pod, w *waiter) error {
 		return err
 	}
 	m.waiters[pod.UID] = append(m.waiters[pod.UID], w)
-	m.dispatch(now, nil)
+	m.dispatch(now)
 	return nil
 }
 
@@ -64,9 +64,7 @@ func (m *Machine) abandonEnroll(uid string, w *waiter, err error) error {
 	if len(w.done) > 0 {
 		return <-w.done
 	}
-	if m.waiters[uid] = slices.DeleteFunc(m.waiters[uid], func(other *waiter) bool { return other == w }); len(m.waiters[uid]) == 0 {
-		delete(m.waiters, uid)
-	}
+	m.setWaiters(uid, slices.DeleteFunc(m.waiters[uid], func(other *waiter) bool { return other == w }))
 	if status, _ := m.core.Status(uid); status.Err != nil {
 		return fmt.Errorf("%w; %s failed: %w", err, status.Op, status.Err)
 	}
@@ -83,15 +81,21 @@ func (m *Machine) answer(uid string, err error) {
 
 // answerSandbox ends the Enroll calls that named one sandbox.
 func (m *Machine) answerSandbox(a *Answer) {
-	uid := a.Pod.UID
-	m.waiters[uid] = slices.DeleteFunc(m.waiters[uid], func(w *waiter) bool {
-		named := w.sandbox.Equal(locationOf(&a.Pod))
-		if named {
+	var others []*waiter
+	for _, w := range m.waiters[a.Pod.UID] {
+		if w.sandbox.Equal(locationOf(&a.Pod)) {
 			w.done <- a.Err
+		} else {
+			others = append(others, w)
 		}
-		return named
-	})
-	if len(m.waiters[uid]) == 0 {
+	}
+	m.setWaiters(a.Pod.UID, others)
+}
+
+func (m *Machine) setWaiters(uid string, waiters []*waiter) {
+	if len(waiters) == 0 {
 		delete(m.waiters, uid)
+	} else {
+		m.waiters[uid] = waiters
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/podenroll/podenroll/clock"
+	"github.com/podenroll/podenroll/fsm/internal/workers"
 )
 
 // stopGrace is how long a stop waits for calls and observers that ignore it. It
@@ -16,12 +17,17 @@ const stopGrace = time.Second
 
 // run is one spell of driving the Core.
 type run struct {
-	ctx     context.Context
-	values  context.Context // ctx, without its end
-	wake    chan struct{}
-	resting []*worker
-	armed   time.Time // the deadline that the loop sleeps for; zero is for ever
+	ctx context.Context
+	// calls is the parent of each call's context. It has ctx's values and not its
+	// deadline, and is cancelled when the run stops.
+	calls context.Context
+	pool  *workers.Pool
+	wake  chan struct{}
+	armed time.Time // the deadline that the loop sleeps for; zero is for ever
 }
+
+// active reports whether the run exists, and may start calls.
+func (r *run) active() bool { return r != nil && r.ctx.Err() == nil }
 
 // Run makes the calls that the pods need until ctx ends, and then returns nil.
 // The dataplane and the annotations stay as they are. Calls in flight are
@@ -64,7 +70,7 @@ func (m *Machine) Uninstall(ctx context.Context) error {
 		m.uninstalled = make(chan struct{})
 	}
 	uninstalled := m.uninstalled
-	m.dispatch(now, nil)
+	m.dispatch(now)
 	m.mu.Unlock()
 
 	if err := m.drive(ctx, uninstalled); err != nil {
@@ -104,8 +110,13 @@ func (m *Machine) drive(ctx context.Context, until <-chan struct{}) error {
 		return nil
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	r := &run{ctx: ctx, values: context.WithoutCancel(ctx), wake: make(chan struct{}, 1)}
-	defer m.stop(r, cancel)
+	calls, cancelCalls := context.WithCancel(context.WithoutCancel(ctx))
+	r := &run{ctx: ctx, calls: calls, pool: workers.NewPool(&m.goroutines, m.core.settings.Workers), wake: make(chan struct{}, 1)}
+	defer func() {
+		cancel() // first, so that a call which is cut short counts as aborted
+		cancelCalls()
+		m.stop(r)
+	}()
 	for {
 		deadline, err := m.tick(r)
 		if err != nil {
@@ -125,7 +136,7 @@ func (m *Machine) tick(r *run) (time.Time, error) {
 	now := m.clock.Now()
 	r.armed = now // the loop is awake, and needs no waking
 	m.core.Advance(now)
-	m.dispatch(now, nil)
+	m.dispatch(now)
 	r.armed = m.core.Deadline()
 	return r.armed, m.core.Err()
 }
@@ -136,7 +147,7 @@ func (m *Machine) sleep(r *run, deadline time.Time, until <-chan struct{}) bool 
 	if !deadline.IsZero() {
 		timer := clock.TimerAt(m.clock, deadline)
 		if timer == nil {
-			r.rouse()
+			r.wakeLoop()
 		} else {
 			defer timer.Stop()
 			alarm = timer.C()
@@ -152,45 +163,27 @@ func (m *Machine) sleep(r *run, deadline time.Time, until <-chan struct{}) bool 
 	return r.ctx.Err() == nil
 }
 
-func (r *run) rouse() {
+// wakeIfSooner wakes the loop if it sleeps past the Core's deadline, or the Core is broken.
+func (r *run) wakeIfSooner(deadline time.Time, broken error) {
+	sooner := !deadline.IsZero() && (r.armed.IsZero() || deadline.Before(r.armed))
+	if sooner || broken != nil {
+		r.armed = deadline
+		r.wakeLoop()
+	}
+}
+
+func (r *run) wakeLoop() {
 	select {
 	case r.wake <- struct{}{}:
 	default:
 	}
 }
 
-// stop cancels the calls in flight, and waits for the machine's goroutines.
-func (m *Machine) stop(r *run, cancel context.CancelFunc) {
-	cancel()
+// stop waits for the machine's goroutines, once their calls have been cancelled.
+func (m *Machine) stop(r *run) {
 	m.mu.Lock()
 	m.run = nil
-	for _, w := range m.workers {
-		w.cancel(nil)
-	}
-	for _, w := range r.resting {
-		close(w.wake)
-	}
-	if m.goroutines == 0 {
-		m.mu.Unlock()
-		return
-	}
-	idle := make(chan struct{})
-	m.idle = idle
 	m.mu.Unlock()
-
-	grace := time.NewTimer(stopGrace)
-	defer grace.Stop()
-	select {
-	case <-idle:
-	case <-grace.C:
-	}
-}
-
-// exit is the last thing that each of the machine's goroutines does under the
-// lock.
-func (m *Machine) exit() {
-	if m.goroutines--; m.goroutines == 0 && m.idle != nil {
-		close(m.idle)
-		m.idle = nil
-	}
+	r.pool.Close()
+	m.goroutines.Wait(stopGrace)
 }

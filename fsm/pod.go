@@ -7,6 +7,7 @@ import (
 	"net/netip"
 
 	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/fsm/internal/callerr"
 )
 
 // Pod is what the daemon knows about a pod.
@@ -120,7 +121,7 @@ const (
 var (
 	// ErrPodGone is an [Annotator]'s answer for a pod that was deleted or
 	// replaced. The machine takes it as the pod's deletion, not as a failure.
-	ErrPodGone = errors.New("the pod no longer exists")
+	ErrPodGone = callerr.ErrPodGone
 	// ErrNotWanted means that a pod was opted out, deleted or uninstalled before
 	// [Machine.Enroll] saw it enforced.
 	ErrNotWanted = errors.New("the pod is no longer wanted")

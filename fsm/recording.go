@@ -3,6 +3,8 @@ package fsm
 import (
 	"encoding/json"
 	"fmt"
+
+	"github.com/podenroll/podenroll/fsm/internal/tape"
 )
 
 // Recording is what the flight recorder kept: a snapshot of the machine, and
@@ -12,7 +14,7 @@ import (
 //
 // Package replay writes it as a scenario file, and plays such files.
 type Recording struct {
-	entries []entry
+	entries []tape.Entry
 }
 
 // RecordingError is a problem with one entry of a [Recording].
@@ -38,10 +40,26 @@ func (r Recording) Append(next Recording) Recording {
 func (r Recording) Entries() ([]json.RawMessage, error) {
 	lines := make([]json.RawMessage, len(r.entries))
 	for i := range r.entries {
-		var err error
-		if lines[i], err = json.Marshal(&r.entries[i]); err != nil {
+		line, err := json.Marshal(&r.entries[i])
+		if err != nil {
 			return nil, &RecordingError{i, err}
 		}
+		lines[i] = line
 	}
 	return lines, nil
 }
+
+// ParseRecording reads what [Recording.Entries] returned, in this release or an
+// earlier one. Its error is a [*RecordingError].
+func ParseRecording(lines []json.RawMessage) (Recording, error) {
+	entries, index, err := tape.Parse(lines)
+	if err != nil {
+		return Recording{}, &RecordingError{index, err}
+	}
+	return Recording{entries}, nil
+}
+
+// Anonymized returns a recording that replays alike, with every UID, namespace,
+// name, address and path replaced by a numbered one. An error's text may name
+// anything, so it is replaced too; its class and its system error stay.
+func (r Recording) Anonymized() Recording { return Recording{tape.Anonymize(r.entries)} }

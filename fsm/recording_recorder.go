@@ -4,18 +4,15 @@ import (
 	"slices"
 
 	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/fsm/internal/callerr"
+	"github.com/podenroll/podenroll/fsm/internal/tape"
 )
 
-// recorder keeps a Core's last inputs in two segments, each of which begins with
-// a snapshot. When the newer one is full, the older one is dropped whole, so
-// what is left can always be replayed. Entries never change once they are in.
+// recorder turns a Core's inputs into entries. Beside what a replay needs, they have
+// what a timeline shows: reasons, waits, errors and facts. With those a recording can be
+// read without a Core, and so by a version that would decide otherwise.
 type recorder struct {
-	segmentSize  int
-	older, newer segment
-	// callUIDs has the pod of each call in flight, which a result does not name.
-	callUIDs map[uint64]string
-	// facts has those last stored for each pod since the newer snapshot.
-	facts map[string]storedFacts
+	ring *tape.Ring
 
 	// Of the input in progress:
 	firstTransition int
@@ -23,111 +20,124 @@ type recorder struct {
 	draws           []float64
 }
 
-type segment struct {
-	snapshot, inputs []entry
-	size             int // the inputs, of which one with a long error counts for several
-}
-
-func newRecorder(c *Core, size int) *recorder {
-	r := &recorder{segmentSize: max(size/2, 1), callUIDs: map[uint64]string{}, facts: map[string]storedFacts{}}
-	r.newer = segment{snapshot: explainedSnapshot(c)}
-	return r
-}
-
+// open begins an input.
 func (r *recorder) open(c *Core) {
-	if r.newer.size >= r.segmentSize {
-		r.older = r.newer
-		r.newer = segment{snapshot: explainedSnapshot(c)}
-		clear(r.facts)
+	if r.ring.NeedsSnapshot() {
+		r.ring.Rotate(c.snapshot())
 	}
-	r.firstTransition, r.seen, r.draws = len(c.out.Transitions), 0, nil
+	r.firstTransition = len(c.out.Transitions)
+	r.seen = 0
+	r.draws = nil
 }
 
 // Recording is [Machine.Recording].
 func (c *Core) Recording() Recording {
-	switch r := c.recorder; {
-	case r == nil:
+	if c.recorder == nil {
 		return Recording{}
-	case r.older.snapshot == nil:
-		return Recording{slices.Concat(r.newer.snapshot, r.newer.inputs)}
-	default:
-		return Recording{slices.Concat(r.older.snapshot, r.older.inputs, r.newer.inputs)}
 	}
+	return Recording{c.recorder.ring.Entries()}
 }
 
 // record keeps an input that has just been handled. It is about the pod with the
 // given UID, or about none if that is empty.
-func (c *Core) record(uid string, e entry) {
+func (c *Core) record(uid string, e *tape.Entry) {
 	r := c.recorder
-	e.At, e.Seen, e.Draws = offset(c.now.Sub(c.epoch)), r.seen, r.draws
+	e.At, e.Seen, e.Draws = tape.Since(c.epoch, c.now), r.seen, r.draws
 	for _, t := range c.out.Transitions[r.firstTransition:] {
-		e.Then = append(e.Then, storeTransition(&e, &t))
-		r.addFacts(c, &e, t.Pod.UID)
+		e.Then = append(e.Then, storeTransition(e, &t))
+		r.ring.AddFacts(e, c.facts(t.Pod.UID))
 	}
 	if uid != "" {
-		r.addFacts(c, &e, uid)
+		r.ring.AddFacts(e, c.facts(uid))
 	}
-	r.newer.inputs = append(r.newer.inputs, e)
-	r.newer.size += e.weight()
+	r.ring.Append(e)
 }
 
-// weight returns how many inputs an entry counts for.
-func (e *entry) weight() int {
-	errorBytes := 0
-	if e.Error != nil {
-		errorBytes += len(e.Error.Text)
+func (c *Core) facts(uid string) tape.Facts {
+	facts := tape.Facts{UID: uid}
+	if p := c.pods[uid]; p != nil {
+		facts.Enforced = p.Evidence.Enforced()
+		facts.Annotated = p.Claim.Annotated() && !p.Absent()
 	}
-	for _, t := range e.Then {
-		if t.Error != nil {
-			errorBytes += len(t.Error.Text)
-		}
+	return facts
+}
+
+// storeTransition returns the stored form of a transition that an entry caused.
+func storeTransition(e *tape.Entry, t *Transition) tape.Transition {
+	stored := tape.Transition{UID: t.Pod.UID, From: tape.State(t.From), To: tape.State(t.To), Reason: t.Reason}
+	if !t.NextRetry.IsZero() {
+		wait := tape.Since(t.Time, t.NextRetry)
+		stored.Wait = &wait
 	}
-	return 1 + errorBytes/(usualErrorText+1)
+	if t.Err == nil {
+		return stored
+	}
+	problem := tape.StoreError(t.Err)
+	isEntrysOwn := e.Error != nil && e.Op == t.Op && e.Error.Text == problem.Text
+	if t.To != Failed || !isEntrysOwn {
+		stored.Op = t.Op
+		stored.Error = problem
+	}
+	return stored
+}
+
+func storePod(pod *Pod) *tape.Pod {
+	return &tape.Pod{
+		UID: pod.UID, MirrorUID: pod.MirrorUID, Namespace: pod.Namespace, Name: pod.Name,
+		IPs: slices.Clone(pod.IPs), NetnsPath: pod.NetnsPath,
+		Intent: tape.Intent(pod.Intent), Finished: pod.Finished, Terminating: pod.Terminating,
+		Annotated: pod.Annotated, Version: pod.Version,
+	}
+}
+
+func loadPod(s *tape.Pod) Pod {
+	return Pod{
+		UID: s.UID, MirrorUID: s.MirrorUID, Namespace: s.Namespace, Name: s.Name,
+		IPs: s.IPs, NetnsPath: s.NetnsPath,
+		Intent: Intent(s.Intent), Finished: s.Finished, Terminating: s.Terminating,
+		Annotated: s.Annotated, Version: s.Version,
+	}
 }
 
 // recordVersion notes a pod's version before an input that compares with it.
 func (c *Core) recordVersion(p *tracked) {
 	if c.recorder != nil {
-		c.recorder.seen = p.Version
+		c.recorder.seen = p.Claim.Version()
 	}
 }
 
-func (c *Core) recordEvent(do input, uid string) {
+func (c *Core) recordEvent(do tape.Input, uid string) {
 	if c.recorder != nil {
-		c.record(uid, entry{Do: do, UID: uid})
+		c.record(uid, &tape.Entry{Do: do, UID: uid})
 	}
 }
 
-func (c *Core) recordPod(do input, pod *Pod) {
+func (c *Core) recordPod(do tape.Input, pod *Pod) {
 	if c.recorder != nil {
-		stored := storedPod(*pod)
-		stored.IPs = slices.Clone(pod.IPs)
-		c.record(pod.UID, entry{Do: do, Pod: &stored})
+		c.record(pod.UID, &tape.Entry{Do: do, Pod: storePod(pod)})
 	}
 }
 
-func (c *Core) recordCall(call Call) {
+func (c *Core) recordCall(call *Call) {
+	if c.recorder != nil {
+		c.record(call.Pod.UID, &tape.Entry{Do: tape.Next, Call: call.ID, Op: call.Op, UID: call.Pod.UID})
+	}
+}
+
+func (c *Core) recordResult(call *inflightCall, r *Result, failure *callerr.Failure) {
 	if c.recorder == nil {
 		return
 	}
-	if call.Pod.UID != "" {
-		c.recorder.callUIDs[call.ID] = call.Pod.UID
-	}
-	c.record(call.Pod.UID, entry{Do: inputNext, Call: call.ID, Op: call.Op, UID: call.Pod.UID})
-}
-
-func (c *Core) recordResult(op backend.Op, r Result, problem *failure) {
-	if c.recorder == nil {
-		return
-	}
-	e := entry{Do: inputResult, Call: r.ID, Op: op, Error: storeError(problem), Aborted: r.Aborted}
-	if problem == nil {
+	e := tape.Entry{Do: tape.Result, Call: r.ID, Op: call.op, Error: tape.StoreFailure(failure), Aborted: r.Aborted}
+	if failure == nil {
 		e.Cookie, e.UIDs, e.Version = r.Sandbox.Cookie, slices.Clone(r.UIDs), r.Version
-		if op == backend.OpInspect {
-			e.Report = storeReport(r.Report)
-		}
 	}
-	uid := c.recorder.callUIDs[r.ID]
-	delete(c.recorder.callUIDs, r.ID)
-	c.record(uid, e)
+	if failure == nil && call.op == backend.OpInspect {
+		e.Report = tape.StoreReport(&r.Report)
+	}
+	uid := ""
+	if call.pod != nil {
+		uid = call.pod.uid
+	}
+	c.record(uid, &e)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/fsm/internal/tape"
 )
 
 // This file answers whether today's Core decides as the recorded one did.
@@ -65,7 +66,7 @@ func (r *recordingPlayer) draw() (random float64) {
 
 // play feeds one entry to the Core. Its error tells how the Core departs from
 // the recording. The Moment is zero if there is no Core left to ask.
-func (r *recordingPlayer) play(e *entry) (m Moment, err error) {
+func (r *recordingPlayer) play(e *tape.Entry) (m Moment, err error) {
 	// A snapshot from another version, or an edited one, can put the Core in a
 	// state that it would never reach by itself.
 	defer func() {
@@ -74,8 +75,8 @@ func (r *recordingPlayer) play(e *entry) (m Moment, err error) {
 			err = fmt.Errorf("the machine cannot take this entry: panic: %v", value)
 		}
 	}()
-	if e.Do == inputStart {
-		r.core, err = restoreCore(*e, r.draw)
+	if e.Do == tape.Start {
+		r.core, err = restoreCore(e, r.draw)
 		if err != nil {
 			return Moment{}, err
 		}
@@ -84,9 +85,9 @@ func (r *recordingPlayer) play(e *entry) (m Moment, err error) {
 	r.draws = e.Draws
 	m = r.moment(e)
 	if p := c.pods[m.UID]; p != nil && e.Seen != 0 {
-		p.Version = e.Seen
+		p.Claim.RewindVersion(e.Seen)
 	}
-	err = e.apply(c, m.Time)
+	err = apply(c, e, m.Time)
 	out := c.Drain()
 	m.Transitions, m.Notices = out.Transitions, out.Notices
 	if err == nil {
@@ -96,49 +97,49 @@ func (r *recordingPlayer) play(e *entry) (m Moment, err error) {
 }
 
 // moment returns what is known of an entry before the Core has seen it.
-func (r *recordingPlayer) moment(e *entry) Moment {
+func (r *recordingPlayer) moment(e *tape.Entry) Moment {
 	c := r.core
-	m := Moment{Time: c.at(e.At), Started: e.Do == inputStart, Restored: e.Do == inputPod, UID: e.UID, Core: c}
+	m := Moment{Time: e.At.From(c.epoch), Started: e.Do == tape.Start, Restored: e.Do == tape.OnePod, UID: e.UID, Core: c}
 	if e.Pod != nil {
 		m.UID = e.Pod.UID
 	}
-	if f := c.calls.byID[e.Call]; f != nil && e.Do == inputResult {
+	if f := c.calls.byID[e.Call]; f != nil && e.Do == tape.Result {
 		m.Op = f.op
-		m.Err = e.Error.load()
+		m.Err = e.Error.Load()
 		if f.pod != nil {
-			m.UID = f.pod.UID
+			m.UID = f.pod.uid
 		}
 	}
 	return m
 }
 
-func (e *entry) apply(c *Core, now time.Time) error {
+func apply(c *Core, e *tape.Entry, now time.Time) error {
 	switch e.Do {
-	case inputStart:
-	case inputPod:
-		return c.restorePod(Pod(*e.Pod), e.State)
-	case inputUpdate:
-		return c.Update(now, Pod(*e.Pod))
-	case inputEnroll:
-		return c.Enroll(now, Pod(*e.Pod))
-	case inputDelete:
+	case tape.Start:
+	case tape.OnePod:
+		c.restorePod(e.Pod, e.State)
+	case tape.Update:
+		return c.Update(now, loadPod(e.Pod))
+	case tape.Enroll:
+		return c.Enroll(now, loadPod(e.Pod))
+	case tape.Delete:
 		c.Delete(now, e.UID)
-	case inputSynced:
+	case tape.Synced:
 		c.Synced(now)
-	case inputRetry:
+	case tape.Retry:
 		c.Retry(now, e.UID)
-	case inputUninstall:
+	case tape.Uninstall:
 		c.Uninstall(now)
-	case inputTick:
+	case tape.Tick:
 		c.Advance(now)
-	case inputNext:
+	case tape.Next:
 		if call, _ := c.Next(now); call.ID != e.Call || call.Op != e.Op || call.Pod.UID != e.UID {
 			return fmt.Errorf("the calls differ: recorded %q for %q, replayed %q for %q", e.Op, e.UID, call.Op, call.Pod.UID)
 		}
-	case inputResult:
+	case tape.Result:
 		c.Done(now, Result{
-			ID: e.Call, Err: e.Error.load(), Aborted: e.Aborted,
-			Sandbox: backend.Sandbox{Cookie: e.Cookie}, Report: e.Report.load(), UIDs: e.UIDs, Version: e.Version,
+			ID: e.Call, Err: e.Error.Load(), Aborted: e.Aborted,
+			Sandbox: backend.Sandbox{Cookie: e.Cookie}, Report: e.Report.Load(), UIDs: e.UIDs, Version: e.Version,
 		})
 	}
 	return nil
@@ -150,10 +151,10 @@ type move struct {
 	from, to State
 }
 
-func compareTransitions(recorded []storedTransition, replayed []Transition) error {
+func compareTransitions(recorded []tape.Transition, replayed []Transition) error {
 	var want, got []move
 	for _, t := range recorded {
-		want = append(want, move{t.UID, t.From, t.To})
+		want = append(want, move{t.UID, State(t.From), State(t.To)})
 	}
 	for _, t := range replayed {
 		got = append(got, move{t.Pod.UID, t.From, t.To})

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/fsm/internal/callerr"
 	"github.com/podenroll/podenroll/retry"
 )
 
@@ -93,7 +94,8 @@ func (h *histogram) add(d time.Duration) {
 func (h *histogram) export() Histogram {
 	out := Histogram{Sum: h.sum, Buckets: make(map[time.Duration]uint64, len(bucketBounds))}
 	for i, count := range h.counts {
-		if out.Count += count; i < len(bucketBounds) {
+		out.Count += count
+		if i < len(bucketBounds) {
 			out.Buckets[bucketBounds[i]] = out.Count
 		}
 	}
@@ -120,11 +122,11 @@ func (c *counters) timeCall(op backend.Op, d time.Duration) {
 	c.calls[slices.Index(allOps[:], op)].add(d)
 }
 
-func (c *counters) countFailure(f *failure) {
+func (c *counters) countFailure(f *callerr.Failure) {
 	if c.retries == nil {
 		c.retries = map[FailureKind]uint64{}
 	}
-	c.retries[FailureKind{f.op, f.class}]++
+	c.retries[FailureKind{f.Op, f.Class}]++
 }
 
 // Stats is [Machine.Stats].
@@ -136,7 +138,7 @@ func (c *Core) Stats() Stats {
 		Calls: map[backend.Op]Histogram{}, Enforcement: c.counters.enforcement.export(),
 	}
 	if c.listing.failure != nil {
-		s.ListErr = c.listing.failure.err
+		s.ListErr = c.listing.failure.Err
 	}
 	for i, op := range allOps {
 		s.Calls[op] = c.counters.calls[i].export()
@@ -144,31 +146,34 @@ func (c *Core) Stats() Stats {
 	var states [len(stateNames)]int
 	for _, p := range c.pods {
 		states[p.state]++
-		s.Ready = s.Ready && !p.awaited
-		if p.halted() {
-			continue
-		}
-		// A daemon that has never found a sandbox cannot tell its end from a fault of
-		// its own.
-		ending := c.mayBeEnding(p) && (p.Terminating || p.inspected)
-		if !ending {
-			s.FailingSince = earliest(s.FailingSince, p.failingSince)
-		}
-		if p.place.Queued() && p.step != stepIdle && p.step != stepWrite {
-			s.Behind = max(s.Behind, c.now.Sub(p.lateFrom()))
-		}
-		if p.wanted() {
-			s.Wanted++
-			if p.located() && !p.enforced && !ending {
-				s.Unenforced++
-			}
-		}
-		if p.Annotated && !p.absent() && !p.enforced {
-			s.FalseClaims++
+		s.Ready = s.Ready && !p.blocksReadiness
+		if !p.Halted() {
+			c.addToStats(&s, p)
 		}
 	}
 	for _, state := range States() {
 		s.Pods[state] = states[state]
 	}
 	return s
+}
+
+func (c *Core) addToStats(s *Stats, p *tracked) {
+	enforced := p.Evidence.Enforced()
+	// A daemon that has never found a sandbox cannot tell its end from a fault of its own.
+	ending := c.mayBeEnding(p) && (p.Presence.Terminating() || p.Evidence.Inspected())
+	if !ending {
+		s.FailingSince = earliest(s.FailingSince, p.Trouble.Since())
+	}
+	if p.place.Queued() && p.makesBackendCalls() {
+		s.Behind = max(s.Behind, c.now.Sub(p.lateFrom()))
+	}
+	if p.Wanted() {
+		s.Wanted++
+	}
+	if p.Wanted() && p.Located() && !enforced && !ending {
+		s.Unenforced++
+	}
+	if p.Claim.Annotated() && !p.Absent() && !enforced {
+		s.FalseClaims++
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/fsm/internal/podstate"
 )
 
 // Status is what the machine knows about one pod. Its slices are shared with the
@@ -56,14 +57,14 @@ type Status struct {
 
 // view returns the pod as the machine understands it.
 func (p *tracked) view() Pod {
-	pod := p.Pod
-	if best := p.leads.Best(); !best.Empty() {
+	pod := p.asTold()
+	if best := p.Leads.Best(); !best.Empty() {
 		pod.IPs, pod.NetnsPath = best.IPs, best.Path
 	}
 	switch {
-	case p.absent():
+	case p.Absent():
 		pod.Intent, pod.Annotated = Unwanted, false
-	case p.paused:
+	case p.Desire.Paused():
 		pod.Intent = Unknown
 	}
 	return pod
@@ -90,30 +91,52 @@ func (c *Core) Statuses() []Status {
 }
 
 func (c *Core) status(p *tracked) Status {
+	evidence := &p.Evidence
 	s := Status{
-		Pod: p.view(), Deleted: p.absent(), State: p.state, Since: p.since,
-		Enforced:  p.enforced,
-		Protected: p.protected(),
-		Presumed:  c.presumed(p),
-		Inspected: p.inspected || p.lost,
-		Sandbox:   p.sandbox, FailingSince: p.failingSince,
+		Pod: p.view(), Deleted: p.Absent(), State: p.state, Since: p.since,
+		Enforced: evidence.Enforced(), Protected: p.Protected(), Presumed: c.presumed(p),
+		Inspected: evidence.Inspected() || evidence.Lost(), Sandbox: evidence.Sandbox(),
+		FailingSince: p.Trouble.Since(), NextRetry: p.nextRetry(),
 	}
-	if p.inspected && !p.lost {
-		s.Report = p.report
+	if evidence.Inspected() && !evidence.Lost() {
+		s.Report = *evidence.Report()
 	}
-	if p.failure != nil {
-		s.Op, s.Err = p.failure.op, p.failure.err
+	if failure := p.Trouble.Failure(); failure != nil {
+		s.Op, s.Err = failure.Op, failure.Err
 	}
-	if p.withdrawFail != nil {
-		s.WithdrawErr = p.withdrawFail.err
+	if failure := p.Trouble.Withdrawal(); failure != nil {
+		s.WithdrawErr = failure.Err
 	}
 	if p.state != Annotated && p.state != Unmanaged {
-		s.Failures = p.failures
-	}
-	if !p.checking() && !p.halted() {
-		if s.NextRetry = p.dueAt; p.withdrawFail != nil && !p.located() {
-			s.NextRetry = p.withdrawAt
-		}
+		s.Failures = p.Timing.Failures()
 	}
 	return s
+}
+
+func (p *tracked) nextRetry() time.Time {
+	switch {
+	case p.checking() || p.Halted():
+		return time.Time{}
+	case p.Trouble.Withdrawal() != nil && !p.Located():
+		return p.Claim.WithdrawAt()
+	}
+	return p.Timing.DueAt()
+}
+
+// presumed is [Status.Presumed].
+func (c *Core) presumed(p *tracked) bool {
+	failing := p.Trouble.Failure() != nil
+	switch {
+	case !p.Wanted() || p.Protected():
+		return false
+	case p.Leads.Any(podstate.Bare):
+		return !failing && p.state == Attaching
+	case p.Leads.OldProgramsRun():
+		return true
+	case !failing:
+		return !p.Attempt.Idle() || !p.Timing.DueAt().IsZero() // the attempt will tell
+	}
+	// It cannot be inspected. The fault may be this daemon's, and then it is the same
+	// for every pod of the node, while its predecessor's programs run on.
+	return !p.Evidence.Witnessed() && (p.Evidence.Owned() || !c.listing.tried())
 }

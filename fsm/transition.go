@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/fsm/internal/callerr"
 )
 
 // Transition is one change of a pod's state.
@@ -42,8 +43,6 @@ const (
 	reasonUninstall
 	reasonRemoved
 	reasonReleased
-
-	// The paced ones.
 	reasonControlLost
 	reasonXDPLost
 	reasonTCLost
@@ -79,7 +78,15 @@ func partDrifted(part backend.Part) reason {
 	return [...]reason{backend.Control: reasonControlLost, backend.XDP: reasonXDPLost, backend.TC: reasonTCLost}[part]
 }
 
-func (r reason) paced() bool { return r >= reasonControlLost }
+// beginsWait reports whether a transition for this reason sets a time for the next attempt.
+func (r reason) beginsWait() bool {
+	switch r {
+	case reasonError, reasonControlLost, reasonXDPLost, reasonTCLost, reasonAnnotationLost, reasonAnnotationFound:
+		return true
+	default:
+		return false
+	}
+}
 
 // historyLength is how many transitions a pod remembers.
 const historyLength = 16
@@ -87,7 +94,7 @@ const historyLength = 16
 // change is a Transition as a pod's history keeps it.
 type change struct {
 	at       time.Duration // since the Core's epoch
-	failure  *failure
+	failure  *callerr.Failure
 	from, to State
 	why      reason
 }
@@ -102,10 +109,20 @@ func (p *tracked) remember(c change) {
 	p.history = append(p.history, c)
 }
 
+// tell puts a change of state in the pod's history and in the Core's output.
+func (c *Core) tell(p *tracked, ch change) {
+	p.remember(ch)
+	t := c.transition(p, ch)
+	if ch.why.beginsWait() {
+		t.NextRetry = p.Timing.DueAt()
+	}
+	c.out.Transitions = append(c.out.Transitions, t)
+}
+
 func (c *Core) transition(p *tracked, ch change) Transition {
 	t := Transition{Time: c.now, Pod: p.view(), From: ch.from, To: ch.to, Reason: reasonTexts[ch.why]}
 	if ch.failure != nil {
-		t.Op, t.Err = ch.failure.op, ch.failure.err
+		t.Op, t.Err = ch.failure.Op, ch.failure.Err
 	}
 	return t
 }

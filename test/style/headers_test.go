@@ -13,7 +13,7 @@ import (
 )
 
 // exempt lists the folders that are not checked, with all below them.
-var exempt = []string{"backend/kernel", "fsm", "internal/testnet", "proptest", "replay"}
+var exempt = []string{"backend/kernel", "internal/testnet", "proptest", "replay"}
 
 // A reader takes a header for a question, and misses a change of state in it.
 func TestNoHeaderAssignsToAField(t *testing.T) {

@@ -1,6 +1,8 @@
 package podstate
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/podenroll/podenroll/backend"
@@ -21,6 +23,8 @@ type Leads struct {
 	// list is in the order of the next pass. At most one is Reported, and at most
 	// one is being visited.
 	list []Lead
+	// shown has the last IPs, and the last path, that an update has had.
+	shown Location
 	// lastAdded is the location of the newest ADD, until the API has shown it and
 	// moved on. An update that shows it is no news.
 	lastAdded Location
@@ -62,9 +66,38 @@ func (ls *Leads) Empty() bool { return len(ls.list) == 0 }
 // Several reports whether a pass has more than one lead to visit.
 func (ls *Leads) Several() bool { return len(ls.list) > 1 }
 
-// Report takes a location to which the API has changed. Announced tells that the
-// machine knew the pod before. It reports whether that is news of a new sandbox.
-func (ls *Leads) Report(at Location, announced bool) (news bool) {
+// Shown returns the last IPs, and the last path, that an update has had.
+func (ls *Leads) Shown() Location { return ls.shown }
+
+// after returns what is shown once an update has told of a location. An update that
+// lacks the IPs or the path keeps the earlier ones.
+func (ls *Leads) after(told Location) Location {
+	if told.Empty() {
+		told.IPs = ls.shown.IPs
+	}
+	told.Path = cmp.Or(told.Path, ls.shown.Path)
+	return told
+}
+
+// Changes reports whether an update's location says anything new.
+func (ls *Leads) Changes(told Location) bool { return !ls.shown.Equal(ls.after(told)) }
+
+// Clear is for a pod that has finished. Its IPs may be another pod's by now.
+func (ls *Leads) Clear() { *ls = Leads{} }
+
+// Show takes an update's location. Announced tells that this is not the first update
+// about the pod, whose IPs may be of any age. It reports whether that is news of a
+// sandbox, which it is not if an ADD told of that first.
+func (ls *Leads) Show(told Location, announced bool) (news bool) {
+	if !ls.Changes(told) {
+		return false
+	}
+	told.IPs = slices.Clone(told.IPs)
+	at := ls.after(told)
+	ls.shown = at
+	if at.Empty() {
+		return false
+	}
 	for i := range ls.list {
 		ls.leaveReported(&ls.list[i], at)
 	}
@@ -109,12 +142,16 @@ func (ls *Leads) leaveReported(l *Lead, next Location) {
 func (ls *Leads) Add(at Location) (givenUp Location) {
 	lead := Lead{Location: at, Added: true, Waiting: true}
 	ls.lastAdded = at
-	ls.retire(func(l *Lead) bool {
-		same := l.Location.Equal(at) || l.Reported && !l.Added && at.Covers(l.Location)
-		lead.Reported = lead.Reported || same && l.Reported
-		lead.Announced = lead.Announced || same && l.Announced
-		return same
-	})
+	replaced := func(l *Lead) bool {
+		return l.Location.Equal(at) || l.Reported && !l.Added && at.Covers(l.Location)
+	}
+	for i := range ls.list {
+		if l := &ls.list[i]; l.Reported && replaced(l) {
+			lead.Reported = true
+			lead.Announced = l.Announced
+		}
+	}
+	ls.retire(replaced)
 	if len(ls.list) >= maxLeads {
 		givenUp = ls.retireLastAdded()
 	}
@@ -167,8 +204,7 @@ func (ls *Leads) Waiting() bool {
 func (ls *Leads) EndWaits() (ended []Location) {
 	for i := range ls.list {
 		if l := &ls.list[i]; l.Waiting {
-			l.Waiting = false
-			ended = append(ended, l.Location)
+			ended = append(ended, l.endWait())
 		}
 	}
 	return ended
@@ -199,12 +235,21 @@ func (ls *Leads) Best() (best Location) {
 	return best
 }
 
-// Stored returns all that is known, for a snapshot.
-func (ls *Leads) Stored() (list []Lead, lastAdded Location, markersKnown bool) {
-	return slices.Clone(ls.list), ls.lastAdded, ls.markersKnown
-}
-
-// RestoreLeads is the inverse of [Leads.Stored].
-func RestoreLeads(list []Lead, lastAdded Location, markersKnown bool) Leads {
-	return Leads{list: list, lastAdded: lastAdded, markersKnown: markersKnown}
+func (ls *Leads) checkInvariants() error {
+	reported, visiting := 0, 0
+	for _, l := range ls.list {
+		if l.Waiting && !l.Added || l.Announced && !l.Reported || l.Location.Empty() && (l.Added || l.Reported) {
+			return fmt.Errorf("a lead contradicts itself: %+v", l)
+		}
+		if l.Reported {
+			reported++
+		}
+		if l.Progress == Visiting {
+			visiting++
+		}
+	}
+	if reported > 1 || visiting > 1 || (reported == 1) == ls.shown.Empty() {
+		return fmt.Errorf("%d leads are reported and %d being visited, and the API shows %v", reported, visiting, ls.shown.IPs)
+	}
+	return nil
 }

@@ -1,5 +1,3 @@
-// Package podstate holds what the machine knows of one pod. It has no clock, no
-// queue, and no other pod.
 package podstate
 
 import (

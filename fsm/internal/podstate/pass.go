@@ -14,7 +14,7 @@ const (
 	ToVisit Progress = iota
 	Visiting
 	Visited
-	// Deferred is in place of Visited: see [Leads.DeferIfItWouldStrip].
+	// Deferred is in place of Visited: see [Leads.Defer].
 	Deferred
 )
 
@@ -33,26 +33,20 @@ func (ls *Leads) BeginPass() {
 	}
 }
 
-// VisitNext turns to the next lead of the pass, and reports whether there is one.
-func (ls *Leads) VisitNext() bool {
-	return ls.visit(func(l *Lead) bool { return l.Progress == ToVisit })
-}
+func toVisit(l Lead) bool      { return l.Progress == ToVisit }
+func seenEnforced(l Lead) bool { return l.Progress == Visited && l.Sight == Enforced }
 
-// Revisit turns to a lead that this pass has seen enforced, and reports whether
-// there is one.
-func (ls *Leads) Revisit() bool {
-	return ls.visit(func(l *Lead) bool { return l.Progress == Visited && l.Sight == Enforced })
-}
+// HasNext reports whether the pass has a lead left to visit.
+func (ls *Leads) HasNext() bool { return slices.ContainsFunc(ls.list, toVisit) }
 
-func (ls *Leads) visit(match func(*Lead) bool) bool {
-	for i := range ls.list {
-		if match(&ls.list[i]) {
-			ls.list[i].Progress = Visiting
-			return true
-		}
-	}
-	return false
-}
+// VisitNext turns to that lead.
+func (ls *Leads) VisitNext() { ls.list[slices.IndexFunc(ls.list, toVisit)].Progress = Visiting }
+
+// CanRevisit reports whether the pass has seen some lead's sandbox enforced.
+func (ls *Leads) CanRevisit() bool { return slices.ContainsFunc(ls.list, seenEnforced) }
+
+// Revisit turns to that lead.
+func (ls *Leads) Revisit() { ls.list[slices.IndexFunc(ls.list, seenEnforced)].Progress = Visiting }
 
 // Current returns the lead that is being visited, or the zero Lead.
 func (ls *Leads) Current() Lead { return *ls.current() }
@@ -72,30 +66,32 @@ func (ls *Leads) Knows(sandbox backend.Sandbox) bool {
 	return slices.ContainsFunc(ls.list, func(l Lead) bool { return l.Sandbox.Cookie == sandbox.Cookie })
 }
 
-// Found takes the sandbox to which the current lead has led. It reports whether
-// that ends the wait of an ADD, whose own sandbox has been replaced by this one.
-func (ls *Leads) Found(sandbox backend.Sandbox) (refused bool) {
+// Found takes the sandbox to which the current lead has led. If an ADD waits there
+// whose own sandbox has been replaced by this one, it returns that ADD's location.
+func (ls *Leads) Found(sandbox backend.Sandbox) (refused Location) {
 	l := ls.current()
 	if l.Sandbox.Cookie != sandbox.Cookie || l.Sight == Gone {
 		l.Sight = Unseen
 		ls.resumeDeferred()
 	}
-	refused = l.Waiting && l.Sandbox.Cookie != 0 && l.Sandbox.Cookie != sandbox.Cookie
-	l.Waiting = l.Waiting && !refused
+	if l.Sandbox.Cookie != 0 && l.Sandbox.Cookie != sandbox.Cookie {
+		refused = l.endWait()
+	}
 	l.Sandbox = sandbox
 	l.Misses = 0
 	return refused
 }
 
-// Missed ends a visit that found no sandbox. It reports whether that ends the wait
-// of an ADD: one whose sandbox has never shown may miss so many times first.
-func (ls *Leads) Missed(allowed int) (refused bool) {
+// Missed ends a visit that found no sandbox. If that ends the wait of an ADD, it
+// returns its location. One whose sandbox has never shown may miss so many times first.
+func (ls *Leads) Missed(allowed int) (refused Location) {
 	l := ls.current()
 	if l.Sandbox.Cookie == 0 {
 		l.Misses++
 	}
-	refused = l.Waiting && (l.Sandbox.Cookie != 0 || l.Misses > allowed)
-	l.Waiting = l.Waiting && !refused
+	if l.Sandbox.Cookie != 0 || l.Misses > allowed {
+		refused = l.endWait()
+	}
 	l.Sight = Gone
 	l.Progress = Visited
 	ls.resumeDeferred()
@@ -141,28 +137,32 @@ func lists(sandboxes []backend.Sandbox, wanted backend.Sandbox) bool {
 // MarkersKnown reports whether every marked sandbox that exists has a lead.
 func (ls *Leads) MarkersKnown() bool { return ls.markersKnown }
 
-// DeferIfItWouldStrip ends the visit if an attach in its sandbox may take the
-// programs from one that this pass has seen enforced, and reports whether it did.
-//
-// A backend that leaves such a sandbox alone lists it among the others. If one is
-// not listed, either the backend keeps a single sandbox for each pod, or that one
-// has just gone. So it is visited again: if it is still there, the current lead
-// counts as gone, and otherwise it gets its visit after all.
-func (ls *Leads) DeferIfItWouldStrip(others []backend.Sandbox) (deferred bool) {
-	current := ls.current()
-	for i := range ls.list {
-		l := &ls.list[i]
-		if l.Progress == Visited && l.Sight == Enforced && l.Sandbox.Cookie != current.Sandbox.Cookie && !lists(others, l.Sandbox) {
-			l.Progress = ToVisit
-			l.Sight = Unseen
-			deferred = true
+// WouldStrip reports whether an attach in the current lead's sandbox may take the
+// programs from one that this pass has seen enforced. A backend that leaves such a
+// sandbox alone lists it among the others.
+func (ls *Leads) WouldStrip(others []backend.Sandbox) bool {
+	return slices.ContainsFunc(ls.list, func(l Lead) bool { return ls.atRisk(l, others) })
+}
+
+func (ls *Leads) atRisk(l Lead, others []backend.Sandbox) bool {
+	return seenEnforced(l) && l.Sandbox.Cookie != ls.current().Sandbox.Cookie && !lists(others, l.Sandbox)
+}
+
+// Defer ends a visit that would strip another sandbox. There are two ways in which
+// that one can be missing from the others, so it is visited again:
+//  1. It is still there. The backend keeps a single sandbox for each pod, and the
+//     deferred lead counts as gone.
+//  2. It has just gone. The deferred lead gets its visit after all.
+func (ls *Leads) Defer(others []backend.Sandbox) {
+	for i, l := range ls.list {
+		if ls.atRisk(l, others) {
+			ls.list[i].Progress = ToVisit
+			ls.list[i].Sight = Unseen
 		}
 	}
-	if deferred {
-		current.Progress = Deferred
-		current.Sight = Gone
-	}
-	return deferred
+	current := ls.current()
+	current.Progress = Deferred
+	current.Sight = Gone
 }
 
 // resumeDeferred is for when a sandbox has turned out to be gone.
@@ -175,14 +175,21 @@ func (ls *Leads) resumeDeferred() {
 	}
 }
 
-// Served ends a visit that has seen every part in place. It reports whether that
-// ends the wait of an ADD.
-func (ls *Leads) Served() (answered bool) {
+// Served ends a visit that has seen every part in place. If an ADD waited for that, it
+// returns its location.
+func (ls *Leads) Served() (answered Location) {
 	l := ls.current()
-	answered = l.Waiting
-	l.Waiting = false
 	l.Progress = Visited
-	return answered
+	return l.endWait()
+}
+
+// endWait returns the lead's location if an ADD waited there, which it no longer does.
+func (l *Lead) endWait() Location {
+	if !l.Waiting {
+		return Location{}
+	}
+	l.Waiting = false
+	return l.Location
 }
 
 // Failed ends a visit, and the pass, with an error. The lead goes last in the next

@@ -1,4 +1,4 @@
-package fsm
+package tape
 
 import (
 	"bytes"
@@ -14,30 +14,29 @@ import (
 
 // This file decides whether a recording opens. A file that a release wrote must
 // open for ever, so these rules may be relaxed and never tightened. That is why
-// they borrow none from Core, Settings or Pod, whose rules may change.
+// they borrow none from the machine, whose rules may change.
 
-// ParseRecording reads what [Recording.Entries] returned, in this release or an
-// earlier one. Its error is a [*RecordingError].
-func ParseRecording(lines []json.RawMessage) (Recording, error) {
-	entries := make([]entry, len(lines))
+// Parse reads entries from a line of JSON each. With an error it returns the index of
+// the line that has it.
+func Parse(lines []json.RawMessage) (entries []Entry, index int, err error) {
+	entries = make([]Entry, len(lines))
 	var checker entryChecker
 	for i, line := range lines {
 		decoder := json.NewDecoder(bytes.NewReader(line))
 		decoder.DisallowUnknownFields()
-		err := decoder.Decode(&entries[i])
-		if err == nil {
-			err = checker.check(&entries[i])
+		if err := decoder.Decode(&entries[i]); err != nil {
+			return nil, i, err
 		}
-		if err != nil {
-			return Recording{}, &RecordingError{i, err}
+		if err := checker.check(&entries[i]); err != nil {
+			return nil, i, err
 		}
 	}
-	return Recording{entries}, nil
+	return entries, 0, nil
 }
 
 // entryChecker vets a recording's entries, in order.
 type entryChecker struct {
-	previous *entry
+	previous *Entry
 
 	// Of the last snapshot:
 	lastCall uint64
@@ -45,35 +44,35 @@ type entryChecker struct {
 	calls    map[uint64]bool
 }
 
-func (k *entryChecker) check(e *entry) error {
+func (k *entryChecker) check(e *Entry) error {
 	previous := k.previous
 	k.previous = e
-	if previous == nil && e.Do != inputStart {
+	if previous == nil && e.Do != Start {
 		return errors.New(`a recording begins with "do": "start"`)
 	}
-	if e.At < 0 || e.Do != inputStart && e.At < previous.At {
+	if e.At < 0 || e.Do != Start && e.At < previous.At {
 		return errors.New(`"at" runs backwards`)
 	}
 	switch e.Do {
-	case inputStart:
+	case Start:
 		return k.checkStart(e.Core)
-	case inputPod:
+	case OnePod:
 		if err := checkEntryPod(e); err != nil {
 			return err
 		}
-		if e.State == nil || previous.Do != inputStart && previous.Do != inputPod {
+		if e.State == nil || previous.Do != Start && previous.Do != OnePod {
 			return errors.New(`a pod needs "state", and belongs right after a start`)
 		}
 		return k.checkPodSnapshot(e.Pod.UID, e.State)
-	case inputUpdate, inputEnroll:
+	case Update, Enroll:
 		return checkEntryPod(e)
-	case inputDelete, inputSynced, inputRetry, inputUninstall, inputTick, inputNext, inputResult:
+	case Delete, Synced, Retry, Uninstall, Tick, Next, Result:
 		return nil
 	}
 	return fmt.Errorf("unknown input %q", e.Do)
 }
 
-func checkEntryPod(e *entry) error {
+func checkEntryPod(e *Entry) error {
 	if e.Pod == nil {
 		return fmt.Errorf(`%q needs "pod"`, e.Do)
 	}
@@ -88,7 +87,7 @@ func checkEntryPod(e *entry) error {
 	return nil
 }
 
-func (k *entryChecker) checkStart(s *coreSnapshot) error {
+func (k *entryChecker) checkStart(s *Core) error {
 	if s == nil || s.Time.Year() < 1000 {
 		return errors.New(`a start needs "core", with a "time"`)
 	}
@@ -107,8 +106,8 @@ func (k *entryChecker) checkStart(s *coreSnapshot) error {
 	return k.checkInFlight(s.ListCall.ID)
 }
 
-// checkStoredSettings lets zero stand for a default, as in [Settings].
-func checkStoredSettings(s *coreSnapshot) error {
+// checkStoredSettings lets zero stand for a default, as in the machine's settings.
+func checkStoredSettings(s *Core) error {
 	hasPolicy := s.Initial != 0 || s.Factor != 0 || s.Fast != 0 || s.Period != 0 || s.Jitter != 0
 	require := func(holds bool, field, rule string) error {
 		if holds {
@@ -129,18 +128,20 @@ func checkStoredSettings(s *coreSnapshot) error {
 	)
 }
 
-func (k *entryChecker) checkPodSnapshot(uid string, s *podSnapshot) error {
+func (k *entryChecker) checkPodSnapshot(uid string, s *PodState) error {
 	if k.uids[uid] {
 		return fmt.Errorf("the snapshot has pod %q twice", uid)
 	}
 	k.uids[uid] = true
+	known := &Tracked{}
+	flags, times := known.flags(), known.times()
 	for _, name := range s.Flags {
-		if !slices.Contains(flagNames, name) {
+		if flags[name] == nil {
 			return fmt.Errorf("unknown flag %q", name)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Times)) {
-		if !slices.Contains(timeNames, name) {
+		if times[name] == nil {
 			return fmt.Errorf("unknown time %q", name)
 		}
 	}
@@ -148,16 +149,16 @@ func (k *entryChecker) checkPodSnapshot(uid string, s *podSnapshot) error {
 }
 
 // checkPodCalls allows a pod one call to the backend, and one to the annotator.
-func (k *entryChecker) checkPodCalls(calls []storedCall) error {
+func (k *entryChecker) checkPodCalls(calls []Call) error {
 	taken := map[bool]bool{} // by whether the call is a write
 	for _, call := range calls {
-		if call.Op == backend.OpList || !slices.Contains(Ops(), call.Op) {
+		isWrite := slices.Contains(writeOps, call.Op)
+		if !isWrite && !slices.Contains(backendOps, call.Op) {
 			return wrongOp(call)
 		}
 		if err := k.checkInFlight(call.ID); err != nil {
 			return err
 		}
-		isWrite := call.Op == OpAnnotate || call.Op == OpUnannotate
 		if taken[isWrite] {
 			return notInFlight(call.ID)
 		}
@@ -174,7 +175,7 @@ func (k *entryChecker) checkInFlight(id uint64) error {
 	return nil
 }
 
-func wrongOp(call storedCall) error {
+func wrongOp(call Call) error {
 	return fmt.Errorf("call %d cannot have the op %q", call.ID, call.Op)
 }
 

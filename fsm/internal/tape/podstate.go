@@ -1,0 +1,181 @@
+package tape
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/fsm/internal/podstate"
+	"github.com/podenroll/podenroll/fsm/internal/sched"
+)
+
+// PodState is the snapshot of one pod. The entry's Pod has the rest.
+type PodState struct {
+	State    State `json:"is"`
+	Step     step  `json:"step,omitempty"`
+	Priority lane  `json:"priority,omitempty"`
+	// Queued tells that the pod stands in line for a call.
+	Queued bool `json:"queued,omitempty"`
+	// Flags has the names of the flags that are true.
+	Flags []string `json:"flags,omitempty"`
+	// Times has the times that are set.
+	Times map[string]Offset `json:"times,omitempty"`
+	// Added is the location of the newest ADD.
+	Added *Pod   `json:"added,omitempty"`
+	Leads []lead `json:"leads,omitempty"`
+	// Miss is why a lead of this pass found nothing, in a call of MissOp.
+	Miss     *Error     `json:"miss,omitempty"`
+	MissOp   backend.Op `json:"missOp,omitempty"`
+	Cookie   uint64     `json:"cookie,omitempty"`
+	Report   *Report    `json:"report,omitempty"`
+	Failures int        `json:"failures,omitempty"`
+	Op       backend.Op `json:"op,omitempty"`
+	Error    *Error     `json:"error,omitempty"`
+	Calls    []Call     `json:"calls,omitempty"`
+}
+
+type lead struct {
+	IPs       []netip.Addr `json:"ips,omitempty"`
+	Path      string       `json:"path,omitempty"`
+	Reported  bool         `json:"reported,omitempty"`
+	Added     bool         `json:"added,omitempty"`
+	Waiting   bool         `json:"waiting,omitempty"`
+	Announced bool         `json:"announced,omitempty"`
+	Cookie    uint64       `json:"cookie,omitempty"`
+	Misses    int          `json:"misses,omitempty"`
+	Sight     sight        `json:"sight,omitempty"`
+	Progress  progress     `json:"progress,omitempty"`
+}
+
+// Tracked is what a PodState has flags and times for.
+type Tracked struct {
+	podstate.Snapshot
+	// Since is when the pod entered its state.
+	Since           time.Time
+	BlocksReadiness bool
+}
+
+// flags has the stored name of each flag. A name stays here when the machine stops
+// using it, so that the files which have it still open.
+func (t *Tracked) flags() map[string]*bool {
+	return map[string]*bool{
+		"reported": &t.EverListed, "deleted": &t.Deleted, "orphan": &t.Orphan,
+		"enrolled": &t.HeldByRuntime, "paused": &t.Paused,
+		"markersKnown": &t.MarkersKnown, "sighted": new(bool),
+		"inspected": &t.Inspected, "lost": &t.Lost, "enforced": &t.Enforced, "broken": &t.Faulty,
+		"witnessed": &t.Witnessed, "owned": &t.Owned, "suspected": &t.Suspected,
+		"gone": &t.ObjectGone, "maybeSet": &t.MaybeSet, "maybeCleared": &t.MaybeCleared,
+		"turn": &t.HoldsWriterSlot, "blocksReadiness": &t.BlocksReadiness,
+		"controlChanged": &t.Changed[backend.Control], "xdpChanged": &t.Changed[backend.XDP], "tcChanged": &t.Changed[backend.TC],
+	}
+}
+
+// times is the same for the times.
+func (t *Tracked) times() map[string]*time.Time {
+	return map[string]*time.Time{
+		"since": &t.Since, "began": &t.Began, "seen": &t.FirstSeen,
+		"due": &t.DueAt, "steady": &t.SteadySince, "checkBy": &t.CheckBy,
+		"blind": &t.UninspectableSince, "withdraw": &t.WithdrawAt, "writeAfter": &t.WriteAfter,
+		"failing": &t.FailingSince, "lost": &t.LostSince,
+	}
+}
+
+// StorePod returns the stored form of a pod, but for its State, Queued and Calls, and
+// for what the entry's Pod has. Times count from start.
+func StorePod(uid string, t *Tracked, start time.Time) *PodState {
+	s := &PodState{
+		Step: storeStep(t.Step), Priority: lane(t.Lane), Times: map[string]Offset{},
+		Cookie: t.Cookie, Report: StoreReport(&t.Report), Failures: t.Failures,
+	}
+	for name, flag := range t.flags() {
+		if *flag {
+			s.Flags = append(s.Flags, name)
+		}
+	}
+	slices.Sort(s.Flags)
+	for name, at := range t.times() {
+		if !at.IsZero() {
+			s.Times[name] = Since(start, *at)
+		}
+	}
+	for _, l := range t.Leads {
+		s.Leads = append(s.Leads, storeLead(l))
+	}
+	if !t.LastAdded.Empty() {
+		s.Added = &Pod{UID: uid, IPs: t.LastAdded.IPs, NetnsPath: t.LastAdded.Path}
+	}
+	if t.Miss != nil && t.Step.Kind != podstate.Idle {
+		s.Miss, s.MissOp = StoreFailure(t.Miss), t.Miss.Op
+	}
+	if t.Failure != nil {
+		s.Error, s.Op = StoreFailure(t.Failure), t.Failure.Op
+	}
+	return s
+}
+
+// Load is the inverse of StorePod. A step is stored without its kind, which follows
+// from the rest: an attempt that makes backend calls comes back as a Setup.
+func (s *PodState) Load(pod *Pod, start time.Time) *Tracked {
+	t := &Tracked{Snapshot: podstate.Snapshot{
+		Terminating: pod.Terminating, Shown: podstate.Location{IPs: pod.IPs, Path: pod.NetnsPath},
+		MirrorUID: pod.MirrorUID, Version: pod.Version, Annotated: pod.Annotated,
+		Step: steps[stepWords[s.Step]], Lane: sched.Lane(s.Priority), Miss: s.Miss.loadFailure(s.MissOp),
+		Cookie: s.Cookie, Report: s.Report.Load(), Failures: s.Failures, Failure: s.Error.loadFailure(s.Op),
+	}}
+	for name, flag := range t.flags() {
+		*flag = slices.Contains(s.Flags, name)
+	}
+	for name, at := range t.times() {
+		if offset, ok := s.Times[name]; ok {
+			*at = offset.From(start)
+		}
+	}
+	if s.Added != nil {
+		t.LastAdded = podstate.Location{IPs: s.Added.IPs, Path: s.Added.NetnsPath}
+	}
+	for _, l := range s.Leads {
+		t.Leads = append(t.Leads, l.load())
+	}
+	if t.Leads == nil && !t.Shown.Empty() {
+		// Version 0.1.0 stored no leads, and had one at a time.
+		t.Leads = []podstate.Lead{{Location: t.Shown, Reported: true, Sandbox: backend.Sandbox{Cookie: s.Cookie}, Progress: podstate.Visiting}}
+	}
+	return t
+}
+
+// steps has what each of stepWords stands for today.
+var steps = map[string]podstate.Step{
+	"idle":            {Kind: podstate.Idle},
+	"resolve":         {Kind: podstate.Setup, Stage: podstate.Lookup},
+	"resolveReported": {Kind: podstate.Setup, Stage: podstate.Lookup},
+	"recall":          {Kind: podstate.Setup, Stage: podstate.Recall},
+	"inspect":         {Kind: podstate.Setup, Stage: podstate.Inspect},
+	"lastLook":        {Kind: podstate.Setup, Stage: podstate.Inspect},
+	"change":          {Kind: podstate.Setup, Stage: podstate.Change},
+	"confirm":         {Kind: podstate.Setup, Stage: podstate.Confirm},
+	"write":           {Kind: podstate.Write},
+}
+
+func storeStep(s podstate.Step) step {
+	if s.Stage != podstate.NoStage {
+		s.Kind = podstate.Setup
+	}
+	return step(slices.IndexFunc(stepWords, func(word string) bool { return steps[word] == s }))
+}
+
+func storeLead(l podstate.Lead) lead {
+	return lead{
+		IPs: l.Location.IPs, Path: l.Location.Path,
+		Reported: l.Reported, Added: l.Added, Waiting: l.Waiting, Announced: l.Announced,
+		Cookie: l.Sandbox.Cookie, Misses: l.Misses, Sight: sight(l.Sight), Progress: progress(l.Progress),
+	}
+}
+
+func (l lead) load() podstate.Lead {
+	return podstate.Lead{
+		Location: podstate.Location{IPs: l.IPs, Path: l.Path},
+		Reported: l.Reported, Added: l.Added, Waiting: l.Waiting, Announced: l.Announced,
+		Sandbox: backend.Sandbox{Cookie: l.Cookie}, Misses: l.Misses, Sight: podstate.Sight(l.Sight), Progress: podstate.Progress(l.Progress),
+	}
+}
