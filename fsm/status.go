@@ -125,7 +125,8 @@ func (p *tracked) nextRetry() time.Time {
 
 // presumed is [Status.Presumed].
 func (c *Core) presumed(p *tracked) bool {
-	failing := p.Trouble.Failure() != nil
+	failure := p.Trouble.Failure()
+	failing := failure != nil && !isWrite(failure.Op) // the API server says nothing of the dataplane
 	switch {
 	case !p.Wanted() || p.Protected():
 		return false
