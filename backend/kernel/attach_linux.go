@@ -3,22 +3,28 @@ package kernel
 import (
 	"context"
 
+	"github.com/cilium/ebpf"
+
 	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/backend/kernel/internal/failure"
+	"github.com/podenroll/podenroll/backend/kernel/internal/hook"
+	"github.com/podenroll/podenroll/backend/kernel/internal/pins"
+	"github.com/podenroll/podenroll/backend/kernel/internal/programs"
 )
 
 // Attach implements [backend.Backend].
 func (b *Backend) Attach(ctx context.Context, uid string, sandbox backend.Sandbox, part backend.Part) error {
-	if err := b.begin(ctx, checkUID(uid), checkPart(part)); err != nil {
+	if err := b.beginCall(ctx, pins.CheckUID(uid), checkPart(part)); err != nil {
 		return err
 	}
-	defer b.end()
-	given, earlier, err := b.sites(uid, sandbox)
+	defer b.endCall()
+	given, earlier, err := b.sessions(uid, sandbox)
 	if err != nil {
 		return err
 	}
 	if given == nil {
-		if owner := b.store.owner(sandbox.Cookie); owner != nil {
-			return conflict(owner)
+		if marker := b.store.MarkerOf(sandbox.Cookie); marker != nil {
+			return marker.Conflict()
 		}
 		return backend.ErrNoSandbox
 	}
@@ -26,173 +32,127 @@ func (b *Backend) Attach(ctx context.Context, uid string, sandbox backend.Sandbo
 		return err
 	}
 	defer given.leave()
-	if given.ns == nil || given.mistaken {
+	if !given.running() {
 		return backend.ErrNoSandbox
 	}
-	if err := given.mark(); err != nil {
+	if err := given.ledger.Mark(given.ns.Path); err != nil {
 		return err
 	}
-	clearEarlier := func() (err error) {
-		for _, s := range earlier {
-			err = backend.Join(err, during("in an earlier sandbox", s.detachIfGone(ctx, part)))
-		}
-		return err
-	}
-	// Old control state makes room for the new. Old hooks are slow to remove, and
-	// can wait until the pod is covered.
+
 	if part == backend.Control {
-		return backend.Join(clearEarlier(), given.attach(ctx, part))
+		// Old control state goes first, to make room for the new.
+		clearErr := clearEarlier(ctx, earlier, part)
+		return backend.Join(clearErr, given.attachControl(ctx))
 	}
-	return backend.Join(given.attach(ctx, part), clearEarlier())
+	// Old hooks are slow to remove, and can wait until the pod is covered.
+	attachErr := given.attachPrograms(ctx, part)
+	return backend.Join(attachErr, clearEarlier(ctx, earlier, part))
 }
 
-// Detach implements [backend.Backend]. It leaves a sandbox alone that is marked
-// for another pod.
-func (b *Backend) Detach(ctx context.Context, uid string, sandbox backend.Sandbox, part backend.Part) error {
-	if err := b.begin(ctx, checkUID(uid), checkPart(part)); err != nil {
-		return err
-	}
-	defer b.end()
-	given, others, err := b.sites(uid, sandbox)
-	if err != nil {
-		return err
-	}
+// clearEarlier detaches part from those of the pod's other sandboxes that are gone.
+func clearEarlier(ctx context.Context, earlier []*sandboxSession, part backend.Part) error {
 	var errs []error
-	if given != nil {
-		errs = append(errs, given.detach(ctx, sandbox.Path, part))
-	}
-	for _, s := range others {
-		errs = append(errs, s.detach(ctx, "", part))
+	for _, s := range earlier {
+		errs = append(errs, failure.During("in an earlier sandbox", s.detachIfGone(ctx, part)))
 	}
 	return backend.Join(errs...)
 }
 
-func (s *site) attach(ctx context.Context, part backend.Part) error {
-	if part != backend.Control || s.b.controlOnly() {
+func (s *sandboxSession) attachControl(ctx context.Context) error {
+	if s.b.controlOnly() {
 		if err := s.listDevices(); err != nil {
 			return err
 		}
-	}
-	if part == backend.Control {
-		if err := s.nothingToAttachTo(part); err != nil {
+		if err := s.checkHasInterface(backend.Control); err != nil {
 			return err
 		}
-		return s.setControl(ctx)
 	}
-	// XDP comes before TC, so a daemon that has moved from the one to the other
-	// would remove its old program before the new one is there.
+	return s.setControl(ctx)
+}
+
+func (s *sandboxSession) attachPrograms(ctx context.Context, part backend.Part) error {
+	if err := s.listDevices(); err != nil {
+		return err
+	}
 	if part == backend.XDP && !s.b.uses(backend.XDP) && s.b.uses(backend.TC) {
-		if runs, err := s.runsOurXDP(); err != nil {
+		if err := s.attachTCInPlaceOfXDP(ctx); err != nil {
 			return err
-		} else if runs {
-			if err := s.attachHooks(ctx, backend.TC); err != nil {
-				return during("attach TC in place of XDP", err)
-			}
 		}
 	}
 	return s.attachHooks(ctx, part)
 }
 
-func (s *site) runsOurXDP() (bool, error) {
+// attachTCInPlaceOfXDP closes a gap for a daemon that has moved from XDP to TC.
+// Parts are set up in order, so without it:
+//  1. Attach for XDP removes the old program, which is no longer wanted.
+//  2. Packets pass unjudged.
+//  3. Attach for TC adds the new program.
+func (s *sandboxSession) attachTCInPlaceOfXDP(ctx context.Context) error {
+	runsOurs, err := s.runsOurXDP()
+	if err != nil || !runsOurs {
+		return err
+	}
+	return failure.During("attach TC in place of XDP", s.attachHooks(ctx, backend.TC))
+}
+
+func (s *sandboxSession) runsOurXDP() (bool, error) {
 	for _, d := range s.devices {
-		if d.xdp == 0 {
+		if d.XDP.Program == 0 {
 			continue
 		}
-		if _, ours, err := s.b.identify(d.xdp); ours || err != nil {
-			return ours, err
+		found, err := s.b.identifier.Identify(ebpf.ProgramID(d.XDP.Program))
+		if err != nil || found.Ours {
+			return found.Ours, err
 		}
 	}
 	return false, nil
 }
 
-func (s *site) attachHooks(ctx context.Context, part backend.Part) error {
-	// Adding comes before removing, so that a program that moves to another hook
-	// leaves no gap.
-	err := s.eachDevice(ctx, part, func(d *device) error {
-		hooks := s.hooks(d, part, true)
-		for i := range hooks {
-			if err := hooks[i].keepWhileDown(); err != nil {
-				return err
-			}
-		}
-		for _, wanted := range [...]bool{true, false} {
-			for _, h := range hooks {
-				if (h.want != nil) != wanted {
-					continue
-				}
-				if err := h.converge(); err != nil {
-					return err
-				}
-			}
-		}
-		return s.uncoverable(d, part)
-	})
-	s.marker.swept[part] = err == nil
-	return backend.Join(err, s.nothingToAttachTo(part))
+func (s *sandboxSession) attachHooks(ctx context.Context, part backend.Part) error {
+	err := s.eachDevice(ctx, part, func(d *device) error { return s.attachToDevice(d, part) })
+	s.marker.Memo.SearchedAllHooks[part] = err == nil
+	return backend.Join(err, s.checkHasInterface(part))
 }
 
-// detachIfGone leaves a sandbox alone that still exists. Nothing tells which of
-// a pod's sandboxes it runs in: an ADD for an older one can arrive last.
-func (s *site) detachIfGone(ctx context.Context, part backend.Part) error {
-	if lives, err := s.lives(ctx); lives || err != nil {
-		return err
-	}
-	return s.detach(ctx, "", part)
-}
-
-func (s *site) detach(ctx context.Context, hint string, part backend.Part) error {
-	if err := s.enter(ctx, hint); err != nil {
-		return err
-	}
-	defer s.leave()
-	var err error
-	if part == backend.Control {
-		err = s.clearControl(ctx)
-	} else {
-		err = s.detachHooks(ctx, part)
-	}
-	return backend.Join(err, s.unmarkIfEmpty())
-}
-
-func (s *site) detachHooks(ctx context.Context, part backend.Part) error {
-	if s.ns != nil {
-		if err := s.listDevices(); err != nil {
+// attachToDevice adds before it removes, so that a program that moves to another
+// hook leaves no gap.
+func (s *sandboxSession) attachToDevice(d *device, part backend.Part) error {
+	var wanted, unwanted []hook.Hook
+	for _, h := range s.hooks(d, part, allHooks) {
+		want, err := s.programFor(h)
+		if err != nil {
 			return err
 		}
-	}
-	return s.eachDevice(ctx, part, func(d *device) error {
-		var errs []error
-		for _, h := range s.hooks(d, part, true) {
-			h.want = nil
-			errs = append(errs, h.converge())
-		}
-		return backend.Join(errs...)
-	})
-}
-
-// eachDevice calls work for every interface, the eligible ones first, and then
-// removes the entries of interfaces that are gone.
-func (s *site) eachDevice(ctx context.Context, part backend.Part, work func(*device) error) error {
-	var names []string
-	var eligible, others []*device
-	for i := range s.devices {
-		if d := &s.devices[i]; d.eligible {
-			names, eligible = append(names, d.Name), append(eligible, d)
+		h.Want = want
+		if want != nil {
+			wanted = append(wanted, h)
 		} else {
-			others = append(others, d)
+			unwanted = append(unwanted, h)
 		}
 	}
-	errs := []error{backend.EachInterface(ctx, names, func(i int) error {
-		if err := ctx.Err(); err != nil {
+	for _, h := range wanted {
+		if err := s.b.ensure(h); err != nil {
 			return err
 		}
-		return work(eligible[i])
-	})}
-	for _, d := range others {
-		errs = append(errs, during(d.Name, work(d)))
 	}
-	for _, e := range s.strays(part) {
-		errs = append(errs, s.forget(e))
+	for _, h := range unwanted {
+		if err := s.b.remove(h); err != nil {
+			return err
+		}
 	}
-	return backend.Join(errs...)
+	return s.checkCoverable(d, part)
+}
+
+// programFor returns what belongs on a hook, or nil. Beyond h.Want, it knows of an
+// interface that is down and runs a program of ours without an entry: one of
+// earlier code, or one whose entry was lost. That keeps its program too.
+func (s *sandboxSession) programFor(h hook.Hook) (*programs.Program, error) {
+	if h.Want != nil || h.Interface.Up {
+		return h.Want, nil
+	}
+	seen, err := s.b.look(h)
+	if err != nil || !seen.Ours {
+		return nil, err
+	}
+	return s.b.programs[h.Point], nil
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/cilium/ebpf"
 
 	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/backend/kernel/internal/pins"
+	"github.com/podenroll/podenroll/backend/kernel/internal/point"
 )
 
 // Config says what to attach, and how. It needs PinPath, and at least one
@@ -123,10 +125,10 @@ const (
 var (
 	// ErrLocked means that another Backend, of this process or another, has the
 	// pin folder open.
-	ErrLocked = errors.New("another daemon is using the pin folder")
+	ErrLocked = pins.ErrLocked
 	// ErrLayout means that the pin folder was written by a version of this
 	// package with a layout that this one does not know.
-	ErrLayout = errors.New("the pin folder has an unknown layout")
+	ErrLayout = pins.ErrLayout
 )
 
 func (c Config) withDefaults() Config {
@@ -148,15 +150,29 @@ func (c Config) withDefaults() Config {
 	if c.PinPath != "" {
 		c.PinPath = filepath.Clean(c.PinPath)
 	}
-	c.TakeOver, c.Resolvers = slices.Clone(c.TakeOver), slices.Clone(c.Resolvers)
+	c.TakeOver = slices.Clone(c.TakeOver)
+	c.Resolvers = slices.Clone(c.Resolvers)
 	return c
 }
 
-func (c Config) programs() [numPoints]*ebpf.Program {
+// programs returns the program for each point, or nil.
+func (c Config) programs() [point.Count]*ebpf.Program {
 	return [...]*ebpf.Program{
-		pointXDP: c.XDP, pointPeerIngress: c.TC, pointPeerEgress: c.TCPeerEgress,
-		pointPodIngress: c.TCPodIngress, pointPodEgress: c.TCPodEgress,
+		point.XDP:         c.XDP,
+		point.PeerIngress: c.TC,
+		point.PeerEgress:  c.TCPeerEgress,
+		point.PodIngress:  c.TCPodIngress,
+		point.PodEgress:   c.TCPodEgress,
 	}
+}
+
+// programFields names those fields, for errors.
+var programFields = [point.Count]string{
+	point.XDP:         "XDP",
+	point.PeerIngress: "TC",
+	point.PeerEgress:  "TCPeerEgress",
+	point.PodIngress:  "TCPodIngress",
+	point.PodEgress:   "TCPodEgress",
 }
 
 func (c Config) validate() error {
@@ -177,16 +193,17 @@ func (c Config) validate() error {
 		return errors.New("TakeOver has an empty name, which would match anyone's unnamed program")
 	case slices.Contains(c.Resolvers, nil):
 		return errors.New("a Resolvers entry is nil")
-	case c.programs() == [numPoints]*ebpf.Program{} && c.ControlMap == nil && c.SetControl == nil:
+	case c.programs() == [point.Count]*ebpf.Program{} && c.ControlMap == nil && c.SetControl == nil:
 		return errors.New("nothing to attach: set XDP, TC, ControlMap or SetControl")
 	}
-	for p, prog := range c.programs() {
+	for _, p := range point.All {
+		prog := c.programs()[p]
 		want := ebpf.SchedCLS
-		if point(p) == pointXDP {
+		if p == point.XDP {
 			want = ebpf.XDP
 		}
 		if prog != nil && prog.Type() != want {
-			return fmt.Errorf("%s is a program of type %s: want %s", points[p].field, prog.Type(), want)
+			return fmt.Errorf("%s is a program of type %s: want %s", programFields[p], prog.Type(), want)
 		}
 	}
 	return nil

@@ -4,90 +4,112 @@ import (
 	"context"
 
 	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/backend/kernel/internal/failure"
+	"github.com/podenroll/podenroll/backend/kernel/internal/hook"
+	"github.com/podenroll/podenroll/backend/kernel/internal/pins"
 )
 
 // Inspect implements [backend.Backend]. A sandbox that is marked for another
 // pod counts as gone. A part that has something to clear away, in this sandbox
 // or in one that is gone, is at best Outdated.
 func (b *Backend) Inspect(ctx context.Context, uid string, sandbox backend.Sandbox) (backend.Report, error) {
-	if err := b.begin(ctx, checkUID(uid)); err != nil {
+	if err := b.beginCall(ctx, pins.CheckUID(uid)); err != nil {
 		return backend.Report{}, err
 	}
-	defer b.end()
-	given, others, err := b.sites(uid, sandbox)
+	defer b.endCall()
+	given, others, err := b.sessions(uid, sandbox)
 	if err != nil {
 		return backend.Report{}, err
 	}
 	var report backend.Report
 	if given != nil {
-		if report, err = given.inspect(ctx, sandbox.Path); err != nil {
-			return backend.Report{}, err
-		}
-	}
-	var living []backend.Sandbox
-	var owned, stale [3]bool
-	for _, s := range others {
-		found, err := s.inspectMarked(ctx)
+		report, err = given.inspect(ctx, sandbox.Path)
 		if err != nil {
 			return backend.Report{}, err
 		}
-		if found.Running && s.hasEligibleDevice() {
-			living = append(living, backend.Sandbox{Cookie: s.marker.cookie, Path: s.marker.path})
+	}
+
+	var otherReports []backend.Report
+	var living []backend.Sandbox
+	for _, s := range others {
+		other, err := s.inspectMarked(ctx)
+		if err != nil {
+			return backend.Report{}, err
 		}
-		if found.Running && sandbox.Cookie == 0 {
-			report = worse(report, found)
-		}
-		for part, finding := range found.Parts {
-			owned[part] = owned[part] || finding.Owned
-			stale[part] = stale[part] || finding.Owned && !found.Running
+		otherReports = append(otherReports, other)
+		if other.Running && s.hasEligibleDevice() {
+			living = append(living, backend.Sandbox{Cookie: s.marker.Cookie, Path: s.marker.Path()})
 		}
 	}
-	for part := range report.Parts {
-		finding := &report.Parts[part]
-		finding.Owned = finding.Owned || owned[part]
-		if stale[part] {
-			finding.Condition = min(finding.Condition, backend.Outdated)
-		}
+	if sandbox.Cookie == 0 {
+		report = worstOfRunning(otherReports)
+	}
+	for _, other := range otherReports {
+		addOwnership(&report, other)
 	}
 	report.Others = living
 	return report, nil
 }
 
-// worse adds the report on one more running sandbox to that on those before it.
-func worse(before, next backend.Report) backend.Report {
-	if !before.Running {
-		return next
+// worstOfRunning returns the report on the first running sandbox, with each
+// part's worst condition in any of them.
+func worstOfRunning(reports []backend.Report) backend.Report {
+	var worst backend.Report
+	for _, next := range reports {
+		if !next.Running {
+			continue
+		}
+		if !worst.Running {
+			worst = next
+			continue
+		}
+		for _, part := range allParts {
+			worst.Parts[part].Condition = worseOf(worst.Parts[part].Condition, next.Parts[part].Condition)
+		}
 	}
-	for part := range before.Parts {
-		before.Parts[part].Condition = min(before.Parts[part].Condition, next.Parts[part].Condition)
-	}
-	return before
+	return worst
 }
 
-// leftovers tells what is owned, without a look into the sandbox.
-func (s *site) leftovers() (backend.Report, error) {
-	var report backend.Report
-	control, err := s.controlLeft()
-	report.Parts[backend.Control].Owned = control || s.marked && len(s.entries) == 0
-	report.Parts[backend.XDP].Owned = s.holds(backend.XDP)
-	report.Parts[backend.TC].Owned = s.holds(backend.TC)
-	return report, err
+// addOwnership adds what the pod owns in another of its sandboxes to the report.
+func addOwnership(report *backend.Report, other backend.Report) {
+	for _, part := range allParts {
+		if !other.Parts[part].Owned {
+			continue
+		}
+		finding := &report.Parts[part]
+		finding.Owned = true
+		if !other.Running { // so it has to be cleared away
+			finding.Condition = worseOf(finding.Condition, backend.Outdated)
+		}
+	}
 }
 
-func (s *site) inspectMarked(ctx context.Context) (backend.Report, error) {
+func worseOf(a, b backend.Condition) backend.Condition {
+	switch {
+	case a == backend.Missing || b == backend.Missing:
+		return backend.Missing
+	case a == backend.Outdated || b == backend.Outdated:
+		return backend.Outdated
+	}
+	return backend.Current
+}
+
+// inspectMarked is inspect for a sandbox that only its marker tells of.
+func (s *sandboxSession) inspectMarked(ctx context.Context) (backend.Report, error) {
 	report, err := s.inspect(ctx, "")
-	if err == nil && !report.Running && !s.mistaken {
-		report.Running, err = s.hasLiveLink()
+	if err != nil || report.Running || s.ownedByOtherPod {
+		return report, err
 	}
+	report.Running, err = s.hasLiveLink()
 	return report, err
 }
 
-func (s *site) inspect(ctx context.Context, hint string) (backend.Report, error) {
+func (s *sandboxSession) inspect(ctx context.Context, hint string) (backend.Report, error) {
 	if err := s.enter(ctx, hint); err != nil {
 		return backend.Report{}, err
 	}
 	defer s.leave()
-	if s.ns == nil || s.mistaken {
+	if !s.running() {
 		return s.leftovers()
 	}
 	if err := s.listDevices(); err != nil {
@@ -99,48 +121,90 @@ func (s *site) inspect(ctx context.Context, hint string) (backend.Report, error)
 			return backend.Report{}, err
 		}
 	}
-	var err error
-	report.Parts[backend.Control], err = s.inspectControl(report.Owned())
+	control, err := s.inspectControl(report.Owned())
+	report.Parts[backend.Control] = control
 	return report, err
 }
 
-func (s *site) inspectHooks(part backend.Part, report *backend.Report) error {
-	finding := backend.Finding{Condition: backend.Current, Owned: s.holds(part)}
-	// Until the part has been attached, earlier code's programs could be anywhere.
-	// An earlier daemon may also have been killed before it had removed them all.
-	thorough := !s.exists || !finding.Owned && s.b.uses(part) || len(s.b.cfg.TakeOver) > 0 && !s.marker.swept[part]
-	atBest := func(c backend.Condition) { finding.Condition = min(finding.Condition, c) }
-	if s.nothingToAttachTo(part) != nil {
-		atBest(backend.Missing)
-	}
-	if len(s.strays(part)) > 0 {
-		atBest(backend.Outdated)
-	}
+// leftovers tells what is owned, without a look into the sandbox. A marker that
+// holds nothing counts as control state, so that a teardown removes it.
+func (s *sandboxSession) leftovers() (backend.Report, error) {
+	hasControl, err := s.hasControlState()
+	bareMarker := s.ledger.Marked() && len(s.ledger.Entries()) == 0
+	var report backend.Report
+	report.Parts[backend.Control].Owned = hasControl || bareMarker
+	report.Parts[backend.XDP].Owned = s.ledger.HasPart(backend.XDP)
+	report.Parts[backend.TC].Owned = s.ledger.HasPart(backend.TC)
+	return report, err
+}
+
+// inspectHooks adds the finding on part, and its hooks, to the report.
+func (s *sandboxSession) inspectHooks(part backend.Part, report *backend.Report) error {
+	finding := backend.Finding{Condition: s.conditionOfDevices(part), Owned: s.ledger.HasPart(part)}
+	scope := s.scopeOfInspection(part)
 	for i := range s.devices {
 		d := &s.devices[i]
-		if s.uncoverable(d, part) != nil {
-			atBest(backend.Missing)
-		}
-		for _, h := range s.hooks(d, part, thorough) {
-			seen, err := h.look()
+		for _, h := range s.hooks(d, part, scope) {
+			seen, err := s.b.look(h)
 			if err != nil {
-				return during(d.Name, err)
+				return failure.During(d.Name, err)
 			}
-			finding.Owned = finding.Owned || seen.ours
-			switch {
-			case h.want != nil && d.eligible:
-				atBest(seen.condition)
+			finding.Condition = worseOf(finding.Condition, conditionOfHook(d, h, seen))
+			if seen.Ours {
+				finding.Owned = true
+			}
+			if h.Want != nil && d.eligible {
 				report.Hooks = append(report.Hooks, seen.Hook)
-			case h.want != nil:
-				atBest(max(seen.condition, backend.Outdated))
-			case seen.ours || s.has(h.pin()) || s.has(h.netlinkRecord()):
-				atBest(backend.Outdated)
 			}
 		}
 	}
-	if thorough {
-		s.marker.swept[part] = finding.Condition == backend.Current
+	if scope == allHooks {
+		s.marker.Memo.SearchedAllHooks[part] = finding.Condition == backend.Current
 	}
 	report.Parts[part] = finding
 	return nil
+}
+
+// scopeOfInspection keeps the routine check cheap: it looks everywhere only while
+// a program of ours could be where the ledger does not expect one.
+func (s *sandboxSession) scopeOfInspection(part backend.Part) hookScope {
+	switch {
+	case !s.ledger.OnDisk():
+		return allHooks // there is no ledger to go by
+	case s.b.uses(part) && !s.ledger.HasPart(part):
+		return allHooks // until the part is attached, earlier code's programs could be anywhere
+	case len(s.b.cfg.TakeOver) > 0 && !s.marker.Memo.SearchedAllHooks[part]:
+		return allHooks // an earlier daemon may have been killed before it had removed them all
+	}
+	return expectedHooks
+}
+
+// conditionOfDevices is the best that part can be, given the pod's interfaces.
+func (s *sandboxSession) conditionOfDevices(part backend.Part) backend.Condition {
+	if s.checkHasInterface(part) != nil {
+		return backend.Missing
+	}
+	for i := range s.devices {
+		if s.checkCoverable(&s.devices[i], part) != nil {
+			return backend.Missing
+		}
+	}
+	if len(s.staleEntries(part)) > 0 {
+		return backend.Outdated
+	}
+	return backend.Current
+}
+
+// conditionOfHook is the best that a part can be, given one of its hooks.
+func conditionOfHook(d *device, h hook.Hook, seen hook.Observation) backend.Condition {
+	if h.Want == nil {
+		if seen.Ours || h.InLedger() {
+			return backend.Outdated // there is something to clear away
+		}
+		return backend.Current
+	}
+	if !d.eligible && seen.Condition == backend.Missing {
+		return backend.Outdated // no packet passes an interface that is down
+	}
+	return seen.Condition
 }

@@ -1,22 +1,16 @@
 package kernel
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/cilium/ebpf"
-	"golang.org/x/sys/unix"
 
-	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/backend/kernel/internal/failure"
+	"github.com/podenroll/podenroll/backend/kernel/internal/pins"
 )
-
-// mapsName is the part of the pin folder for maps that are pinned by name.
-const mapsName = "maps"
 
 func loadObject(object Object, cfg Config) (*Backend, error) {
 	spec, err := ebpf.LoadCollectionSpec(object.Path)
@@ -52,17 +46,28 @@ func (o Object) load(spec *ebpf.CollectionSpec, pinPath string) (*ebpf.Collectio
 	maps.DeleteFunc(spec.Programs, func(name string, _ *ebpf.ProgramSpec) bool { return name != o.XDP && name != o.TC })
 	setXDPAttachType(spec)
 
-	folder := filepath.Join(pinPath, mapsName)
-	if slices.ContainsFunc(slices.Collect(maps.Values(spec.Maps)), func(m *ebpf.MapSpec) bool { return m.Pinning != ebpf.PinNone }) {
-		if err := prepareMaps(pinPath); err != nil {
-			return nil, during(fmt.Sprintf("PinPath %q", pinPath), err)
+	var options ebpf.CollectionOptions
+	if pinsAnyMap(spec) {
+		folder, err := pins.PrepareMaps(pinPath)
+		if err != nil {
+			return nil, failure.During(fmt.Sprintf("PinPath %q", pinPath), err)
 		}
+		options.Maps.PinPath = folder
 	}
-	loaded, err := ebpf.NewCollectionWithOptions(spec, ebpf.CollectionOptions{Maps: ebpf.MapOptions{PinPath: folder}})
+	loaded, err := ebpf.NewCollectionWithOptions(spec, options)
 	if errors.Is(err, ebpf.ErrMapIncompatible) {
 		return nil, fmt.Errorf("%w; the attached programs may be using it, so give the changed map a new name", err)
 	}
 	return loaded, err
+}
+
+func pinsAnyMap(spec *ebpf.CollectionSpec) bool {
+	for _, m := range spec.Maps {
+		if m.Pinning != ebpf.PinNone {
+			return true
+		}
+	}
+	return false
 }
 
 // setXDPAttachType makes a load the same on every version of package ebpf. Older
@@ -93,50 +98,4 @@ func (o Object) check(spec *ebpf.CollectionSpec) error {
 		}
 	}
 	return nil
-}
-
-func prepareMaps(pinPath string) error {
-	if !filepath.IsAbs(pinPath) {
-		return errors.New("want an absolute path on a bpffs")
-	}
-	if _, err := checkBPFFS(pinPath); err != nil {
-		return err
-	}
-	if err := checkVersion(pinPath); err != nil {
-		return err
-	}
-	return os.MkdirAll(filepath.Join(pinPath, mapsName), 0o700)
-}
-
-func uninstall(cfg Config, detach func(*Backend) error) error {
-	cfg.XDP, cfg.TC, cfg.TCPeerEgress, cfg.TCPodIngress, cfg.TCPodEgress = nil, nil, nil, nil, nil
-	if cfg.ControlMap == nil && cfg.SetControl == nil && cfg.ClearControl == nil {
-		// The entries of a control map go with the map, and that with its programs.
-		cfg.SetControl = func(context.Context, string, backend.Sandbox) error {
-			return errors.New("the daemon is being uninstalled")
-		}
-		cfg.ClearControl = func(context.Context, string, backend.Sandbox) error { return nil }
-	}
-	b, err := New(cfg)
-	if err != nil {
-		return err
-	}
-	defer release(b)
-	if err := detach(b); err != nil {
-		return err
-	}
-	if left := b.store.uids(); len(left) > 0 {
-		return fmt.Errorf("kernel: uninstall: %d pods are still marked, among them %q", len(left), left[0])
-	}
-	root := b.cfg.PinPath
-	var errs []error
-	for _, name := range [...]string{mapsName, programsName} {
-		errs = append(errs, os.RemoveAll(filepath.Join(root, name)))
-	}
-	errs = append(errs, remove(filepath.Join(root, podsName)), remove(filepath.Join(root, versionName)))
-	// Someone else's pins keep the folder, and so does being a mount point.
-	if err := remove(root); !errors.Is(err, unix.ENOTEMPTY) && !errors.Is(err, unix.EBUSY) {
-		errs = append(errs, err)
-	}
-	return during("kernel: uninstall", backend.Join(errs...))
 }

@@ -28,5 +28,6 @@ const (
 // cfg: kernel features, capabilities, the bpffs, and the view of /proc and the
 // netns folders. It reads PinPath, TCMode, Resolvers and HostNetns, and needs no
 // programs. It changes nothing, and may run beside a daemon; features are tried
-// in a network namespace of its own.
+// in a network namespace of its own. To see what a Resolver of the daemon's own
+// wraps, it asks that once, without fresh, about a UID of all zeros.
 func Preflight(cfg Config) []Check { return preflight(cfg.withDefaults()) }

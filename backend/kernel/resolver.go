@@ -4,11 +4,15 @@ import (
 	"context"
 
 	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/backend/kernel/internal/discover"
 )
 
 // Resolver proposes files that may refer to a pod's network namespace. A wrong
 // proposal does no harm: the Backend accepts a namespace only if it is not the
 // host's, holds one of the pod's IPs, and is not marked for another pod.
+//
+// A Resolver may wrap those of this package, for instance to log. The checks that
+// go with them still apply, if it hands ctx on and returns their paths unchanged.
 type Resolver interface {
 	// Candidates returns paths, the likeliest first. Unless fresh is set, it may
 	// answer from what it saw earlier, or with nothing; the Backend asks again
@@ -21,23 +25,16 @@ type Resolver interface {
 }
 
 // FromPath returns the Resolver that proposes the pod's NetnsPath.
-func FromPath() Resolver { return pathResolver{} }
+func FromPath() Resolver { return discover.Path{} }
 
-type pathResolver struct{}
-
-func (pathResolver) Candidates(_ context.Context, pod backend.Pod, _ bool) ([]string, error) {
-	if pod.NetnsPath == "" {
-		return nil, nil
-	}
-	return []string{pod.NetnsPath}, nil
-}
+const defaultProcRoot = "/proc"
 
 // FromProc returns a Resolver that proposes the namespaces of the processes in
 // the pod's cgroup. Root is where the host's proc file system is mounted; empty
 // means /proc. One scan serves all pods, and concurrent misses share a rescan.
 func FromProc(root string) Resolver {
 	if root == "" {
-		root = "/proc"
+		root = defaultProcRoot
 	}
 	return newProcResolver(root)
 }

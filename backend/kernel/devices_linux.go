@@ -1,0 +1,135 @@
+package kernel
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/backend/kernel/internal/failure"
+	"github.com/podenroll/podenroll/backend/kernel/internal/pins"
+	"github.com/podenroll/podenroll/backend/kernel/internal/point"
+	"github.com/podenroll/podenroll/backend/kernel/internal/rtnl"
+)
+
+// device is an interface inside a pod.
+type device struct {
+	rtnl.Interface
+	// hostPeer tells that its other end is in the host's namespace.
+	hostPeer bool
+	// eligible tells that Config.Interfaces has chosen it.
+	eligible bool
+}
+
+// has reports whether the point exists on the device.
+func (d *device) has(p point.Point) bool { return d.hostPeer || !p.OnPeer() }
+
+// listDevices reads the interfaces of a sandbox that has been entered.
+func (s *sandboxSession) listDevices() error {
+	interfaces, err := s.ns.Route.Interfaces()
+	if err != nil {
+		return err
+	}
+	hostID, err := s.learnHostID()
+	if err != nil {
+		return failure.During("identify the host's namespace", err)
+	}
+	s.devices = make([]device, 0, len(interfaces))
+	for _, found := range interfaces {
+		hostPeer := found.PairedInto(hostID)
+		eligible := s.b.cfg.Interfaces(Interface{
+			Name: found.Name, Kind: found.Kind, Up: found.Up, Loopback: found.Loopback, HostPeer: hostPeer,
+		})
+		s.devices = append(s.devices, device{Interface: found, hostPeer: hostPeer, eligible: eligible})
+	}
+	return nil
+}
+
+// learnHostID returns the sandbox's number for the host's namespace. The kernel
+// gives that out with a list of interfaces, so one must come first.
+func (s *sandboxSession) learnHostID() (rtnl.NetnsID, error) {
+	memo := &s.marker.Memo
+	if memo.KnowsHostID {
+		return rtnl.NetnsID(memo.HostID), nil
+	}
+	id, err := s.ns.IDOf(s.b.host)
+	if err == nil && id != rtnl.NoNetnsID {
+		memo.HostID = int32(id)
+		memo.KnowsHostID = true
+	}
+	return id, err
+}
+
+func (s *sandboxSession) hasEligibleDevice() bool {
+	return slices.ContainsFunc(s.devices, func(d device) bool { return d.eligible })
+}
+
+// checkCoverable fails if packets can leave the pod through d, and d has no
+// host-side peer for the programs that should see them.
+func (s *sandboxSession) checkCoverable(d *device, part backend.Part) error {
+	if !d.eligible || d.hostPeer || d.Internal() || !s.b.usesPeers(part) {
+		return nil
+	}
+	return fmt.Errorf("this %s interface has no peer in the host's namespace: attach TC inside the pod, or leave it out with Config.Interfaces",
+		cmp.Or(d.Kind, "hardware"))
+}
+
+// checkHasInterface fails if part needs an interface and has none.
+func (s *sandboxSession) checkHasInterface(part backend.Part) error {
+	if !s.b.uses(part) {
+		return nil
+	}
+	if part == backend.Control && !s.b.controlOnly() {
+		return nil // the parts with programs say so
+	}
+	if !s.hasEligibleDevice() {
+		return backend.ErrNoInterface
+	}
+	hasPeer := slices.ContainsFunc(s.devices, func(d device) bool { return d.eligible && d.hostPeer })
+	if s.b.usesPeers(part) && !hasPeer {
+		return fmt.Errorf("%w with a peer in the host's namespace", backend.ErrNoInterface)
+	}
+	return nil
+}
+
+// staleEntries returns the ledger's entries of part whose hook no longer exists.
+func (s *sandboxSession) staleEntries(part backend.Part) []pins.Entry {
+	var stale []pins.Entry
+	for _, entry := range s.ledger.Entries() {
+		hasItsHook := func(d device) bool { return d.Index == entry.Index && d.has(entry.Point) }
+		if entry.Point.Part() == part && !slices.ContainsFunc(s.devices, hasItsHook) {
+			stale = append(stale, entry)
+		}
+	}
+	return stale
+}
+
+// eachDevice calls work for every interface, the eligible ones first, and then
+// removes the entries of interfaces that are gone.
+func (s *sandboxSession) eachDevice(ctx context.Context, part backend.Part, work func(*device) error) error {
+	var names []string
+	var eligible, others []*device
+	for i := range s.devices {
+		d := &s.devices[i]
+		if d.eligible {
+			names = append(names, d.Name)
+			eligible = append(eligible, d)
+		} else {
+			others = append(others, d)
+		}
+	}
+	errs := []error{backend.EachInterface(ctx, names, func(i int) error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		return work(eligible[i])
+	})}
+	for _, d := range others {
+		errs = append(errs, failure.During(d.Name, work(d)))
+	}
+	for _, entry := range s.staleEntries(part) {
+		errs = append(errs, s.ledger.Forget(entry))
+	}
+	return backend.Join(errs...)
+}

@@ -1,0 +1,71 @@
+package kernel
+
+import (
+	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/backend/kernel/internal/failure"
+	"github.com/podenroll/podenroll/backend/kernel/internal/hook"
+	"github.com/podenroll/podenroll/backend/kernel/internal/point"
+)
+
+// hookScope says which hooks of an interface get a look.
+type hookScope uint8
+
+const (
+	// expectedHooks are those that want a program or are in the ledger.
+	expectedHooks hookScope = iota
+	// allHooks adds all others that could run a program of ours.
+	allHooks
+)
+
+// hooks returns the hooks of part on d, each with the program that belongs there.
+func (s *sandboxSession) hooks(d *device, part backend.Part, scope hookScope) []hook.Hook {
+	var hooks []hook.Hook
+	for _, p := range point.All {
+		if p.Part() != part || !d.has(p) {
+			continue
+		}
+		h := hook.Hook{Point: p, Interface: &d.Interface, Pod: s.ns, Host: s.b.host, Ledger: s.ledger}
+		// An interface that is down keeps its programs, so that it has them when it
+		// comes up.
+		if d.eligible || h.InLedger() && !d.Up {
+			h.Want = s.b.programs[p]
+		}
+		expected := h.Want != nil || h.InLedger()
+		couldRunOurs := !d.Loopback && (s.b.programs[p] != nil || len(s.b.cfg.TakeOver) > 0)
+		if expected || scope == allHooks && couldRunOurs {
+			h.MarkForRemoval = s.markForRemoval
+			hooks = append(hooks, h)
+		}
+	}
+	return hooks
+}
+
+func (b *Backend) driverOf(p point.Point) hook.Driver {
+	if p == point.XDP {
+		return b.xdp
+	}
+	return b.tc
+}
+
+// look tells what a hook runs, and what it should.
+func (b *Backend) look(h hook.Hook) (hook.Observation, error) {
+	seen, err := b.driverOf(h.Point).Look(h)
+	seen.Interface = h.Interface.Name
+	seen.Point = h.Point.String()
+	if h.Want != nil {
+		seen.Want = h.Want.Describe()
+	}
+	return seen, err
+}
+
+func (b *Backend) ensure(h hook.Hook) error { return atPoint(h.Point, b.driverOf(h.Point).Ensure(h)) }
+
+func (b *Backend) remove(h hook.Hook) error { return atPoint(h.Point, b.driverOf(h.Point).Remove(h)) }
+
+// atPoint names the point in an error, if its part has several.
+func atPoint(p point.Point, err error) error {
+	if p == point.XDP {
+		return err
+	}
+	return failure.During(p.String(), err)
+}

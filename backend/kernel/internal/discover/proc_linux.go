@@ -1,0 +1,160 @@
+package discover
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/backend/kernel/internal/fsread"
+)
+
+// Proc is the source that proposes the namespaces of the processes in a pod's
+// cgroup. It is a [ProcessView] and a [Diagnoser].
+type Proc struct {
+	root string
+	scan *sharedScan[procIndex]
+}
+
+type procIndex struct {
+	// paths has the namespace files of each pod's processes, by UID.
+	paths map[string][]string
+	// pods has the UIDs of each process that is in a pod. None ever leaves its pod,
+	// so a rescan does not read their cgroups again. A reused PID has another inode.
+	pods map[fsread.Entry][]string
+}
+
+// NewProc returns the source for the proc file system at root.
+func NewProc(root string) *Proc {
+	p := &Proc{root: filepath.Clean(root)}
+	p.scan = newSharedScan(p.search)
+	return p
+}
+
+// Proof implements [Source].
+func (*Proc) Proof() Proof { return ByProcess }
+
+// Scans returns how often p has searched.
+func (p *Proc) Scans() uint64 { return p.scan.begun.Load() }
+
+// Candidates implements [Resolver].
+func (p *Proc) Candidates(ctx context.Context, pod backend.Pod, fresh bool) ([]string, error) {
+	index, err := p.scan.get(ctx, fresh, pod.Queued)
+	return answer(ctx, p, withProof(ByProcess, index.paths[pod.UID])), err
+}
+
+// Root implements [ProcessView].
+func (p *Proc) Root() string { return p.root }
+
+// Rescan implements [ProcessView].
+func (p *Proc) Rescan(ctx context.Context) error {
+	_, err := p.scan.get(ctx, true, 0)
+	return err
+}
+
+// HomeOfAnother implements [ProcessView]. A pod lives in a namespace if it has a
+// process there, and none elsewhere but on the host. Any process of uid's own
+// there makes the answer no.
+func (p *Proc) HomeOfAnother(uid string, inode, hostInode uint64) bool {
+	found := false
+	for pod, paths := range p.scan.remembered().paths {
+		inside, elsewhere := whereabouts(paths, inode, hostInode)
+		if inside && pod == uid {
+			return false
+		}
+		if inside && !elsewhere {
+			found = true
+		}
+	}
+	return found
+}
+
+// whereabouts tells whether any of the namespace files leads to the given inode,
+// and whether any leads to a third one that is not the host's.
+func whereabouts(paths []string, inode, hostInode uint64) (inside, elsewhere bool) {
+	for _, path := range paths {
+		var stat unix.Stat_t
+		if err := unix.Stat(path, &stat); err != nil || stat.Ino == hostInode {
+			continue
+		}
+		if stat.Ino == inode {
+			inside = true
+		} else {
+			elsewhere = true
+		}
+	}
+	return inside, elsewhere
+}
+
+// search reads all processes. An error may come with what could be read.
+func (p *Proc) search(previous procIndex) (procIndex, error) {
+	root, err := fsread.OpenDir(p.root)
+	if err != nil {
+		return procIndex{}, fmt.Errorf("scan %q: %w", p.root, err)
+	}
+	defer unix.Close(root)
+	processes, err := listProcesses(root)
+	if err != nil {
+		return procIndex{}, fmt.Errorf("scan %q: %w", p.root, err)
+	}
+
+	pods := map[fsread.Entry][]string{}
+	cgroups := make([]byte, 0, 4096)
+	var incomplete error
+	for _, process := range processes {
+		if uids, known := previous.pods[process]; known {
+			pods[process] = uids
+			continue
+		}
+		cgroups, err = fsread.AppendFile(cgroups[:0], root, process.Name+"/cgroup")
+		if err != nil {
+			if !fsread.IsGone(err) && incomplete == nil {
+				incomplete = fmt.Errorf("scan %q: read a process's cgroups: %w", p.root, err)
+			}
+			continue
+		}
+		if uids := podsInCgroups(cgroups); len(uids) > 0 {
+			pods[process] = uids
+		}
+	}
+	return procIndex{pods: pods, paths: p.pathsByPod(processes, pods)}, incomplete
+}
+
+// listProcesses sorts by PID, so that the same processes always give the same answer.
+func listProcesses(root int) ([]fsread.Entry, error) {
+	entries, err := fsread.Entries(root)
+	if err != nil {
+		return nil, err
+	}
+	processes := slices.DeleteFunc(entries, func(e fsread.Entry) bool { return e.Name[0] < '0' || e.Name[0] > '9' })
+	slices.SortFunc(processes, func(a, b fsread.Entry) int {
+		return cmp.Or(cmp.Compare(len(a.Name), len(b.Name)), cmp.Compare(a.Name, b.Name))
+	})
+	return processes, nil
+}
+
+func (p *Proc) pathsByPod(processes []fsread.Entry, pods map[fsread.Entry][]string) map[string][]string {
+	paths := map[string][]string{}
+	nested := map[string][]string{}
+	for _, process := range processes {
+		uids := pods[process]
+		if len(uids) == 0 {
+			continue
+		}
+		path := p.root + "/" + process.Name + "/ns/net"
+		outermost := uids[0]
+		paths[outermost] = append(paths[outermost], path)
+		for _, uid := range uids[1:] {
+			nested[uid] = append(nested[uid], path)
+		}
+	}
+	// A pod may name the cgroups below its own as it likes, so those come last.
+	for uid, more := range nested {
+		paths[uid] = append(paths[uid], more...)
+	}
+	return paths
+}

@@ -1,0 +1,75 @@
+package hook
+
+import (
+	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/backend/kernel/internal/netns"
+	"github.com/podenroll/podenroll/backend/kernel/internal/pins"
+	"github.com/podenroll/podenroll/backend/kernel/internal/point"
+	"github.com/podenroll/podenroll/backend/kernel/internal/programs"
+	"github.com/podenroll/podenroll/backend/kernel/internal/rtnl"
+)
+
+// Driver works on one kind of hook. It never takes a pin as proof, never touches
+// a program that is not ours, and may be killed between any two system calls.
+// Calls for different pods are concurrent.
+type Driver interface {
+	// Look tells what the hook runs. It changes nothing.
+	Look(Hook) (Observation, error)
+	// Ensure leaves the wanted program on the hook, once, and no other of ours. A
+	// hook that ran one of ours is never without one meanwhile.
+	Ensure(Hook) error
+	// Remove leaves no program of ours on the hook, and no entry in the ledger.
+	Remove(Hook) error
+}
+
+// Hook is one point of one interface of a pod, for the length of a call.
+type Hook struct {
+	Point point.Point
+	// Interface is the one inside the pod, also for a point on its peer.
+	Interface *rtnl.Interface
+	// Want is nil if nothing of ours belongs here.
+	Want *programs.Program
+
+	// Pod and Host are the two namespaces.
+	Pod, Host *netns.Netns
+	// Ledger has the sandbox's pins and records.
+	Ledger *pins.Ledger
+	// MarkForRemoval must come before an attachment is removed that the ledger may
+	// not know of, so that the next daemon can finish the teardown.
+	MarkForRemoval func() error
+}
+
+// Observation is what a hook runs.
+type Observation struct {
+	// Hook has Found, Mode and Ahead filled in.
+	backend.Hook
+	// Condition is that of the wanted program.
+	Condition backend.Condition
+	// Ours tells that the hook runs any program of ours.
+	Ours bool
+}
+
+// Target returns the interface that the hook is on.
+func (h Hook) Target() (ns *netns.Netns, index int) {
+	if h.Point.OnPeer() {
+		return h.Host, h.Interface.LinkIndex
+	}
+	return h.Pod, h.Interface.Index
+}
+
+// Pin returns the ledger's entry for a link on the hook.
+func (h Hook) Pin() pins.Entry { return pins.Entry{Point: h.Point, Index: h.Interface.Index} }
+
+// Record returns the ledger's entry for a netlink attachment on the hook.
+func (h Hook) Record() pins.Entry {
+	return pins.Entry{Point: h.Point, Index: h.Interface.Index, Netlink: true}
+}
+
+// HasPin reports whether the ledger has a link for the hook.
+func (h Hook) HasPin() bool { return h.Ledger.Has(h.Pin()) }
+
+// HasRecord reports whether the ledger has a netlink attachment for the hook.
+func (h Hook) HasRecord() bool { return h.Ledger.Has(h.Record()) }
+
+// InLedger reports whether the ledger has either.
+func (h Hook) InLedger() bool { return h.HasPin() || h.HasRecord() }

@@ -1,0 +1,183 @@
+package tcx
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/link"
+	"golang.org/x/sys/unix"
+
+	"github.com/podenroll/podenroll/backend/kernel/internal/bpflink"
+	"github.com/podenroll/podenroll/backend/kernel/internal/failure"
+	"github.com/podenroll/podenroll/backend/kernel/internal/hook"
+	"github.com/podenroll/podenroll/backend/kernel/internal/programs"
+)
+
+// Mechanism lists, places and removes TCX programs.
+type Mechanism struct {
+	// Last puts a new link behind the programs that are there, and not ahead.
+	Last     bool
+	Programs *programs.Identifier
+}
+
+// Attachment is a program on a TCX hook.
+type Attachment struct {
+	programs.Found
+	// Link is zero if the program was attached without one.
+	Link link.ID
+}
+
+// Available reports whether the kernel has TCX.
+func Available() (bool, error) {
+	const loopback = 1 // which every namespace has
+	_, err := link.QueryPrograms(link.QueryOptions{Target: loopback, Attach: ebpf.AttachTCXIngress})
+	if errors.Is(err, unix.EINVAL) || errors.Is(err, ebpf.ErrNotSupported) {
+		return false, nil
+	}
+	return err == nil, failure.During("probe for TCX", err)
+}
+
+// Probe attaches prog to an interface of the thread's namespace, and lets go of it.
+func Probe(prog *ebpf.Program, index int) error {
+	attached, err := link.AttachTCX(link.TCXOptions{Program: prog, Interface: index, Attach: ebpf.AttachTCXIngress})
+	if err != nil {
+		return err
+	}
+	return attached.Close()
+}
+
+func attachType(h hook.Hook) ebpf.AttachType {
+	if h.Point.Egress() {
+		return ebpf.AttachTCXEgress
+	}
+	return ebpf.AttachTCXIngress
+}
+
+// List returns the hook's TCX programs in the order in which they run.
+func (m Mechanism) List(h hook.Hook) ([]Attachment, error) {
+	ns, index := h.Target()
+	var result *link.QueryResult
+	err := ns.Run(func() (err error) {
+		result, err = query(index, attachType(h))
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	list := make([]Attachment, 0, len(result.Programs))
+	for _, attached := range result.Programs {
+		found, err := m.Programs.Identify(attached.ID)
+		if err != nil {
+			return nil, err
+		}
+		id, _ := attached.LinkID()
+		list = append(list, Attachment{Found: found, Link: id})
+	}
+	return list, nil
+}
+
+func query(index int, direction ebpf.AttachType) (result *link.QueryResult, err error) {
+	const attempts = 10
+	for range attempts {
+		result, err = link.QueryPrograms(link.QueryOptions{Target: index, Attach: direction})
+		// ENOSPC means that a program came between counting and listing.
+		if !errors.Is(err, unix.ENOSPC) {
+			break
+		}
+	}
+	return result, err
+}
+
+// Place leaves the wanted program in a pinned link, a listed one if possible. It
+// returns the rest of the list, and removes none of that.
+func (m Mechanism) Place(h hook.Hook, list []Attachment) (rest []Attachment, err error) {
+	pinned, err := h.Ledger.OpenLink(h.Pin())
+	if err != nil {
+		return nil, err
+	}
+	defer pinned.Close()
+	chosen, ok := linkToReuse(list, h.Want, pinned.ID)
+	if !ok {
+		return list, m.newLink(h)
+	}
+	rest = slices.DeleteFunc(slices.Clone(list), func(a Attachment) bool { return a.Link == chosen })
+	if chosen == pinned.ID {
+		return rest, pinned.SwitchTo(h.Want.Program, h.Want.ID)
+	}
+
+	unpinned, err := bpflink.OpenByID(chosen)
+	if err != nil {
+		return nil, err
+	}
+	defer unpinned.Close()
+	if !unpinned.Attached() { // it has died since it was listed
+		return list, m.newLink(h)
+	}
+	if err := h.Ledger.PinLink(h.Pin(), unpinned); err != nil {
+		return nil, err
+	}
+	return rest, unpinned.SwitchTo(h.Want.Program, h.Want.ID)
+}
+
+// linkToReuse chooses the link that is to run want.
+func linkToReuse(list []Attachment, want *programs.Program, pinned link.ID) (link.ID, bool) {
+	preferences := [...]func(Attachment) bool{
+		// The kernel allows a program once on a hook, so no other link could take it.
+		func(a Attachment) bool { return a.Is(want) },
+		// The pinned link is ours, whatever a third party may have put into it.
+		func(a Attachment) bool { return a.Link == pinned },
+		func(a Attachment) bool { return a.Ours },
+	}
+	for _, prefers := range preferences {
+		for _, a := range list {
+			if a.Link != 0 && prefers(a) {
+				return a.Link, true
+			}
+		}
+	}
+	return 0, false
+}
+
+func (m Mechanism) newLink(h hook.Hook) error {
+	anchor := link.Head()
+	if m.Last {
+		anchor = link.Tail()
+	}
+	ns, index := h.Target()
+	var attached link.Link
+	err := ns.Run(func() (err error) {
+		attached, err = link.AttachTCX(link.TCXOptions{Interface: index, Program: h.Want.Program, Attach: attachType(h), Anchor: anchor})
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	defer attached.Close()
+	return h.Ledger.PinLink(h.Pin(), attached)
+}
+
+// Remove takes a listed program off the hook. A pin of its link stays.
+func (m Mechanism) Remove(h hook.Hook, a Attachment) error {
+	if a.Link == 0 {
+		return detachProgram(h, ebpf.ProgramID(a.ID))
+	}
+	attached, err := bpflink.OpenByID(a.Link)
+	if err != nil {
+		return err
+	}
+	defer attached.Close()
+	return attached.Detach()
+}
+
+func detachProgram(h hook.Hook, id ebpf.ProgramID) error {
+	prog, err := ebpf.NewProgramFromID(id)
+	if err != nil {
+		return err
+	}
+	defer prog.Close()
+	ns, index := h.Target()
+	return ns.Run(func() error {
+		return link.RawDetachProgram(link.RawDetachProgramOptions{Target: index, Program: prog, Attach: attachType(h)})
+	})
+}

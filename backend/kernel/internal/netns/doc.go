@@ -1,0 +1,3 @@
+// Package netns opens network namespaces, tells them apart, and runs code inside
+// them. It is the only room that moves a thread to another namespace.
+package netns

@@ -1,0 +1,102 @@
+package netns
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/backend/kernel/internal/fsread"
+	"github.com/podenroll/podenroll/backend/kernel/internal/rtnl"
+)
+
+// Netns is an open network namespace, with a netlink socket inside it. Both keep
+// it alive, so a pod's is closed before the call that opened it returns.
+type Netns struct {
+	// Route lists and changes what is in the namespace, from any thread.
+	Route *rtnl.Conn
+	// Cookie is its identity. Unlike its inode number, it is never reused.
+	Cookie uint64
+	// Path is the file that it was opened by. It is empty for [OpenCurrent].
+	Path string
+
+	fd int
+	// home is the daemon's own namespace, to which threads return.
+	home *Netns
+}
+
+// OpenCurrent opens the namespace that the caller runs in. That is the home of
+// all that are opened through it, and must be closed after them.
+func OpenCurrent() (*Netns, error) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	// Not /proc/self: the main thread may be visiting a pod.
+	fd, err := unix.Open("/proc/thread-self/ns/net", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, fmt.Errorf("open the daemon's network namespace: %w", err)
+	}
+	ns := &Netns{fd: fd}
+	ns.home = ns
+	if err := ns.connect(); err != nil {
+		ns.Close()
+		return nil, err
+	}
+	return ns, nil
+}
+
+// Open returns backend.ErrNoSandbox if path leads to no network namespace. Its
+// errors leave the path out, since that may hold a PID.
+func Open(path string, home *Netns) (*Netns, error) {
+	const flags = unix.O_RDONLY | unix.O_CLOEXEC | unix.O_NONBLOCK | unix.O_NOCTTY
+	fd, err := unix.Open(path, flags, 0)
+	if errors.Is(err, unix.EACCES) {
+		// Also what /proc says when the process exits during the lookup.
+		fd, err = unix.Open(path, flags, 0)
+	}
+	if fsread.IsGone(err) || errors.Is(err, unix.ENXIO) {
+		return nil, backend.ErrNoSandbox
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open a network namespace: %w", err)
+	}
+	ns := &Netns{Path: path, fd: fd, home: home}
+	if err := ns.Run(ns.connect); err != nil {
+		ns.Close()
+		return nil, err
+	}
+	return ns, nil
+}
+
+// connect opens the netlink socket. The thread must be inside ns.
+func (ns *Netns) connect() error {
+	route, err := rtnl.Dial()
+	if err != nil {
+		return err
+	}
+	ns.Route = route
+	ns.Cookie, err = route.NetnsCookie()
+	return err
+}
+
+// Close lets go of the namespace.
+func (ns *Netns) Close() {
+	if ns.Route != nil {
+		ns.Route.Close()
+	}
+	unix.Close(ns.fd)
+}
+
+// Sandbox describes the namespace as a pod's sandbox.
+func (ns *Netns) Sandbox() backend.Sandbox { return backend.Sandbox{Cookie: ns.Cookie, Path: ns.Path} }
+
+// Inode returns the number that a stat of any of the namespace's files gives.
+func (ns *Netns) Inode() (uint64, error) {
+	var stat unix.Stat_t
+	err := unix.Fstat(ns.fd, &stat)
+	return stat.Ino, err
+}
+
+// IDOf returns the number by which ns knows another namespace.
+func (ns *Netns) IDOf(other *Netns) (rtnl.NetnsID, error) { return ns.Route.NetnsID(other.fd) }

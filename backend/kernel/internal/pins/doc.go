@@ -1,0 +1,18 @@
+// Package pins owns the pin folder: its layout, its lock, and the markers that
+// say which sandbox is which pod's. It is the only room that builds a path in a
+// bpffs.
+//
+// A bpffs has no regular files, so what is not a pin is a folder or a symbolic
+// link. docs/kernel.md describes the layout, which released daemons also read:
+//
+//	version -> 1
+//	maps/NAME
+//	programs/ID
+//	pods/UID@COOKIE/netns -> PATH
+//	pods/UID@COOKIE/control
+//	pods/UID@COOKIE/POINT-IFINDEX
+//	pods/UID@COOKIE/POINT-IFINDEX-netlink
+//
+// A Store lasts as long as the daemon, a Marker as long as its sandbox has
+// anything of ours, and a Ledger for one call.
+package pins

@@ -1,0 +1,129 @@
+package pins
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/cilium/ebpf/link"
+	"golang.org/x/sys/unix"
+
+	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/backend/kernel/internal/bpflink"
+	"github.com/podenroll/podenroll/backend/kernel/internal/failure"
+)
+
+// UIDs returns the pods that have a marker, sorted.
+func (s *Store) UIDs() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Sorted(maps.Keys(s.byUID))
+}
+
+// Markers returns a pod's markers, by cookie.
+func (s *Store) Markers(uid string) []*Marker {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.byUID[uid])
+}
+
+// MarkerOf returns the marker of a sandbox, or nil.
+func (s *Store) MarkerOf(cookie uint64) *Marker {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.byCookie[cookie]
+}
+
+// PinnedLinkIDs returns the links that any marker has pinned as e.
+func (s *Store) PinnedLinkIDs(e Entry) (map[link.ID]bool, error) {
+	ids := map[link.ID]bool{}
+	for _, uid := range s.UIDs() {
+		for _, m := range s.Markers(uid) {
+			pinned, err := bpflink.OpenPinned(m.file(e.name()))
+			if err != nil {
+				return nil, err
+			}
+			pinned.Close()
+			ids[pinned.ID] = true
+		}
+	}
+	return ids, nil
+}
+
+func (s *Store) loadMarkers() error {
+	files, err := os.ReadDir(filepath.Join(s.root, podsName))
+	for _, file := range files {
+		uid, cookie, ok := parseMarkerName(file.Name())
+		if !ok || !file.IsDir() {
+			continue
+		}
+		m := s.newMarker(uid, cookie)
+		m.path, _ = os.Readlink(m.file(netnsName)) // absent after a kill, until the sandbox is next found
+		s.addToIndex(m)
+	}
+	return err
+}
+
+// newMarker returns a marker that is neither indexed nor written.
+func (s *Store) newMarker(uid string, cookie uint64) *Marker {
+	return &Marker{UID: uid, Cookie: cookie, dir: s.root + "/" + podsName + "/" + markerName(uid, cookie)}
+}
+
+func (s *Store) addToIndex(m *Marker) {
+	s.byUID[m.UID] = append(s.byUID[m.UID], m)
+	slices.SortFunc(s.byUID[m.UID], func(a, b *Marker) int { return cmp.Compare(a.Cookie, b.Cookie) })
+	s.byCookie[m.Cookie] = m
+}
+
+// writeMarker makes m's folder and indexes it, unless the sandbox is another pod's.
+func (s *Store) writeMarker(m *Marker, path string) error {
+	const what = "write the pod's marker"
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	indexed := s.byCookie[m.Cookie]
+	if indexed != nil && indexed != m {
+		return indexed.Conflict()
+	}
+	if err := s.makeMarkerFolder(m); err != nil {
+		return failure.During(what, err)
+	}
+	if indexed == nil {
+		s.addToIndex(m)
+	}
+	if err := unix.Symlink(path, m.file(netnsName)); err != nil {
+		return failure.During(what, err)
+	}
+	m.path = path
+	return nil
+}
+
+func (s *Store) makeMarkerFolder(m *Marker) error {
+	if err := makeRecord(m.dir); !errors.Is(err, unix.ENOENT) {
+		return err
+	}
+	// The pin folder has been wiped, or hidden by a new mount.
+	if err := s.prepare(); err != nil {
+		return err
+	}
+	return makeRecord(m.dir)
+}
+
+// removeMarker removes a marker that has no entries left.
+func (s *Store) removeMarker(m *Marker) error {
+	if err := backend.Join(remove(m.file(newNetnsName)), remove(m.file(netnsName)), remove(m.dir)); err != nil {
+		return failure.During("remove the pod's marker", err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.byCookie[m.Cookie] == m {
+		delete(s.byCookie, m.Cookie)
+	}
+	s.byUID[m.UID] = slices.DeleteFunc(s.byUID[m.UID], func(other *Marker) bool { return other == m })
+	if len(s.byUID[m.UID]) == 0 {
+		delete(s.byUID, m.UID)
+	}
+	return nil
+}

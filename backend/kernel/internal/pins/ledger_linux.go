@@ -1,0 +1,184 @@
+package pins
+
+import (
+	"errors"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/backend/kernel/internal/bpflink"
+	"github.com/podenroll/podenroll/backend/kernel/internal/failure"
+	"github.com/podenroll/podenroll/backend/kernel/internal/fsread"
+)
+
+// Ledger is what one marker's folder holds, for the length of a call. Others can
+// remove pins, so every call reads it anew. Its changes go to the folder first.
+type Ledger struct {
+	// Marker is whose ledger it is.
+	Marker *Marker
+
+	store *Store
+	// indexed tells that the store knows the marker, and onDisk that its folder
+	// exists. Only the first holds after a wipe.
+	indexed, onDisk bool
+	controlDue      bool
+	entries         []Entry
+}
+
+// NewLedger returns the ledger of a sandbox that is not marked yet.
+func (s *Store) NewLedger(uid string, cookie uint64) *Ledger {
+	return &Ledger{Marker: s.newMarker(uid, cookie), store: s}
+}
+
+// ReadLedger reads the folder of one of the store's markers.
+func (s *Store) ReadLedger(m *Marker) (*Ledger, error) {
+	l := &Ledger{Marker: m, store: s, indexed: true}
+	files, err := listFolder(m.dir)
+	if errors.Is(err, unix.ENOENT) {
+		return l, nil
+	}
+	if err != nil {
+		return nil, failure.During("read the pod's marker", err)
+	}
+	l.onDisk = true
+	for _, file := range files {
+		if file.Name == controlName {
+			l.controlDue = true
+		} else if e, ok := parseEntry(file.Name); ok {
+			l.entries = append(l.entries, e)
+		}
+	}
+	return l, nil
+}
+
+func listFolder(path string) ([]fsread.Entry, error) {
+	dir, err := fsread.OpenDir(path)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(dir)
+	return fsread.Entries(dir)
+}
+
+// Marked reports whether the store counts the sandbox as the pod's.
+func (l *Ledger) Marked() bool { return l.indexed }
+
+// OnDisk reports whether the marker's folder exists, so that the next daemon
+// would know of it too.
+func (l *Ledger) OnDisk() bool { return l.onDisk }
+
+// Mark writes the marker, unless it is on disk. It comes before any change to the
+// sandbox, which is at path.
+func (l *Ledger) Mark(path string) error {
+	if l.onDisk {
+		return nil
+	}
+	if err := l.store.writeMarker(l.Marker, path); err != nil {
+		return err
+	}
+	l.indexed = true
+	l.onDisk = true
+	return nil
+}
+
+// Unmark removes a marker that holds nothing. It ends the ledger's use.
+func (l *Ledger) Unmark() error { return l.store.removeMarker(l.Marker) }
+
+// Entries returns the attachments that are noted, until the next change.
+func (l *Ledger) Entries() []Entry { return l.entries }
+
+// Has reports whether e is noted.
+func (l *Ledger) Has(e Entry) bool { return slices.Contains(l.entries, e) }
+
+// HasPart reports whether any attachment of part is noted.
+func (l *Ledger) HasPart(part backend.Part) bool {
+	return slices.ContainsFunc(l.entries, func(e Entry) bool { return e.Point.Part() == part })
+}
+
+// Record notes a netlink attachment, unless it is noted.
+func (l *Ledger) Record(e Entry) error {
+	if l.Has(e) {
+		return nil
+	}
+	if err := makeRecord(l.Marker.file(e.name())); err != nil {
+		return err
+	}
+	l.entries = append(l.entries, e)
+	return nil
+}
+
+// OpenLink opens the link that is pinned as e, if any.
+func (l *Ledger) OpenLink(e Entry) (bpflink.Link, error) {
+	if !l.Has(e) {
+		return bpflink.Link{}, nil
+	}
+	return bpflink.OpenPinned(l.Marker.file(e.name()))
+}
+
+// PinLink pins a link as e, in place of any other.
+func (l *Ledger) PinLink(e Entry, attached Pinnable) error {
+	if err := l.Forget(e); err != nil {
+		return err
+	}
+	if err := attached.Pin(l.Marker.file(e.name())); err != nil {
+		return failure.During("pin the link", err)
+	}
+	l.entries = append(l.entries, e)
+	return nil
+}
+
+// Forget removes a record, or detaches and unpins a link, if e is noted.
+func (l *Ledger) Forget(e Entry) error {
+	if !l.Has(e) {
+		return nil
+	}
+	if !e.Netlink {
+		// Unpinning alone detaches it only later, and not at all if someone else
+		// holds it.
+		if err := l.detachLink(e); err != nil {
+			return err
+		}
+	}
+	if err := remove(l.Marker.file(e.name())); err != nil {
+		return err
+	}
+	l.entries = slices.DeleteFunc(l.entries, func(other Entry) bool { return other == e })
+	return nil
+}
+
+func (l *Ledger) detachLink(e Entry) error {
+	pinned, err := l.OpenLink(e)
+	if err != nil {
+		return err
+	}
+	defer pinned.Close()
+	return pinned.Detach()
+}
+
+// ControlDue reports whether the ledger says that ClearControl is due.
+func (l *Ledger) ControlDue() bool { return l.controlDue }
+
+// RecordControl notes that ClearControl is due.
+func (l *Ledger) RecordControl() error {
+	if l.controlDue {
+		return nil
+	}
+	if err := makeRecord(l.Marker.file(controlName)); err != nil {
+		return err
+	}
+	l.controlDue = true
+	return nil
+}
+
+// ForgetControl notes that ClearControl is no longer due.
+func (l *Ledger) ForgetControl() error {
+	if !l.controlDue {
+		return nil
+	}
+	if err := remove(l.Marker.file(controlName)); err != nil {
+		return err
+	}
+	l.controlDue = false
+	return nil
+}

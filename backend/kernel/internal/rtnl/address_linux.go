@@ -1,0 +1,50 @@
+package rtnl
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/vishvananda/netlink/nl"
+	"golang.org/x/sys/unix"
+
+	"github.com/podenroll/podenroll/backend/kernel/internal/failure"
+)
+
+// PlainIP returns ip as the kernel reports it.
+func PlainIP(ip netip.Addr) netip.Addr { return ip.Unmap().WithZone("") }
+
+// Addresses lists all of the namespace's IP addresses.
+func (c *Conn) Addresses() ([]netip.Addr, error) { return c.addresses(unix.AF_UNSPEC) }
+
+// HoldsAny reports whether the namespace has one of the addresses.
+func (c *Conn) HoldsAny(ips []netip.Addr) (bool, error) {
+	for _, given := range ips {
+		ip := PlainIP(given)
+		family := unix.AF_INET6
+		if ip.Is4() {
+			family = unix.AF_INET
+		}
+		held, err := c.addresses(family)
+		if err != nil {
+			return false, err
+		}
+		if slices.Contains(held, ip) {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+func (c *Conn) addresses(family int) ([]netip.Addr, error) {
+	ips, err := dump(c, newRequest(unix.RTM_GETADDR, unix.NLM_F_DUMP, nl.NewIfAddrmsg(family)), parseAddress)
+	return ips, failure.During("list addresses", err)
+}
+
+func parseAddress(reply []byte) (netip.Addr, bool) {
+	attrs := reply[unix.SizeofIfAddrmsg:]
+	// Where both are given, IFA_ADDRESS is the far end of the link.
+	if local := attribute(attrs, unix.IFA_LOCAL); local != nil {
+		return netip.AddrFromSlice(local)
+	}
+	return netip.AddrFromSlice(attribute(attrs, unix.IFA_ADDRESS))
+}

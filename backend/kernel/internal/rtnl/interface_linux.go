@@ -1,0 +1,133 @@
+package rtnl
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/vishvananda/netlink/nl"
+	"golang.org/x/sys/unix"
+
+	"github.com/podenroll/podenroll/backend/kernel/internal/failure"
+)
+
+// NetnsID is the number by which one namespace knows another.
+type NetnsID int32
+
+// NoNetnsID stands for a namespace that has been given no number.
+const NoNetnsID NetnsID = unix.NETNSA_NSID_NOT_ASSIGNED
+
+// Interface is a network interface.
+type Interface struct {
+	Index int
+	Name  string
+	// Kind is its driver. It is empty for loopback and for hardware.
+	Kind         string
+	Up, Loopback bool
+	// LinkIndex is the index of its peer or parent. If LinksOut, that is in another
+	// namespace, which this one knows as LinkNetns.
+	LinkIndex int
+	LinksOut  bool
+	LinkNetns NetnsID
+	// XDP is what its XDP hook runs.
+	XDP XDP
+}
+
+// XDP is the state of an XDP hook.
+type XDP struct {
+	// Program is a program's ID, or zero if there is none.
+	Program uint32
+	// Generic tells that it runs in the network stack, and not in the driver.
+	Generic bool
+}
+
+// Internal reports whether the interface cannot itself carry a packet out of its
+// namespace, as a bridge, a tunnel or a veth pair that is all inside it.
+func (i *Interface) Internal() bool { return i.Loopback || i.Kind != "" && !i.LinksOut }
+
+// PairedInto reports whether the interface's other end is in the given
+// namespace. An index alone means nothing outside its own namespace, and a
+// macvlan's link is its parent, which others share.
+func (i *Interface) PairedInto(id NetnsID) bool {
+	isPair := i.Kind == "veth" || i.Kind == "netkit"
+	return isPair && i.LinksOut && id != NoNetnsID && i.LinkNetns == id
+}
+
+// Interfaces lists the namespace's interfaces, by index.
+func (c *Conn) Interfaces() ([]Interface, error) {
+	const skipStats = 1 << 3 // RTEXT_FILTER_SKIP_STATS
+	request := newRequest(unix.RTM_GETLINK, unix.NLM_F_DUMP,
+		nl.NewIfInfomsg(unix.AF_UNSPEC), nl.NewRtAttr(unix.IFLA_EXT_MASK, nl.Uint32Attr(skipStats)))
+	list, err := dump(c, request, parseInterface)
+	slices.SortFunc(list, func(a, b Interface) int { return cmp.Compare(a.Index, b.Index) })
+	return list, failure.During("list interfaces", err)
+}
+
+func parseInterface(reply []byte) (Interface, bool) {
+	header := nl.DeserializeIfInfomsg(reply)
+	found := Interface{
+		Index:     int(header.Index),
+		LinkIndex: int(header.Index),
+		Up:        header.Flags&unix.IFF_UP != 0,
+		Loopback:  header.Flags&unix.IFF_LOOPBACK != 0,
+	}
+	for kind, value := range attributes(reply[unix.SizeofIfInfomsg:]) {
+		switch kind {
+		case unix.IFLA_IFNAME:
+			found.Name = unix.ByteSliceToString(value)
+		case unix.IFLA_LINKINFO:
+			found.Kind = unix.ByteSliceToString(attribute(value, unix.IFLA_INFO_KIND))
+		case unix.IFLA_LINK:
+			found.LinkIndex = int(uint32Of(value))
+		case unix.IFLA_LINK_NETNSID:
+			found.LinksOut = true
+			found.LinkNetns = NetnsID(uint32Of(value))
+		case unix.IFLA_XDP:
+			found.XDP = parseXDP(value)
+		}
+	}
+	return found, true
+}
+
+func parseXDP(value []byte) XDP {
+	if id := uint32Of(attribute(value, unix.IFLA_XDP_DRV_PROG_ID)); id != 0 {
+		return XDP{Program: id}
+	}
+	if id := uint32Of(attribute(value, unix.IFLA_XDP_SKB_PROG_ID)); id != 0 {
+		return XDP{Program: id, Generic: true}
+	}
+	return XDP{}
+}
+
+// NetnsID returns the number by which the socket's namespace knows the one that
+// fd refers to. It is given out with the first list of interfaces that needs it,
+// and never changes.
+func (c *Conn) NetnsID(fd int) (NetnsID, error) {
+	id := NoNetnsID
+	request := newRequest(unix.RTM_GETNSID, unix.NLM_F_ACK, nl.NewRtGenMsg(), nl.NewRtAttr(unix.NETNSA_FD, nl.Uint32Attr(uint32(fd))))
+	err := c.exchange(request, func(reply []byte) {
+		if value := attribute(skip(reply, unix.SizeofRtGenmsg), unix.NETNSA_NSID); value != nil {
+			id = NetnsID(uint32Of(value))
+		}
+	})
+	return id, err
+}
+
+// NoProgram in place of a descriptor makes [Conn.ReplaceXDP] empty the hook.
+const NoProgram = -1
+
+// ReplaceXDP swaps the program oldFD on the interface's XDP hook for newFD,
+// atomically and in the same mode. It fails with EEXIST if another program has
+// come in the meantime, and with EBUSY if a link holds the hook.
+func (c *Conn) ReplaceXDP(on *Interface, oldFD, newFD int) error {
+	var mode uint32 = unix.XDP_FLAGS_DRV_MODE
+	if on.XDP.Generic {
+		mode = unix.XDP_FLAGS_SKB_MODE
+	}
+	header := nl.NewIfInfomsg(unix.AF_UNSPEC)
+	header.Index = int32(on.Index)
+	xdp := nl.NewRtAttr(unix.IFLA_XDP|unix.NLA_F_NESTED, nil)
+	xdp.AddRtAttr(unix.IFLA_XDP_FD, nl.Uint32Attr(uint32(newFD)))
+	xdp.AddRtAttr(unix.IFLA_XDP_EXPECTED_FD, nl.Uint32Attr(uint32(oldFD)))
+	xdp.AddRtAttr(unix.IFLA_XDP_FLAGS, nl.Uint32Attr(unix.XDP_FLAGS_REPLACE|mode))
+	return failure.During("replace the XDP program by netlink", c.change(unix.RTM_SETLINK, 0, header, xdp))
+}

@@ -1,0 +1,30 @@
+package rtnl
+
+import (
+	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netlink/nl"
+	"golang.org/x/sys/unix"
+
+	"github.com/podenroll/podenroll/backend/kernel/internal/failure"
+)
+
+// KindClsact is the kind of the qdisc that has both an ingress and an egress hook.
+const KindClsact = "clsact"
+
+// AddClsact gives an interface a clsact qdisc. It fails with EEXIST if there is
+// one, or a plain ingress qdisc in its place.
+func (c *Conn) AddClsact(index int) error {
+	header := &nl.TcMsg{Ifindex: int32(index), Parent: netlink.HANDLE_CLSACT, Handle: netlink.MakeHandle(0xffff, 0)}
+	err := c.change(unix.RTM_NEWQDISC, unix.NLM_F_CREATE|unix.NLM_F_EXCL, header, kindAttribute(KindClsact))
+	return failure.During("add a clsact qdisc", err)
+}
+
+// IngressQdiscKind returns the kind of the qdisc in clsact's place.
+func (c *Conn) IngressQdiscKind(index int) (string, error) {
+	var kind string
+	header := &nl.TcMsg{Ifindex: int32(index), Parent: netlink.HANDLE_CLSACT}
+	err := c.exchange(newRequest(unix.RTM_GETQDISC, unix.NLM_F_ACK|unix.NLM_F_ECHO, header), func(reply []byte) {
+		kind = unix.ByteSliceToString(attribute(reply[nl.SizeofTcMsg:], nl.TCA_KIND))
+	})
+	return kind, failure.During("read the qdisc", err)
+}

@@ -1,0 +1,152 @@
+package kernel
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/cilium/ebpf"
+
+	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/backend/kernel/internal/failure"
+	"github.com/podenroll/podenroll/backend/kernel/internal/hook/clsbpf"
+	"github.com/podenroll/podenroll/backend/kernel/internal/hook/tc"
+	"github.com/podenroll/podenroll/backend/kernel/internal/hook/tcx"
+	"github.com/podenroll/podenroll/backend/kernel/internal/hook/xdp"
+	"github.com/podenroll/podenroll/backend/kernel/internal/netns"
+	"github.com/podenroll/podenroll/backend/kernel/internal/pins"
+	"github.com/podenroll/podenroll/backend/kernel/internal/point"
+	"github.com/podenroll/podenroll/backend/kernel/internal/programs"
+)
+
+// open acquires all that the Backend holds, and joins the rooms. After a failure,
+// Close releases what it had got.
+func (b *Backend) open() error {
+	if err := b.holdObjects(); err != nil {
+		return err
+	}
+	if err := b.openNamespaces(); err != nil {
+		return err
+	}
+	kernelHasTCX, err := tcx.Available()
+	if err != nil {
+		return err
+	}
+	tcMode, err := chooseTCMode(b.cfg.TCMode, kernelHasTCX)
+	if err != nil {
+		return err
+	}
+	if err := b.openStore(); err != nil {
+		return err
+	}
+	identity := pins.IdentityOf(b.cfg.PinPath)
+	if err := b.claimPrograms(identity); err != nil {
+		return err
+	}
+
+	b.identifier = &programs.Identifier{
+		Current:    b.heldPrograms(),
+		HeldBefore: b.store.HasHeld,
+		TakeOver:   b.cfg.TakeOver,
+		Owner:      identity.Hash,
+	}
+	b.xdp = &xdp.Driver{Mode: xdp.Mode(b.cfg.XDPMode), Programs: b.identifier, Pins: b.store}
+	b.tc = &tc.Driver{
+		Mode:         tcMode,
+		KernelHasTCX: kernelHasTCX,
+		TCX:          tcx.Mechanism{Last: b.cfg.TCXLast, Programs: b.identifier},
+		ClsBPF: clsbpf.Mechanism{
+			Priority: b.cfg.TCPriority,
+			Name:     identity.FilterName,
+			Handle:   identity.FilterHandle,
+			Programs: b.identifier,
+		},
+	}
+	return nil
+}
+
+// holdObjects takes references of our own to the programs and the control map.
+func (b *Backend) holdObjects() error {
+	given := b.cfg.programs()
+	for _, p := range point.All {
+		if given[p] == nil {
+			continue
+		}
+		held, err := programs.Hold(given[p])
+		if err != nil {
+			return failure.During(programFields[p], err)
+		}
+		b.programs[p] = held
+	}
+	controlMap, err := b.cfg.ControlMap.Clone()
+	if err != nil {
+		return failure.During("ControlMap", err)
+	}
+	b.controlMap = controlMap
+	return nil
+}
+
+func (b *Backend) heldPrograms() []*programs.Program {
+	var held []*programs.Program
+	for _, prog := range b.programs {
+		if prog != nil {
+			held = append(held, prog)
+		}
+	}
+	return held
+}
+
+func (b *Backend) openNamespaces() (err error) {
+	b.home, err = netns.OpenCurrent()
+	if err != nil {
+		return err
+	}
+	b.host, err = openHost(b.cfg.HostNetns, b.home)
+	return err
+}
+
+// openHost returns home itself for an empty path.
+func openHost(path string, home *netns.Netns) (*netns.Netns, error) {
+	if path == "" {
+		return home, nil
+	}
+	host, err := netns.Open(path, home)
+	if errors.Is(err, backend.ErrNoSandbox) {
+		return nil, fmt.Errorf("HostNetns %q is not a network namespace", path)
+	}
+	return host, failure.During(fmt.Sprintf("HostNetns %q", path), err)
+}
+
+func chooseTCMode(configured TCMode, kernelHasTCX bool) (tc.Mode, error) {
+	switch {
+	case configured == TCX && !kernelHasTCX:
+		return "", fmt.Errorf("TCMode is tcx, which needs Linux 6.6: %w", ebpf.ErrNotSupported)
+	case configured == TCClsBPF || !kernelHasTCX:
+		return tc.ModeClsBPF, nil
+	}
+	return tc.ModeTCX, nil
+}
+
+func (b *Backend) openStore() error {
+	var current []ebpf.ProgramID
+	for _, prog := range b.heldPrograms() {
+		current = append(current, prog.ID)
+	}
+	store, err := pins.Open(b.cfg.PinPath, current)
+	if err != nil {
+		return failure.During(fmt.Sprintf("PinPath %q", b.cfg.PinPath), err)
+	}
+	b.store = store
+	return nil
+}
+
+func (b *Backend) claimPrograms(identity pins.Identity) error {
+	for _, p := range point.All {
+		if b.programs[p] == nil {
+			continue
+		}
+		if err := b.programs[p].Claim(identity.Hash); err != nil {
+			return failure.During(programFields[p]+": note the program's owner", err)
+		}
+	}
+	return nil
+}

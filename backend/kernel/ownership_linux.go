@@ -1,0 +1,100 @@
+package kernel
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/backend/kernel/internal/discover"
+	"github.com/podenroll/podenroll/backend/kernel/internal/netns"
+	"github.com/podenroll/podenroll/backend/kernel/internal/pins"
+)
+
+// An IP alone does not show whose a namespace is. The API server can show a pod
+// with an IP that has gone to the next pod, and a namespace that the runtime has
+// leaked can still hold one. This file has the checks against both.
+
+var errAmbiguous = errors.New("several network namespaces hold the pod's IP, and no process shows which is the pod's")
+
+// judgeByIPAlone decides on an unmarked namespace that holds the pod's IP. SameIP
+// has all that were seen to hold one.
+func (b *Backend) judgeByIPAlone(pod backend.Pod, ns *netns.Netns, sameIP []backend.Sandbox) (accepted bool, err error) {
+	if b.isHomeOfAnother(pod.UID, ns) {
+		return false, nil
+	}
+	for _, other := range sameIP {
+		if other.Cookie == ns.Cookie {
+			continue
+		}
+		isRival, err := b.couldBeSandboxOf(pod, other)
+		if err != nil {
+			return false, err
+		}
+		if isRival {
+			return false, errAmbiguous
+		}
+	}
+	return true, nil
+}
+
+// couldBeSandboxOf reports whether nothing rules out that other is the pod's.
+func (b *Backend) couldBeSandboxOf(pod backend.Pod, other backend.Sandbox) (bool, error) {
+	if other.Cookie == b.host.Cookie {
+		return false, nil
+	}
+	// An ADD tells of a new sandbox, and so rules out the pod's own marked ones too.
+	if marker := b.store.MarkerOf(other.Cookie); marker != nil && (marker.UID != pod.UID || pod.Added) {
+		return false, nil
+	}
+	ns, err := netns.Open(other.Path, b.home)
+	if errors.Is(err, backend.ErrNoSandbox) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	defer ns.Close()
+	holdsIP, err := ns.Route.HoldsAny(pod.IPs)
+	return holdsIP && !b.isHomeOfAnother(pod.UID, ns), err
+}
+
+// isHomeOfAnother reports whether, by the last scan of processes, another pod than
+// uid lives in ns.
+func (b *Backend) isHomeOfAnother(uid string, ns *netns.Netns) bool {
+	inode, err := ns.Inode()
+	if err != nil {
+		return false
+	}
+	hostInode, err := b.host.Inode()
+	if err != nil {
+		return false
+	}
+	return slices.ContainsFunc(b.resolvers.ProcessViews(), func(view discover.ProcessView) bool {
+		return view.HomeOfAnother(uid, inode, hostInode)
+	})
+}
+
+// settleDispute finds out whether ns, the marker's sandbox, is really another pod's:
+//  1. The runtime gives pod B's sandbox its IP. It has no process yet.
+//  2. The API server still shows that IP for pod A, which finds and marks the sandbox.
+//  3. B's first process starts. B asks for the sandbox, is refused, and disputes it.
+//  4. A's next call comes here, and sees that only B's processes live there. The
+//     sandbox now counts as gone for A, whose teardown frees it for B.
+//
+// Without step 4, B would wait for ever.
+func (b *Backend) settleDispute(ctx context.Context, marker *pins.Marker, ns *netns.Netns) (ownedByOtherPod bool, err error) {
+	if !marker.Disputed() {
+		return false, nil
+	}
+	for _, view := range b.resolvers.ProcessViews() {
+		if err := view.Rescan(ctx); err != nil {
+			return false, err
+		}
+	}
+	if b.isHomeOfAnother(marker.UID, ns) {
+		return true, nil
+	}
+	marker.DismissDispute()
+	return false, nil
+}
