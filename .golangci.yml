@@ -58,6 +58,131 @@ linters:
             - github.com/podenroll/podenroll/internal/fault
           deny: &module
             - {pkg: github.com/podenroll/podenroll, desc: "not a layer that this one may import"}
+        kernel-root:
+          files: ["**/backend/kernel/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/cilium/ebpf$
+            - github.com/cilium/ebpf/asm$
+            - golang.org/x/sys
+            - github.com/podenroll/podenroll/backend$
+            - github.com/podenroll/podenroll/backend/kernel/internal
+        kernel-helpers:
+          files: ["**/backend/kernel/internal/failure/*.go", "**/backend/kernel/internal/fsread/*.go", "**/backend/kernel/internal/point/*.go", "!$test"]
+          allow:
+            - $gostd
+            - golang.org/x/sys
+            - github.com/podenroll/podenroll/backend$
+        kernel-rtnl:
+          files: ["**/backend/kernel/internal/rtnl/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/vishvananda/netlink
+            - golang.org/x/sys
+            - github.com/podenroll/podenroll/backend/kernel/internal/failure$
+        kernel-netns:
+          files: ["**/backend/kernel/internal/netns/*.go", "!$test"]
+          allow:
+            - $gostd
+            - golang.org/x/sys
+            - github.com/podenroll/podenroll/backend$
+            - github.com/podenroll/podenroll/backend/kernel/internal/failure$
+            - github.com/podenroll/podenroll/backend/kernel/internal/fsread$
+            - github.com/podenroll/podenroll/backend/kernel/internal/rtnl$
+        kernel-bpflink:
+          files: ["**/backend/kernel/internal/bpflink/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/cilium/ebpf$
+            - github.com/cilium/ebpf/link$
+            - golang.org/x/sys
+            - github.com/podenroll/podenroll/backend/kernel/internal/failure$
+        kernel-programs:
+          files: ["**/backend/kernel/internal/programs/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/cilium/ebpf$
+            - golang.org/x/sys
+            - github.com/podenroll/podenroll/backend$
+            - github.com/podenroll/podenroll/backend/kernel/internal/failure$
+        kernel-pins:
+          files: ["**/backend/kernel/internal/pins/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/cilium/ebpf$
+            - github.com/cilium/ebpf/link$
+            - golang.org/x/sys
+            - github.com/podenroll/podenroll/backend$
+            - github.com/podenroll/podenroll/backend/kernel/internal/bpflink$
+            - github.com/podenroll/podenroll/backend/kernel/internal/failure$
+            - github.com/podenroll/podenroll/backend/kernel/internal/fsread$
+            - github.com/podenroll/podenroll/backend/kernel/internal/point$
+        kernel-discover:
+          files: ["**/backend/kernel/internal/discover/*.go", "!$test"]
+          allow:
+            - $gostd
+            - golang.org/x/sys
+            - github.com/podenroll/podenroll/backend$
+            - github.com/podenroll/podenroll/backend/kernel/internal/fsread$
+            - github.com/podenroll/podenroll/backend/kernel/internal/netns$
+            - github.com/podenroll/podenroll/backend/kernel/internal/rtnl$
+        kernel-hook:
+          files: ["**/backend/kernel/internal/hook/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/podenroll/podenroll/backend$
+            - github.com/podenroll/podenroll/backend/kernel/internal/netns$
+            - github.com/podenroll/podenroll/backend/kernel/internal/pins$
+            - github.com/podenroll/podenroll/backend/kernel/internal/point$
+            - github.com/podenroll/podenroll/backend/kernel/internal/programs$
+            - github.com/podenroll/podenroll/backend/kernel/internal/rtnl$
+        kernel-xdp:
+          files: ["**/backend/kernel/internal/hook/xdp/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/cilium/ebpf$
+            - github.com/cilium/ebpf/asm$
+            - github.com/cilium/ebpf/link$
+            - golang.org/x/sys
+            - github.com/podenroll/podenroll/backend$
+            - github.com/podenroll/podenroll/backend/kernel/internal/bpflink$
+            - github.com/podenroll/podenroll/backend/kernel/internal/failure$
+            - github.com/podenroll/podenroll/backend/kernel/internal/hook$
+            - github.com/podenroll/podenroll/backend/kernel/internal/pins$
+            - github.com/podenroll/podenroll/backend/kernel/internal/programs$
+            - github.com/podenroll/podenroll/backend/kernel/internal/rtnl$
+        kernel-tcx:
+          files: ["**/backend/kernel/internal/hook/tcx/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/cilium/ebpf$
+            - github.com/cilium/ebpf/link$
+            - golang.org/x/sys
+            - github.com/podenroll/podenroll/backend/kernel/internal/bpflink$
+            - github.com/podenroll/podenroll/backend/kernel/internal/failure$
+            - github.com/podenroll/podenroll/backend/kernel/internal/hook$
+            - github.com/podenroll/podenroll/backend/kernel/internal/programs$
+        kernel-clsbpf:
+          files: ["**/backend/kernel/internal/hook/clsbpf/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/cilium/ebpf$
+            - golang.org/x/sys
+            - github.com/podenroll/podenroll/backend$
+            - github.com/podenroll/podenroll/backend/kernel/internal/hook$
+            - github.com/podenroll/podenroll/backend/kernel/internal/programs$
+            - github.com/podenroll/podenroll/backend/kernel/internal/rtnl$
+        kernel-tc:
+          files: ["**/backend/kernel/internal/hook/tc/*.go", "!$test"]
+          allow:
+            - $gostd
+            - golang.org/x/sys
+            - github.com/podenroll/podenroll/backend$
+            - github.com/podenroll/podenroll/backend/kernel/internal/hook$
+            - github.com/podenroll/podenroll/backend/kernel/internal/hook/clsbpf$
+            - github.com/podenroll/podenroll/backend/kernel/internal/hook/tcx$
+            - github.com/podenroll/podenroll/backend/kernel/internal/pins$
+            - github.com/podenroll/podenroll/backend/kernel/internal/programs$
         contract:
           files: ["**/backend/*.go", "!$test"]
           allow: [$gostd, github.com/podenroll/podenroll/retry]

@@ -78,7 +78,7 @@ FUZZTIME ?= 30s
 fuzz: ## Fuzz the machine, the scenario reader and the cgroup parser, for FUZZTIME each
 	$(GO) test -run '^$$' -fuzz FuzzMachine -fuzztime $(FUZZTIME) ./proptest
 	$(GO) test -run '^$$' -fuzz FuzzParse -fuzztime $(FUZZTIME) ./replay
-	$(GO) test -short -run '^$$' -fuzz Fuzz -fuzztime $(FUZZTIME) ./backend/kernel
+	$(GO) test -short -run '^$$' -fuzz Fuzz -fuzztime $(FUZZTIME) ./backend/kernel/internal/discover
 
 ROUNDS ?= 5
 bench: ## Measure speed and memory; the part on the real kernel needs root
