@@ -24,6 +24,10 @@ type Config struct {
 
 	// XDP runs on each of the pod's interfaces, and sees what the pod receives.
 	// Nil means none.
+	//
+	// Load it with the same ProgramSpec.AttachType in every version of the daemon:
+	// the kernel refuses to update a link to another. Package ebpf's default has
+	// changed from AttachNone to AttachXDP.
 	XDP *ebpf.Program
 	// XDPMode applies to new attachments. One that exists keeps its mode, since
 	// the kernel cannot change that without a gap. Zero means [XDPAuto].

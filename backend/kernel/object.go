@@ -16,6 +16,9 @@ type Object struct {
 // so no program ever misses it. A map that is declared with LIBBPF_PIN_BY_NAME is
 // instead kept in the "maps" folder of [Config.PinPath] and shared by all loads.
 //
+// The XDP program is loaded as ebpf.AttachXDP, whichever version of package ebpf
+// the daemon is built with, so that every build can update another's links.
+//
 // An object with a program array is refused: the kernel empties the array when
 // the daemon exits, and pinning it would let a new load redirect the old
 // programs' tail calls.

@@ -51,6 +51,9 @@ func run() error {
 	if err != nil {
 		return err
 	}
+	// A link takes only a program of the attach type that it began with, and the
+	// default differs between versions of package ebpf.
+	spec.Programs["authz_in"].AttachType = ebpf.AttachXDP
 	loaded, err := ebpf.NewCollection(spec)
 	if err != nil {
 		return err

@@ -47,6 +47,9 @@ func (d *Driver) openPinnedLink(h hook.Hook) (pinned bpflink.Link, holdsHook boo
 // updateLink makes the link that holds the hook run the wanted program.
 func updateLink(h hook.Hook, holder bpflink.Link) error {
 	err := holder.SwitchTo(h.Want.Program, h.Want.ID)
+	if errors.Is(err, unix.EINVAL) {
+		err = fmt.Errorf("update the XDP link, whose new program must be loaded with the same AttachType as its old one: %w", err)
+	}
 	return backend.Join(err, h.Ledger.Forget(h.Record()))
 }
 
