@@ -22,7 +22,7 @@ func pathless(p *testnet.Pod) backend.Pod { return backend.Pod{UID: p.UID, IPs: 
 
 func (r *rig) startWith(resolvers ...kernel.Resolver) {
 	r.Helper()
-	r.cfg.Resolvers = resolvers
+	r.cfg.Resolvers = r.resolvers(resolvers...)
 	r.start()
 }
 
@@ -115,16 +115,17 @@ func TestOnlyANamespaceWithThePodsIPIsAccepted(t *testing.T) {
 }
 
 func TestStaleIPDoesNotLeadToAnotherPod(t *testing.T) {
-	r := newRig(t)
-	r.startWith(kernel.FromProc(""), kernel.FromNetnsDirs(r.node.NetnsDir))
-	uid, _ := newIdentity()
+	eachWrapping(t, func(r *rig) {
+		r.startWith(kernel.FromProc(""), kernel.FromNetnsDirs(r.node.NetnsDir))
+		uid, _ := newIdentity()
 
-	unenrolled := r.pod(1)
-	r.process(unenrolled, unenrolled)
-	r.wantUnresolved(backend.Pod{UID: uid, IPs: unenrolled.IPs}, backend.ErrNoSandbox)
+		unenrolled := r.pod(1)
+		r.process(unenrolled, unenrolled)
+		r.wantUnresolved(backend.Pod{UID: uid, IPs: unenrolled.IPs}, backend.ErrNoSandbox)
 
-	enrolled := r.enroll(r.pod(1))
-	r.wantUnresolved(backend.Pod{UID: uid, IPs: enrolled.IPs}, backend.ErrConflict, enrolled.UID)
+		enrolled := r.enroll(r.pod(1))
+		r.wantUnresolved(backend.Pod{UID: uid, IPs: enrolled.IPs}, backend.ErrConflict, enrolled.UID)
+	})
 }
 
 func TestProcessExitsOrPIDIsReused(t *testing.T) {
@@ -201,14 +202,15 @@ func TestIncompleteSearchIsNotAbsence(t *testing.T) {
 }
 
 func TestCallersPathOutranksALingeringSandbox(t *testing.T) {
-	r := newRig(t)
-	r.start()
-	old := r.enroll(r.pod(1))
-	next := r.pod(1)
-	r.must(next.AddIPs(next.Veths[0].Index, old.IPs...))
-	r.must(enroll(t.Context(), r.daemon, backend.Pod{UID: old.UID, IPs: old.IPs, NetnsPath: next.NetnsPath}))
-	r.wantCurrent(next)
-	r.wantCurrent(old) // nothing tells the backend which of the two the pod runs in
+	eachWrapping(t, func(r *rig) {
+		r.startWith(kernel.FromPath())
+		old := r.enroll(r.pod(1))
+		next := r.pod(1)
+		r.must(next.AddIPs(next.Veths[0].Index, old.IPs...))
+		r.must(enroll(r.Context(), r.daemon, backend.Pod{UID: old.UID, IPs: old.IPs, NetnsPath: next.NetnsPath}))
+		r.wantCurrent(next)
+		r.wantCurrent(old) // nothing tells the backend which of the two the pod runs in
+	})
 }
 
 func TestRunningIsKnownFromTheMarkerAlone(t *testing.T) {
@@ -283,53 +285,56 @@ func TestDaemonOutsideTheHostsNamespace(t *testing.T) {
 }
 
 func TestSandboxTakenByAStaleIPIsGivenBack(t *testing.T) {
-	r := newRig(t)
-	r.startWith(kernel.FromProc(""), kernel.FromNetnsDirs(r.node.NetnsDir))
-	// The runtime gives a sandbox its IP before its first process.
-	p := r.pod(1)
-	uid, _ := newIdentity()
-	stale := backend.Pod{UID: uid, IPs: p.IPs}
-	r.must(enroll(t.Context(), r.daemon, stale))
-	r.process(p, p)
-	r.wantUnresolved(pathless(p), backend.ErrConflict, uid)
+	eachWrapping(t, func(r *rig) {
+		r.startWith(kernel.FromProc(""), kernel.FromNetnsDirs(r.node.NetnsDir))
+		// The runtime gives a sandbox its IP before its first process.
+		p := r.pod(1)
+		uid, _ := newIdentity()
+		stale := backend.Pod{UID: uid, IPs: p.IPs}
+		r.must(enroll(r.Context(), r.daemon, stale))
+		r.process(p, p)
+		r.wantUnresolved(pathless(p), backend.ErrConflict, uid)
 
-	r.wantUnresolved(stale, backend.ErrNoSandbox)
-	for _, sandbox := range []backend.Sandbox{p.Sandbox(), {}} {
-		if report, err := r.daemon.Inspect(t.Context(), uid, sandbox); err != nil || report.Running || !report.Owned() {
-			t.Fatalf("got %+v and %v, want leftovers in a sandbox that is not running", report, err)
+		r.wantUnresolved(stale, backend.ErrNoSandbox)
+		for _, sandbox := range []backend.Sandbox{p.Sandbox(), {}} {
+			if report, err := r.daemon.Inspect(r.Context(), uid, sandbox); err != nil || report.Running || !report.Owned() {
+				r.Fatalf("got %+v and %v, want leftovers in a sandbox that is not running", report, err)
+			}
 		}
-	}
-	r.must(remove(t.Context(), r.daemon, uid, backend.Sandbox{}))
-	r.wantBare(p)
-	r.must(enroll(t.Context(), r.daemon, pathless(p)))
-	r.wantCurrent(p)
+		r.must(remove(r.Context(), r.daemon, uid, backend.Sandbox{}))
+		r.wantBare(p)
+		r.must(enroll(r.Context(), r.daemon, pathless(p)))
+		r.wantCurrent(p)
+	})
 }
 
 func TestVisitorWithTheSameIPCannotTakeASandbox(t *testing.T) {
-	r := newRig(t)
-	r.startWith(kernel.FromProc(""))
-	p, visitor := r.pod(1), r.pod(1)
-	r.process(p, p)
-	r.must(enroll(t.Context(), r.daemon, pathless(p)))
-	r.process(visitor, p)
-	r.wantUnresolved(backend.Pod{UID: visitor.UID, IPs: p.IPs}, backend.ErrConflict, p.UID)
-	r.wantResolved(pathless(p), p)
-	r.wantConditions(p, backend.Current, backend.Current, backend.Current)
+	eachWrapping(t, func(r *rig) {
+		r.startWith(kernel.FromProc(""))
+		p, visitor := r.pod(1), r.pod(1)
+		r.process(p, p)
+		r.must(enroll(r.Context(), r.daemon, pathless(p)))
+		r.process(visitor, p)
+		r.wantUnresolved(backend.Pod{UID: visitor.UID, IPs: p.IPs}, backend.ErrConflict, p.UID)
+		r.wantResolved(pathless(p), p)
+		r.wantConditions(p, backend.Current, backend.Current, backend.Current)
+	})
 }
 
 func TestLeakedNamespaceWithThePodsIPIsNotTaken(t *testing.T) {
-	r := newRig(t)
-	r.startWith(kernel.FromProc(""), kernel.FromNetnsDirs(r.node.NetnsDir))
-	leaked, other := r.pod(1), r.pod(1)
-	r.wantResolved(pathless(other), other) // the folder has been scanned
-	uid, _ := newIdentity()
-	p, err := r.node.NewPod(uid, leaked.IPs, 1)
-	r.must(err)
-	r.wantUnresolved(pathless(p), nil, "several network namespaces")
+	eachWrapping(t, func(r *rig) {
+		r.startWith(kernel.FromProc(""), kernel.FromNetnsDirs(r.node.NetnsDir))
+		leaked, other := r.pod(1), r.pod(1)
+		r.wantResolved(pathless(other), other) // the folder has been scanned
+		uid, _ := newIdentity()
+		p, err := r.node.NewPod(uid, leaked.IPs, 1)
+		r.must(err)
+		r.wantUnresolved(pathless(p), nil, "several network namespaces")
 
-	// One that is known to be another pod's leaves no doubt.
-	r.process(leaked, leaked)
-	r.wantResolved(pathless(p), p)
+		// One that is known to be another pod's leaves no doubt.
+		r.process(leaked, leaked)
+		r.wantResolved(pathless(p), p)
+	})
 }
 
 func TestInterfaceThatOutlivesItsSandbox(t *testing.T) {

@@ -34,6 +34,8 @@ type rig struct {
 	cfg      kernel.Config
 	programs *testnet.Programs
 	daemon   *kernel.Backend
+	// wrapResolvers makes startWith put each resolver behind one of the daemon's own.
+	wrapResolvers bool
 }
 
 // newRig returns a rig whose daemon has not started.
@@ -58,7 +60,8 @@ func eachTCMode(t *testing.T, test func(*rig)) {
 	for _, mode := range []kernel.TCMode{kernel.TCX, kernel.TCClsBPF} {
 		t.Run(string(mode), func(t *testing.T) {
 			r := newRig(t)
-			if r.cfg.TCMode = mode; mode == kernel.TCX {
+			r.cfg.TCMode = mode
+			if mode == kernel.TCX {
 				r.needTCX()
 			}
 			test(r)
@@ -315,7 +318,8 @@ func (r *rig) traffic(pods ...*testnet.Pod) (stop func() tally) {
 		for _, wire := range wires {
 			for _, direction := range []testnet.Direction{testnet.ToPod, testnet.FromPod} {
 				leaked, failed := wire.Exchange(direction)
-				if sum.exchanges++; leaked {
+				sum.exchanges++
+				if leaked {
 					sum.leaked++
 				}
 				err = errors.Join(err, failed)
