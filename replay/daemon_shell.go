@@ -106,12 +106,16 @@ func (d *shellDaemon) next() (fsm.Call, bool) { return fsm.Call{}, false }
 
 func (d *shellDaemon) begun() []fsm.Call {
 	var arrived []*shellCall
-	d.locked(func() { arrived, d.arrived = d.arrived, nil })
+	d.locked(func() {
+		arrived = d.arrived
+		d.arrived = nil
+	})
 	slices.SortFunc(arrived, func(a, b *shellCall) int { return cmp.Compare(a.Pod.UID, b.Pod.UID) })
 	calls := make([]fsm.Call, len(arrived))
 	for i, c := range arrived {
 		d.lastID++
-		c.ID, d.waiting[d.lastID] = d.lastID, c
+		c.ID = d.lastID
+		d.waiting[c.ID] = c
 		calls[i] = c.Call
 	}
 	return calls
@@ -135,24 +139,29 @@ func (d *shellDaemon) advance(now time.Time) {
 }
 
 func (d *shellDaemon) drain() (out fsm.Output, err error) {
-	d.locked(func() { out, d.out, err = d.out, fsm.Output{}, d.err })
+	d.locked(func() {
+		out = d.out
+		err = d.err
+		d.out = fsm.Output{}
+	})
 	if d.moved {
 		d.moved = false
 		for _, id := range slices.Sorted(maps.Keys(d.waiting)) {
 			if c := d.waiting[id]; !c.expired && c.ctx.Err() != nil {
-				c.expired, out.Expired = true, append(out.Expired, id)
+				c.expired = true
+				out.Expired = append(out.Expired, id)
 			}
 		}
 	}
 	return out, err
 }
 
-func (d *shellDaemon) status(uid string) fsm.Status {
+func (d *shellDaemon) Status(uid string) fsm.Status {
 	status, _ := d.machine.Status(uid)
 	return status
 }
 
-func (d *shellDaemon) stats() fsm.Stats { return d.machine.Stats() }
+func (d *shellDaemon) Stats() fsm.Stats { return d.machine.Stats() }
 
 func (d *shellDaemon) recording() fsm.Recording { return d.machine.Recording() }
 

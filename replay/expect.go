@@ -3,11 +3,9 @@ package replay
 import (
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/google/go-cmp/cmp"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/podenroll/podenroll/backend"
@@ -59,13 +57,13 @@ var facts = []fact{
 		func(p *player, pod *pod) string { return p.status(pod).State.String() },
 	},
 	{"failedAt", true, func(r *reader, n *yaml.Node) string { return r.word(n, "op", opNames()) }, (*player).failedAt},
-	truthValue("annotated", true, func(_ *player, pod *pod) bool { return pod.annotated }),
+	truthValue("annotated", true, func(_ *player, pod *pod) bool { return pod.Annotated() }),
 	truthValue("enforced", true, (*player).probe),
 	{"program", true, (*reader).text, (*player).programOf},
-	truthValue("clean", true, func(_ *player, pod *pod) bool { return pod.truth.Clean }),
-	truthValue("foreign", true, func(_ *player, pod *pod) bool { return pod.truth.XDP.Foreign+pod.truth.TC.Foreign > 0 }),
-	truthValue("ready", true, func(_ *player, pod *pod) bool { return pod.ready }),
-	truthValue("warned", true, func(_ *player, pod *pod) bool { return pod.watch.warned }),
+	truthValue("clean", true, func(_ *player, pod *pod) bool { return pod.Truth.Clean }),
+	truthValue("foreign", true, func(_ *player, pod *pod) bool { return pod.Truth.XDP.Foreign+pod.Truth.TC.Foreign > 0 }),
+	truthValue("ready", true, func(p *player, pod *pod) bool { return p.oracle.Ready(pod.Pod) }),
+	truthValue("warned", true, func(p *player, pod *pod) bool { return p.oracle.Warned(pod.Pod) }),
 	{"answer", true, func(r *reader, n *yaml.Node) string { return r.word(n, "answer", answers) }, func(_ *player, pod *pod) string { return pod.answer }},
 	truthValue("running", false, func(p *player, _ *pod) bool { return p.daemon != nil }),
 	{"leftovers", false, func(r *reader, n *yaml.Node) string { return strconv.Itoa(r.count(n)) }, (*player).leftovers},
@@ -81,61 +79,11 @@ const (
 
 var answers = []string{answerWaiting, answerEnforced, answerRefused}
 
-// countLateChecks also counts those that are late and have yet to come.
-func (p *player) countLateChecks(*pod) string {
-	n := p.lateChecks
-	for _, pod := range p.present {
-		if w := &pod.watch; w.active && w.checkBy < p.now {
-			n++
-		}
-	}
-	return strconv.Itoa(n)
-}
-
 func stateNames() (names []string) {
 	for _, state := range fsm.States() {
 		names = append(names, state.String())
 	}
 	return names
-}
-
-func (p *player) failedAt(pod *pod) string {
-	status := p.status(pod)
-	if status.State != fsm.Failed {
-		return fmt.Sprintf("(not failed, but %v)", status.State)
-	}
-	return string(status.Op)
-}
-
-// probe reports whether a pod is enforced, and its programs see packets.
-func (p *player) probe(pod *pod) bool {
-	if !pod.enforced {
-		return false
-	}
-	ran, err := p.world.Probe(pod.uid)
-	p.must(err)
-	return ran
-}
-
-func (p *player) programOf(pod *pod) string {
-	switch xdp, tc := pod.truth.XDP, pod.truth.TC; {
-	case xdp.Unused:
-		return tc.Program
-	case tc.Unused || xdp.Program == tc.Program:
-		return xdp.Program
-	default:
-		return fmt.Sprintf("(xdp runs '%s', tc '%s')", xdp.Program, tc.Program)
-	}
-}
-
-func (p *player) leftovers(*pod) string {
-	n := 0
-	for pod := range p.unclean {
-		if !pod.live() || pod.object.Intent == fsm.Unwanted || p.uninstalling {
-			n++
-		}
-	}
-	return strconv.Itoa(n)
 }
 
 func expectArguments() (args []argument) {
@@ -195,7 +143,8 @@ func (r *reader) calls(n *yaml.Node) (all []callBounds) {
 			all = append(all, b)
 		}}
 	}
-	if r.keys(n, "op", keys); len(all) == 0 {
+	r.keys(n, "op", keys)
+	if len(all) == 0 {
 		r.fail(n, "calls names no op")
 	}
 	return all
@@ -215,48 +164,4 @@ func (e *expectation) check(hasPod bool) string {
 		}
 	}
 	return ""
-}
-
-func (p *player) expect(s *Step) {
-	pods := []*pod{nil}
-	if s.Pod != "" {
-		pods = p.selected(s.Pod)
-	}
-	wanted, found := map[string]string{}, map[string]string{}
-	differ := false
-	for _, b := range s.expect.calls {
-		n := 0
-		for _, pod := range pods {
-			if pod == nil {
-				n += *p.total.of(b.op, p.marks)
-			} else {
-				n += *pod.counts.of(b.op, p.marks)
-			}
-		}
-		if name := "calls of " + string(b.op); n < b.least || n > b.most {
-			wanted[name], found[name], differ = b.String(), strconv.Itoa(n), true
-		}
-	}
-	culprit := slices.IndexFunc(pods, func(pod *pod) bool {
-		holds := true
-		if pod != nil {
-			p.look(pod)
-		}
-		for _, f := range facts {
-			if value, given := s.expect.wanted[f.name]; given {
-				wanted[f.name], found[f.name] = value, f.find(p, pod)
-				holds = holds && found[f.name] == value
-			}
-		}
-		return !holds
-	})
-	if culprit >= 0 || differ && len(pods) > 0 {
-		p.fail(pods[max(culprit, 0)], Failure{Message: "the expectation does not hold", Diff: diff(wanted, found)})
-	}
-}
-
-// diff is go-cmp's, without the no-break spaces by which it varies from build to
-// build.
-func diff(wanted, found map[string]string) string {
-	return strings.ReplaceAll(cmp.Diff(wanted, found), "\u00a0", " ")
 }

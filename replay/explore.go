@@ -50,7 +50,8 @@ func Explore(ctx context.Context, s *Scenario, options ExploreOptions) (Explorat
 	}
 	e := &explorer{ctx: ctx, base: *s, options: options}
 	e.base.Steps = append(withoutExpectations(s.Steps), NewStep("converge"))
-	if e.result.Calls = e.play(); e.stopped() {
+	e.result.Calls = e.play()
+	if e.stopped() {
 		return e.result, e.err
 	}
 	n := e.result.Calls
@@ -99,7 +100,8 @@ func (e *explorer) each(from, to int, visit func(Step)) {
 				return
 			}
 			step := NewStep("inject")
-			step.Call, step.What = call, fault
+			step.Call = call
+			step.What = fault
 			visit(step)
 		}
 	}
@@ -110,17 +112,20 @@ func (e *explorer) play(faults ...Step) int {
 	variant := e.base
 	variant.Steps = slices.Concat(faults, e.base.Steps)
 	p, err := play(e.ctx, &variant, e.options.Options)
-	if e.err = err; err != nil {
+	if err != nil {
+		e.err = err
 		return 0
 	}
 	if len(faults) > 0 {
-		if e.result.Variants++; e.options.Progress != nil {
+		e.result.Variants++
+		if e.options.Progress != nil {
 			e.options.Progress(e.result.Variants, max(e.estimate, e.result.Variants))
 		}
 	}
 	if p.result.Failure != nil {
 		variant.Name = fmt.Sprintf("a variant of %s that breaks %s", e.base.File, p.result.Failure.Guarantee)
-		e.result.Failure, e.result.Failing = p.result.Failure, &variant
+		e.result.Failure = p.result.Failure
+		e.result.Failing = &variant
 	}
 	e.steps = p.result.Steps - 1
 	return p.callsBeforeConverge

@@ -5,13 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"net/netip"
 	"slices"
 	"time"
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/fake"
 	"github.com/podenroll/podenroll/fsm"
+	"github.com/podenroll/podenroll/replay/internal/cluster"
+	"github.com/podenroll/podenroll/replay/internal/oracle"
 )
 
 // Options say where and how a scenario is played. The zero Options play it on the
@@ -30,6 +31,13 @@ type Options struct {
 	// every other goroutine is blocked: play in a testing/synctest bubble, and
 	// pass synctest.Wait.
 	Quiesce func()
+}
+
+func (o *Options) newWorld() (backend.World, error) {
+	if o.World == nil {
+		return fake.NewKernel(), nil
+	}
+	return o.World()
 }
 
 // epoch is when virtual time begins.
@@ -54,31 +62,34 @@ func Play(ctx context.Context, s *Scenario, options Options) (Report, error) {
 func play(ctx context.Context, s *Scenario, options Options) (*player, error) {
 	size, _ := measure(s.Steps, 0) // it is valid
 	p := &player{
-		ctx: ctx, scenario: s, options: options, process: process{program: "v1", audit: size.pods <= maxAudited},
-		random:  rand.New(rand.NewPCG(s.Seed, 0)),
-		cluster: cluster{byName: map[string]*pod{}, byUID: map[string]*pod{}, unclean: map[*pod]bool{}},
+		ctx: ctx, scenario: s, options: options, cluster: cluster.New(), random: rand.New(rand.NewPCG(s.Seed, 0)),
+		process: process{program: "v1", selfCheck: size.pods <= maxSelfChecked},
 	}
-	p.addresses.holders = map[netip.Addr]int{}
-	p.checker = newChecker(p)
-	if options.World == nil {
-		p.world = fake.NewKernel()
-	} else if p.world, p.err = options.World(); p.err != nil {
-		return p, p.err
+	var err error
+	p.world, err = options.newWorld()
+	if err != nil {
+		return p, err
 	}
 	p.runtime, _ = p.world.(backend.RuntimeWorld)
+	p.oracle = oracle.New(oracle.Config{
+		Cluster: p.cluster, Settings: s.Settings, Horizon: maxVirtualTime, RuntimeWorld: p.runtime != nil, Report: p.failGuarantee,
+	})
 	p.play()
 	p.result.Elapsed = p.now
 	return p, p.err
 }
 
-// player is everything around the daemon: the cluster, the node, and time.
+// player carries out the steps. It drives the daemon, the cluster, the world and time,
+// and tells the oracle of all that happens.
 type player struct {
 	ctx      context.Context
 	scenario *Scenario
 	options  Options
 	world    backend.World
 	runtime  backend.RuntimeWorld // the same, or nil if it is none
-	checker  *checker
+	cluster  *cluster.Cluster
+	pods     []*pod // by their number in the cluster, less one
+	oracle   *oracle.Oracle
 	random   *rand.Rand
 
 	now    time.Duration
@@ -89,7 +100,7 @@ type player struct {
 
 	callsBeforeConverge int
 
-	cluster
+	host
 	process
 	calls
 	sabotage
@@ -105,8 +116,10 @@ func (p *player) play() {
 	// Calls are counted from the first step, so the list at start is none.
 	p.start(true)
 	p.settle()
-	p.result.Calls, p.total = 0, counts{}
-	if p.run(p.scenario.Steps); !p.ended() {
+	p.result.Calls = 0
+	p.total = counts{}
+	p.run(p.scenario.Steps)
+	if !p.ended() {
 		p.warnOfIdleRules()
 	}
 }
@@ -138,24 +151,48 @@ func (p *player) fail(pod *pod, f Failure) {
 	if p.ended() {
 		return
 	}
-	f.File, f.Line, f.At = p.scenario.File, p.line, p.now
+	f.File = p.scenario.File
+	f.Line = p.line
+	f.At = p.now
 	if pod != nil {
-		f.Pod, f.History = pod.name, pod.history()
+		f.Pod = pod.Name
+		f.History = pod.log.history()
 	}
 	p.result.Failure = &f
+}
+
+// lifecycle stands as the guarantee for an error of the machine itself.
+const lifecycle oracle.Guarantee = "lifecycle"
+
+func (p *player) failGuarantee(v oracle.Violation) {
+	f := Failure{Guarantee: string(v.Guarantee), Message: v.Message}
+	if v.Wanted != nil {
+		f.Diff = diff(v.Wanted, v.Found)
+	}
+	p.fail(p.pod(v.Pod), f)
+}
+
+// violated is for a daemon that cannot be driven any further.
+func (p *player) violated(guarantee oracle.Guarantee, message string) {
+	p.failGuarantee(oracle.Violation{Guarantee: guarantee, Message: message})
 }
 
 // emit tells of an event. The pod may be nil.
 func (p *player) emit(pod *pod, e Event) {
 	e.At = p.now
-	p.options.emit(pod, &e)
+	var log *podLog
+	if pod != nil {
+		log = &pod.log
+	}
+	p.options.emit(log, &e)
 }
 
-func (o *Options) emit(pod *pod, e *Event) {
-	if pod != nil {
-		e.Pod, e.UID = pod.name, pod.uid
+func (o *Options) emit(log *podLog, e *Event) {
+	if log != nil {
+		e.Pod = log.name
+		e.UID = log.uid
 		if !e.Routine() {
-			pod.recent.add(e)
+			log.add(e)
 		}
 	}
 	if o.OnEvent != nil {
@@ -165,7 +202,8 @@ func (o *Options) emit(pod *pod, e *Event) {
 
 func (p *player) run(steps []Step) {
 	for i := range steps {
-		if p.must(p.ctx.Err()); p.ended() {
+		p.must(p.ctx.Err())
+		if p.ended() {
 			return
 		}
 		s := &steps[i]
@@ -177,7 +215,7 @@ func (p *player) run(steps []Step) {
 		if v := verbs[s.Verb]; v.do != nil {
 			v.do(p, s)
 		} else {
-			for _, pod := range p.selected(s.Pod) {
+			for _, pod := range p.selectPods(s.Pod) {
 				v.each(p, s, pod)
 			}
 		}
@@ -194,94 +232,10 @@ func (p *player) repeat(s *Step) {
 	p.again = outer
 }
 
-func (p *player) advanceStep(s *Step) { p.advance(s.Duration) }
-
-// advance moves time from deadline to deadline.
-func (p *player) advance(by time.Duration) {
-	// Only converge steps can get here: the others are added up before the play.
-	if p.now+by > 2*maxVirtualTime {
-		p.refuse("this takes virtual time far past the limit of 366 days")
-	}
-	for end := p.now + by; p.now < end && !p.ended(); {
-		next := end
-		if p.daemon != nil {
-			if deadline := p.daemon.deadline(); !deadline.IsZero() {
-				next = min(next, deadline.Sub(epoch))
-			}
-		}
-		if next <= p.now {
-			p.checker.violated(nil, "convergence", "the machine has a deadline that is due, and does nothing about it")
-			return
-		}
-		// The checker has deadlines too: the times by which the machine must act.
-		p.now = p.checker.nextDeadline(p.nextSlowEnd(next))
-		if p.daemon != nil {
-			p.daemon.advance(epoch.Add(p.now))
-			p.absorb()
-			p.collect()
-			p.endSlowCalls()
-		}
-		p.settle()
-		p.must(p.ctx.Err())
-	}
-}
-
-// settle runs all the work that is due at this instant.
-func (p *player) settle() {
-	p.deliver()
-	for start := p.result.Calls; p.daemon != nil && !p.ended(); {
-		if !p.proceed() {
-			break
-		}
-		if p.result.Calls-start > 100*(len(p.pods)+1) {
-			p.checker.violated(nil, "backoff-holds", "the machine calls without end while no time passes")
-		}
-	}
-	p.checker.atRest()
-}
-
-// absorb takes in what the daemon has to tell.
-func (p *player) absorb() {
-	out, err := p.daemon.drain()
-	if err != nil {
-		p.checker.violated(nil, "lifecycle", err.Error())
-	}
-	for _, id := range out.Expired {
-		p.expire(id)
-	}
-	for i := range out.Transitions {
-		t := &out.Transitions[i]
-		if pod := p.known(t.Pod.UID); pod != nil {
-			p.emit(pod, transitionEvent(t, epoch))
-			p.checker.transition(pod, t)
-		}
-	}
-	for i := range out.Notices {
-		if pod := p.byUID[out.Notices[i].Pod.UID]; pod != nil {
-			p.checker.notice(pod, &out.Notices[i])
-		}
-	}
-	for i := range out.Answers {
-		if pod := p.known(out.Answers[i].Pod.UID); pod != nil {
-			p.checker.answered(pod, &out.Answers[i])
-		}
-	}
-	p.checker.absorbed()
-}
-
-// known returns the pod that the daemon speaks of.
-func (p *player) known(uid string) *pod {
-	pod := p.byUID[uid]
-	if pod == nil {
-		p.checker.violated(nil, "not-ours-untouched", fmt.Sprintf("the machine acts on %q, which is the UID of no pod", uid))
-	}
-	return pod
-}
-
 // status returns the machine's opinion of a pod.
 func (p *player) status(pod *pod) fsm.Status {
 	if p.daemon == nil {
 		return fsm.Status{}
 	}
-	return p.daemon.status(pod.uid)
+	return p.daemon.Status(pod.UID)
 }

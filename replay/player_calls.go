@@ -9,134 +9,119 @@ import (
 	"github.com/podenroll/podenroll/clock"
 	"github.com/podenroll/podenroll/fsm"
 	"github.com/podenroll/podenroll/internal/fault"
+	"github.com/podenroll/podenroll/replay/internal/oracle"
 )
 
 // calls is the daemon's I/O.
 type calls struct {
-	ready    []*flight            // begun, and about to take effect
-	hanging  map[uint64]*flight   // held or slow, by ID
-	slow     clock.Queue[*flight] // by the time of their end
+	ready    []*call            // begun, and about to take effect
+	hanging  map[uint64]*call   // held or slow, by ID
+	slow     clock.Queue[*call] // by the time of their end
 	inFlight int
-	spare    *flight // the last that ended, for the next to reuse
+	spare    *call // the last that ended, for the next to reuse
 
 	marks int
 	total counts
-	// lateChecks counts the inspections that came more than the verify interval
-	// after a pod was last seen enforced.
-	lateChecks int
 }
 
-// flight is a call that has begun.
-type flight struct {
-	fsm.Call
-	pod       *pod // nil for a list
+// call is a call that has begun.
+type call struct {
+	oracle.Call
 	number    int
-	began     time.Duration
-	end       clock.Entry[*flight] // queued while it is slow
-	stubborn  bool
-	expired   bool
-	cancelled bool // it ends without effect
-	watch     callWatch
+	end       clock.Entry[*call] // queued while it is slow
+	cancelled bool               // it ends without effect
 }
 
-func (f *flight) lane() int {
-	if f.Op == fsm.OpAnnotate || f.Op == fsm.OpUnannotate {
-		return 1
-	}
-	return 0
-}
-
-// counts are calls by op, since some mark.
-type counts struct {
-	mark int
-	byOp [16]int
-}
-
-func (c *counts) of(op backend.Op, mark int) *int {
-	if c.mark != mark {
-		*c = counts{mark: mark}
-	}
-	return &c.byOp[slices.Index(ops, op)]
-}
-
-func (p *player) mark(*Step) {
-	p.marks++
-	p.lateChecks = 0
-}
-
-// proceed lets one call take effect or begin, and reports whether there was one.
-func (p *player) proceed() bool {
-	if p.collect(); len(p.ready) > 0 {
-		f := p.ready[0]
+// stepCalls lets one call take effect or begin, and reports whether there was one.
+func (p *player) stepCalls() bool {
+	p.collect()
+	if len(p.ready) > 0 {
+		c := p.ready[0]
 		if len(p.ready) == 1 {
-			p.ready = p.ready[:0]
+			p.ready = p.ready[:0] // keep its room
 		} else {
 			p.ready = p.ready[1:]
 		}
-		p.perform(f)
+		p.perform(c)
 		return true
 	}
-	call, ok := p.daemon.next()
+	next, ok := p.daemon.next()
 	p.absorb()
 	if ok {
-		p.begin(call)
+		p.begin(next)
 	}
 	return ok || len(p.ready) > 0
 }
 
 // collect takes note of the calls that a concurrent daemon has begun by itself.
 func (p *player) collect() {
-	for _, call := range p.daemon.begun() {
-		p.begin(call)
+	for _, begun := range p.daemon.begun() {
+		p.begin(begun)
 	}
 }
 
-func (p *player) begin(call fsm.Call) {
+func (p *player) begin(begun fsm.Call) {
 	p.result.Calls++
-	f := p.spare
-	if p.spare = nil; f == nil {
-		f = &flight{}
-	}
-	*f = flight{Call: call, number: p.result.Calls, began: p.now}
-	*p.total.of(f.Op, p.marks)++
-	if f.Op != backend.OpList {
-		if f.pod = p.known(call.Pod.UID); f.pod == nil {
+	c := p.newCall()
+	c.Call.Call = begun
+	c.number = p.result.Calls
+	p.total.add(c.Op, p.marks)
+	if c.Op != backend.OpList {
+		pod := p.requirePod(begun.Pod.UID)
+		if pod == nil {
 			return
 		}
-		*f.pod.counts.of(f.Op, p.marks)++
+		c.For = pod.Pod
+		pod.counts.add(c.Op, p.marks)
 	}
-	p.checker.begun(f)
-	if p.inFlight++; f.pod != nil {
-		f.pod.flights[f.lane()] = f
-	}
-	if !p.delay(f) {
-		p.ready = append(p.ready, f)
-		return
-	}
-	if p.hanging == nil {
-		p.hanging = map[uint64]*flight{}
-	}
-	p.hanging[f.ID] = f
+	p.enqueue(c)
+	p.inFlight++
+	p.oracle.CallBegan(&c.Call)
 }
 
-// delay reports whether a hold or a slow step keeps a call from ending now.
-func (p *player) delay(f *flight) bool {
-	if i := slices.IndexFunc(p.holds, f.matches); i >= 0 {
-		f.stubborn = p.holds[i].step.Stubborn
-		return true
+func (p *player) newCall() *call {
+	c := p.spare
+	if c == nil {
+		return &call{}
 	}
+	p.spare = nil
+	*c = call{}
+	return c
+}
+
+// enqueue makes a call ready, unless a hold or a slow step keeps it from ending now.
+func (p *player) enqueue(c *call) {
+	if i := slices.IndexFunc(p.holds, c.matches); i >= 0 {
+		c.Stubborn = p.holds[i].step.Stubborn
+		p.hang(c)
+		return
+	}
+	delay := p.slownessOf(c)
+	if delay == 0 {
+		p.ready = append(p.ready, c)
+		return
+	}
+	c.end.Value = c
+	c.end.Rank = uint64(c.number)
+	p.slow.Set(&c.end, epoch.Add(p.now+delay))
+	p.hang(c)
+}
+
+func (p *player) hang(c *call) {
+	if p.hanging == nil {
+		p.hanging = map[uint64]*call{}
+	}
+	p.hanging[c.ID] = c
+}
+
+// slownessOf returns how long a call takes, by the newest slow step that matches.
+func (p *player) slownessOf(c *call) time.Duration {
 	for _, r := range slices.Backward(p.slowdowns) {
-		if !f.matches(r) {
-			continue
+		if c.matches(r) {
+			return r.step.Duration
 		}
-		if r.step.Duration == 0 {
-			return false
-		}
-		f.end.Value, f.end.Rank = f, uint64(f.number)
-		p.slow.Set(&f.end, epoch.Add(p.now+r.step.Duration))
-		return true
 	}
-	return false
+	return 0
 }
 
 // nextSlowEnd returns when the next slow call ends, if that is before limit.
@@ -148,57 +133,53 @@ func (p *player) nextSlowEnd(limit time.Duration) time.Duration {
 }
 
 func (p *player) endSlowCalls() {
-	for p.nextSlowEnd(never) <= p.now {
+	for p.slow.Len() > 0 && !p.slow.First().Deadline().After(epoch.Add(p.now)) {
 		p.resume(p.slow.First().Value)
 	}
 }
 
 // resume lets a call that is held or slow go on.
-func (p *player) resume(f *flight) {
-	f.end.Remove()
-	delete(p.hanging, f.ID)
-	p.ready = append(p.ready, f)
+func (p *player) resume(c *call) {
+	c.end.Remove()
+	delete(p.hanging, c.ID)
+	p.ready = append(p.ready, c)
 }
 
 // expire times a hanging call out.
 func (p *player) expire(id uint64) {
-	f := p.hanging[id]
-	if f == nil {
-		p.checker.violated(nil, "isolation", "a call has timed out that took no time")
+	c := p.hanging[id]
+	if c == nil {
+		p.violated(oracle.Isolation, "a call has timed out that took no time")
 		return
 	}
-	p.emit(f.pod, Event{Kind: EventCall, Op: f.Op, Err: context.DeadlineExceeded})
-	p.checker.ended(f, &fsm.Result{Err: context.DeadlineExceeded}, 0)
-	f.expired = true
-	if !f.stubborn {
-		f.cancelled = true
-		p.resume(f)
+	p.emit(p.pod(c.For), Event{Kind: EventCall, Op: c.Op, Err: context.DeadlineExceeded})
+	p.oracle.CallTimedOut(&c.Call)
+	if !c.Stubborn {
+		c.cancelled = true
+		p.resume(c)
 	}
 }
 
 // perform lets a call take effect, and hands the daemon the result.
-func (p *player) perform(f *flight) {
-	injection := p.injections[f.number]
+func (p *player) perform(c *call) {
+	injection := p.injections[c.number]
 	if injection == crashBefore {
 		p.relaunch()
 		return
 	}
-	result, effective := fsm.Result{ID: f.ID, Err: context.DeadlineExceeded}, false
+	result, effective := fsm.Result{ID: c.ID, Err: context.DeadlineExceeded}, false
 	var cause int
-	if !f.cancelled {
+	if !c.cancelled {
 		var effects []fault.Effect
-		if effects, cause = p.takeFaults(f); injection == failCall || injection == failApplied {
-			effects, cause = []fault.Effect{{Err: errInjected, Applied: injection == failApplied}}, 0
+		effects, cause = p.takeFaults(c)
+		if injection == failCall || injection == failApplied {
+			effects = []fault.Effect{{Err: errInjected, Applied: injection == failApplied}}
+			cause = 0
 		}
-		result, effective = p.execute(f, effects)
-		p.emit(f.pod, Event{Kind: EventCall, Op: f.Op, Err: result.Err})
-		if f.pod != nil {
-			p.checker.noteParts(f.pod)
-			p.look(f.pod)
-			p.checker.tookEffect(f, &result)
-		}
+		result, effective = p.execute(c, effects)
+		p.tookEffect(c, &result)
 	}
-	if i := slices.IndexFunc(p.traps, f.matches); i >= 0 && effective {
+	if i := slices.IndexFunc(p.traps, c.matches); i >= 0 && effective {
 		p.traps = slices.Delete(p.traps, i, i+1)
 		p.crash()
 		return
@@ -207,29 +188,39 @@ func (p *player) perform(f *flight) {
 		p.relaunch()
 		return
 	}
-	if p.inFlight--; f.pod != nil {
-		f.pod.flights[f.lane()] = nil
-	}
-	p.checker.ended(f, &result, cause)
-	p.spare = f
+	p.inFlight--
+	p.oracle.CallReturned(&c.Call, &result, cause)
+	p.spare = c
 	p.daemon.done(result)
 	p.absorb()
 	p.collect()
 	p.deliver() // the echo of a write
 }
 
-func (p *player) execute(f *flight, effects []fault.Effect) (fsm.Result, bool) {
+// tookEffect tells of a call's end, and has the oracle compare it with the world.
+func (p *player) tookEffect(c *call, result *fsm.Result) {
+	pod := p.pod(c.For)
+	p.emit(pod, Event{Kind: EventCall, Op: c.Op, Err: result.Err})
+	if pod != nil {
+		p.look(pod)
+		p.oracle.CallTookEffect(&c.Call, result)
+	}
+}
+
+// execute also reports whether the call has had an effect.
+func (p *player) execute(c *call, effects []fault.Effect) (fsm.Result, bool) {
 	if effects == nil {
-		result := f.Do(p.ctx, p.backend, apiServer{p})
+		result := c.Do(p.ctx, p.backend, annotator{p})
 		return result, result.Err == nil
 	}
 	result, effective := fsm.Result{}, false
 	err := fault.Run(p.ctx, func(ctx context.Context) error {
-		result, effective = f.Do(ctx, p.backend, apiServer{p}), true
+		result = c.Do(ctx, p.backend, annotator{p})
+		effective = true
 		return result.Err
 	}, effects...)
 	if err != nil {
-		result = fsm.Result{ID: f.ID, Err: err}
+		result = fsm.Result{ID: c.ID, Err: err}
 	}
 	return result, effective
 }
@@ -243,8 +234,8 @@ func (p *player) relaunch() {
 }
 
 func (p *player) dropCalls() {
-	p.ready, p.hanging, p.slow, p.inFlight = nil, nil, clock.Queue[*flight]{}, 0
-	for _, pod := range p.present {
-		pod.flights = [2]*flight{}
-	}
+	p.ready = nil
+	p.hanging = nil
+	p.slow = clock.Queue[*call]{}
+	p.inFlight = 0
 }

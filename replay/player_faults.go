@@ -24,7 +24,7 @@ type sabotage struct {
 type rule struct {
 	step   *Step
 	number int
-	pods   uint32 // how many there had been when it was made
+	pods   int // how many there had been when it was made
 
 	// Of a fail step.
 	effect fault.Effect
@@ -32,26 +32,34 @@ type rule struct {
 }
 
 func (p *player) newRule(s *Step) *rule {
-	if p.rules++; s.Pod != "" && !p.again {
+	p.rules++
+	if s.Pod != "" && !p.again {
 		p.selectors = append(p.selectors, s)
 	}
-	return &rule{step: s, number: p.rules, pods: uint32(len(p.pods))}
+	return &rule{step: s, number: p.rules, pods: p.cluster.Len()}
 }
 
 // matches reports whether a rule is about the call. A name in it means the pod
 // that had it then, and any that gets it later.
-func (f *flight) matches(r *rule) bool {
+func (c *call) matches(r *rule) bool {
 	s := r.step
-	if s.Op != "" && s.Op != f.Op {
+	if s.Op != "" && s.Op != c.Op {
 		return false
 	}
-	return s.Pod == "" || f.pod != nil && (f.pod.successor == nil || f.pod.successor.number > r.pods) && matches(s.Pod, f.pod.name)
+	if s.Pod == "" {
+		return true
+	}
+	if c.For == nil {
+		return false
+	}
+	hadLostName := c.For.Successor != nil && c.For.Successor.Number <= r.pods
+	return !hadLostName && matches(s.Pod, c.For.Name)
 }
 
 // warnOfIdleRules tells of the rules whose pod never came: likely a misspelling.
 func (p *player) warnOfIdleRules() {
 	for _, s := range p.selectors {
-		if p.byName[s.Pod] == nil && !slices.ContainsFunc(p.newest, func(pod *pod) bool { return matches(s.Pod, pod.name) }) {
+		if !p.anyMatches(s.Pod) {
 			p.result.Warnings = append(p.result.Warnings, fmt.Sprintf("%s%s did nothing: %s", place(p.scenario.File, s.Line), s.Verb, p.noMatch(s.Pod)))
 		}
 	}
@@ -64,7 +72,9 @@ func (p *player) addFault(s *Step) {
 		err = retry.Mark(err, class, s.Duration)
 	}
 	r := p.newRule(s)
-	if r.left, r.effect = s.Times, (fault.Effect{Err: err, Applied: s.Applied, Interfaces: s.On}); r.left != 0 {
+	r.left = s.Times
+	r.effect = fault.Effect{Err: err, Applied: s.Applied, Interfaces: s.On}
+	if r.left != 0 {
 		p.faults = append(p.faults, r)
 	}
 }
@@ -72,16 +82,18 @@ func (p *player) addFault(s *Step) {
 // takeFaults returns what the faults do to a call: the oldest that matches or, if
 // that is for single interfaces, each that spoils one more of the pod's. The
 // number stands for that set of faults, and is not zero.
-func (p *player) takeFaults(f *flight) (effects []fault.Effect, cause int) {
+func (p *player) takeFaults(c *call) (effects []fault.Effect, cause int) {
 	var spoiled []int
 	for _, r := range p.faults {
 		on := r.effect.Interfaces
-		adds := func(i int) bool { return i < f.pod.truth.Interfaces && !slices.Contains(spoiled, i) }
-		if !f.matches(r) || (on != nil || effects != nil) && !slices.ContainsFunc(on, adds) {
+		adds := func(i int) bool { return i < c.For.Truth.Interfaces && !slices.Contains(spoiled, i) }
+		if !c.matches(r) || (on != nil || effects != nil) && !slices.ContainsFunc(on, adds) {
 			continue
 		}
 		r.left--
-		effects, spoiled, cause = append(effects, r.effect), append(spoiled, on...), cause*1_000_003+r.number
+		effects = append(effects, r.effect)
+		spoiled = append(spoiled, on...)
+		cause = cause*1_000_003 + r.number // a hash
 		if on == nil {
 			break
 		}
@@ -111,12 +123,12 @@ func (p *player) release(s *Step) {
 		p.holds = nil
 	}
 	r := p.newRule(s)
-	for _, f := range p.hanging {
-		if f.matches(r) && !f.end.Queued() {
-			p.resume(f)
+	for _, c := range p.hanging {
+		if c.matches(r) && !c.end.Queued() {
+			p.resume(c)
 		}
 	}
-	slices.SortFunc(p.ready, func(a, b *flight) int { return a.number - b.number })
+	slices.SortFunc(p.ready, func(a, b *call) int { return a.number - b.number })
 }
 
 var errInjected = errors.New("injected failure")

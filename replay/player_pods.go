@@ -5,7 +5,26 @@ import (
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/fsm"
+	"github.com/podenroll/podenroll/replay/internal/cluster"
+	"github.com/podenroll/podenroll/replay/internal/oracle"
 )
+
+// pod is a pod of the cluster, with what the player keeps about it.
+type pod struct {
+	*cluster.Pod
+	log        podLog
+	interfaces int    // that its next sandbox gets
+	answer     string // to its last ADD
+	counts     counts
+}
+
+// pod returns the player's record of a pod of the cluster, or nil for nil.
+func (p *player) pod(of *cluster.Pod) *pod {
+	if of == nil {
+		return nil
+	}
+	return p.pods[of.Number-1]
+}
 
 func (p *player) create(s *Step) {
 	if s.Count < 0 {
@@ -18,160 +37,124 @@ func (p *player) create(s *Step) {
 }
 
 func (p *player) createPod(s *Step, name string) {
-	if before := p.byName[name]; before != nil {
-		p.delete(&Step{}, before)
+	if before := p.cluster.ByName(name); before != nil {
+		p.delete(&Step{}, p.pod(before))
 	}
-	pod := p.addPod(name)
-	pod.interfaces, pod.object.Annotated, pod.object.Intent = s.Interfaces, s.Annotated, fsm.Unwanted
+	spec := cluster.Spec{Intent: fsm.Unwanted, Annotated: s.Annotated, Static: s.Static}
 	if s.Enroll {
-		pod.object.Intent = fsm.Wanted
+		spec.Intent = fsm.Wanted
 	}
-	if s.Static {
-		pod.object.MirrorUID = p.nextMirrorUID()
-	}
+	added := p.cluster.Add(name, spec)
+	pod := &pod{Pod: added, log: podLog{name: name, uid: added.UID}, interfaces: s.Interfaces}
+	p.pods = append(p.pods, pod)
 	if s.Sandbox {
 		p.makeSandbox(s, pod)
-		pod.showSandbox()
+		p.cluster.ShowSandbox(added)
 	} else {
 		p.look(pod)
 	}
-	p.publish(pod)
+	p.cluster.Publish(added)
 }
 
 // look asks the world about a pod.
 func (p *player) look(pod *pod) {
-	truth, err := p.world.Truth(pod.uid)
+	truth, err := p.world.Truth(pod.UID)
 	p.must(err)
-	switch {
-	case truth.Clean == pod.truth.Clean:
-	case truth.Clean:
-		delete(p.unclean, pod)
-	default:
-		p.unclean[pod] = true
-	}
-	pod.truth = truth
-	p.lookAtSandboxes(pod)
-	p.checker.worldChanged(pod)
+	p.cluster.Observe(pod.Pod, truth, func(cookie uint64) backend.Truth {
+		lingering, err := p.runtime.TruthAside(pod.UID, cookie)
+		p.must(err)
+		return lingering
+	})
+	p.oracle.Looked(pod.Pod)
 	p.tellFacts(pod)
 }
 
+// tellFacts emits a pod's facts, if they have changed.
 func (p *player) tellFacts(pod *pod) {
-	enforced, annotated := enforces(&pod.truth), pod.object.Annotated && !pod.deleted
-	if enforced != pod.enforced || annotated != pod.annotated {
-		pod.enforced, pod.annotated = enforced, annotated
-		p.emit(pod, Event{Kind: EventFacts, Enforced: enforced, Annotated: annotated})
+	now := podFacts{enforced: oracle.Enforces(&pod.Truth), annotated: pod.Annotated()}
+	if now != pod.log.facts {
+		pod.log.facts = now
+		p.emit(pod, now.event())
 	}
 }
 
-// enforces reports whether every part is in place, with the current programs.
-func enforces(t *backend.Truth) bool {
-	return t.Interfaces > 0 && inPlace(t, backend.Control) && inPlace(t, backend.XDP) && inPlace(t, backend.TC)
-}
-
-func inPlace(t *backend.Truth, part backend.Part) bool {
-	hook := &t.XDP
-	switch part {
-	case backend.Control:
-		return t.Running && t.Control
-	case backend.TC:
-		hook = &t.TC
-	case backend.XDP:
-	}
-	return t.Running && t.Interfaces > 0 && (hook.Unused || hook.Current == t.Interfaces)
-}
-
-func (p *player) intend(pod *pod, intent fsm.Intent) {
-	if !pod.deleted {
-		pod.object.Intent = intent
-		p.publish(pod)
-	}
-}
+func (p *player) enroll(_ *Step, pod *pod)    { p.cluster.SetIntent(pod.Pod, fsm.Wanted) }
+func (p *player) unenroll(_ *Step, pod *pod)  { p.cluster.SetIntent(pod.Pod, fsm.Unwanted) }
+func (p *player) unknown(_ *Step, pod *pod)   { p.cluster.SetIntent(pod.Pod, fsm.Unknown) }
+func (p *player) terminate(_ *Step, pod *pod) { p.cluster.Terminate(pod.Pod) }
 
 func (p *player) touch(s *Step, pod *pod) {
-	if pod.deleted {
+	if pod.Deleted {
 		return
 	}
 	if s.IPs && !s.Stale || !p.watching() {
-		p.publish(pod)
+		p.cluster.Publish(pod.Pod)
 		return
 	}
-	object := pod.object
+	object := pod.Object
+	if s.Stale {
+		object = pod.StaleObject()
+	}
 	if !s.IPs {
-		object.IPs, object.NetnsPath = nil, ""
+		object.IPs = nil
+		object.NetnsPath = ""
 	}
-	if s.Stale && pod.previous.Version != 0 {
-		object.Annotated, object.Version = pod.previous.Annotated, pod.previous.Version
-	}
-	p.post(messageUpdate, pod, object)
-}
-
-func (p *player) terminate(_ *Step, pod *pod) {
-	if !pod.deleted {
-		pod.object.Terminating = true
-		p.publish(pod)
-	}
+	p.postUpdate(pod.Pod, object)
 }
 
 func (p *player) finish(s *Step, pod *pod) {
-	if pod.deleted {
+	if pod.Deleted {
 		return
 	}
 	if !s.Force {
 		p.killAll(pod)
 	}
-	if !pod.object.Finished {
-		pod.object.Finished = true
-		p.publish(pod)
-	}
+	p.cluster.Finish(pod.Pod)
 }
 
 func (p *player) delete(s *Step, pod *pod) {
-	if !pod.deleted {
-		pod.deleted = true
-		p.publish(pod)
-		p.tellFacts(pod)
-	}
+	p.cluster.Delete(pod.Pod)
+	p.tellFacts(pod)
 	if !s.Force {
 		p.killAll(pod)
 	}
 }
 
-// mirror gives a static pod that runs a new API object, which has nothing that
-// was written to the old one.
 func (p *player) mirror(_ *Step, pod *pod) {
-	if !pod.static() || !pod.truth.Running {
-		return
+	if pod.Static() && pod.Truth.Running {
+		p.cluster.ReplaceMirror(pod.Pod)
+		p.oracle.MirrorReplaced(pod.Pod)
+		p.tellFacts(pod)
 	}
-	pod.deleted, pod.ready, pod.previous = false, false, fsm.Pod{}
-	pod.object.MirrorUID, pod.object.Annotated, pod.object.Terminating = p.nextMirrorUID(), false, false
-	p.publish(pod)
+}
+
+func (p *player) setAnnotation(pod *pod, annotated bool) {
+	p.cluster.SetAnnotation(pod.Pod, annotated)
 	p.tellFacts(pod)
 }
 
-func (p *player) nextMirrorUID() string { return "mirror-" + strconv.FormatUint(p.version+1, 10) }
-
 func (p *player) claim(_ *Step, pod *pod) { p.setAnnotation(pod, true) }
 
-func (p *player) retry(_ *Step, pod *pod) { p.post(messageRetry, pod, pod.object) }
+func (p *player) retry(_ *Step, pod *pod) {
+	p.post(message{kind: messageRetry, pod: pod.Pod, object: pod.Object})
+}
 
 func (p *player) tamper(s *Step, pod *pod) {
 	switch {
 	case s.What == "annotation":
 		p.setAnnotation(pod, false)
-	case !pod.truth.Running:
-	case s.What == "control" && pod.truth.ControlOpaque:
+	case !pod.Truth.Running:
+	case s.What == "control" && pod.Truth.ControlOpaque:
 		// No daemon could notice, so no guarantee covers it.
 	default:
-		p.must(p.world.Tamper(pod.uid, partNamed(s.What)))
+		p.must(p.world.Tamper(pod.UID, partNamed(s.What)))
 		p.look(pod)
 	}
 }
 
 func (p *player) foreign(s *Step, pod *pod) {
-	if pod.truth.Running {
-		p.must(p.world.SetForeign(pod.uid, partNamed(s.What), !s.Remove))
+	if pod.Truth.Running {
+		p.must(p.world.SetForeign(pod.UID, partNamed(s.What), !s.Remove))
 		p.look(pod)
 	}
 }
-
-func (p *player) watch(s *Step) { p.paused = s.What == "paused" }

@@ -2,21 +2,21 @@ package replay
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/fsm"
 )
 
-// maxAudited is the most pods of a scenario in which the core checks its books.
-const maxAudited = 64
+// maxSelfChecked is the most pods of a scenario in which the core checks its own
+// invariants. It covers every history of package proptest.
+const maxSelfChecked = 160
 
 // process is the daemon's life.
 type process struct {
 	daemon       daemon // nil while it is dead
 	backend      backend.Backend
 	program      string
-	audit        bool
+	selfCheck    bool
 	synced       bool
 	uninstalling bool
 }
@@ -29,33 +29,35 @@ func (p *player) startStep(s *Step) {
 
 func (p *player) start(synced bool) {
 	var err error
-	if p.backend, err = p.world.Start(p.program); err != nil {
+	p.backend, err = p.world.Start(p.program)
+	if err != nil {
 		p.must(err)
 		return
 	}
 	config := fsm.CoreConfig{Settings: p.scenario.Settings, Rand: p.random.Float64, Record: p.options.Record}
 	if p.options.Quiesce == nil {
-		p.daemon, err = newCoreDaemon(config, epoch.Add(p.now), p.audit)
+		p.daemon, err = newCoreDaemon(config, epoch.Add(p.now), p.selfCheck)
 	} else {
 		p.daemon, err = newShellDaemon(config, epoch.Add(p.now), p.options.Quiesce)
 	}
-	if p.must(err); err != nil {
+	if err != nil {
+		p.must(err)
 		return
 	}
+	p.oracle.DaemonStarted(p.daemon)
 	p.emit(nil, Event{Kind: EventStart, Reason: p.program})
-	p.lookAgain("the start of a daemon")
+	p.checkNothingLost("the start of a daemon")
 	if synced {
 		p.sync(nil)
 	}
 }
 
-// lookAgain checks that something has taken no program from any pod.
-func (p *player) lookAgain(after string) {
-	for _, pod := range p.present {
-		if len(pod.living) > 0 {
-			p.checker.noteParts(pod)
-			p.look(pod)
-			p.checker.nothingLost(pod, after)
+// checkNothingLost checks that something has taken no program from any pod.
+func (p *player) checkNothingLost(after string) {
+	for _, pod := range p.cluster.Present() {
+		if len(pod.Living) > 0 {
+			p.look(p.pod(pod))
+			p.oracle.CheckNothingLost(pod, after)
 		}
 	}
 }
@@ -64,21 +66,17 @@ func (p *player) sync(*Step) {
 	if p.daemon == nil {
 		return
 	}
-	for _, pod := range p.present {
-		if !pod.deleted {
-			p.announce(pod)
-		}
-	}
+	p.cluster.Relist()
 	p.postChanges()
 	p.deliver()
 	p.synced = true
-	p.post(messageSynced, nil, fsm.Pod{})
+	p.post(message{kind: messageSynced})
 	p.deliver()
 }
 
 func (p *player) uninstall(*Step) {
 	p.uninstalling = p.daemon != nil
-	p.post(messageUninstall, nil, fsm.Pod{})
+	p.post(message{kind: messageUninstall})
 }
 
 func (p *player) crashStep(s *Step) {
@@ -94,7 +92,7 @@ func (p *player) crash() {
 		p.stop()
 		p.must(p.world.Crash())
 		p.emit(nil, Event{Kind: EventCrash})
-		p.lookAgain("the daemon's death")
+		p.checkNothingLost("the daemon's death")
 	}
 }
 
@@ -107,29 +105,29 @@ func (p *player) stop() {
 		p.result.Recording = p.result.Recording.Append(p.daemon.recording())
 	}
 	if err := p.daemon.stop(); err != nil {
-		p.checker.violated(nil, "lifecycle", err.Error())
+		p.violated(lifecycle, err.Error())
 	}
-	p.daemon, p.synced, p.uninstalling, p.outbox = nil, false, false, nil
+	p.daemon = nil
+	p.synced = false
+	p.uninstalling = false
+	p.outbox = nil
 	p.dropCalls()
-	p.checker.forget()
-	p.present = slices.DeleteFunc(p.present, func(pod *pod) bool {
-		pod.past = pod.deleted && pod.truth.Clean && len(pod.living) == 0
-		return pod.past
-	})
+	p.oracle.DaemonStopped()
+	p.cluster.RetireDead()
 }
 
 func (p *player) reboot(*Step) {
 	p.crash()
 	p.must(p.world.Reboot())
 	p.emit(nil, Event{Kind: EventReboot})
-	for _, pod := range p.present {
+	for _, pod := range p.cluster.Present() {
 		if p.ended() {
 			return
 		}
-		comesBack := pod.truth.Running && pod.live()
-		p.look(pod)
+		comesBack := pod.Truth.Running && pod.Live()
+		p.look(p.pod(pod))
 		if comesBack {
-			p.newSandbox(&Step{}, pod)
+			p.newSandbox(&Step{}, p.pod(pod))
 		}
 	}
 }

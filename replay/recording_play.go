@@ -13,7 +13,7 @@ import (
 // events that the recording holds, to its end. And it reports as the failure the
 // first entry at which today's core decides otherwise.
 func playRecording(ctx context.Context, s *Scenario, options Options) (Report, error) {
-	p := &recordingPlayer{scenario: s, options: options, pods: map[string]*pod{}}
+	p := &recordingPlayer{scenario: s, options: options, pods: map[string]*podLog{}}
 	if options.Record > 0 {
 		p.report.Recording = s.recording
 	}
@@ -50,12 +50,12 @@ type recordingPlayer struct {
 	options  Options
 	report   Report
 	first    time.Time
-	pods     map[string]*pod
+	pods     map[string]*podLog
 }
 
 // tell emits a moment's events. It returns the pod that the moment is about, or
 // nil.
-func (p *recordingPlayer) tell(m *recorded.Moment) *pod {
+func (p *recordingPlayer) tell(m *recorded.Moment) *podLog {
 	p.report.Steps++
 	if p.report.Steps == 1 {
 		p.first = m.Time
@@ -84,12 +84,12 @@ func (p *recordingPlayer) tell(m *recorded.Moment) *pod {
 }
 
 // pod returns the player's own record of a pod, or nil for the zero Pod.
-func (p *recordingPlayer) pod(known recorded.Pod) *pod {
+func (p *recordingPlayer) pod(known recorded.Pod) *podLog {
 	if known.UID == "" {
 		return nil
 	}
 	if p.pods[known.UID] == nil {
-		p.pods[known.UID] = &pod{uid: known.UID, name: known.UID}
+		p.pods[known.UID] = &podLog{uid: known.UID, name: known.UID}
 	}
 	if known.Name != "" {
 		p.pods[known.UID].name = known.Name
@@ -100,22 +100,21 @@ func (p *recordingPlayer) pod(known recorded.Pod) *pod {
 // tellFacts emits a pod's facts, if they have changed.
 func (p *recordingPlayer) tellFacts(known recorded.Pod) {
 	pod := p.pod(known)
-	if pod == nil || known.Enforced == pod.enforced && known.Annotated == pod.annotated {
-		return
+	now := podFacts{enforced: known.Enforced, annotated: known.Annotated}
+	if pod != nil && now != pod.facts {
+		pod.facts = now
+		p.emit(pod, now.event())
 	}
-	pod.enforced = known.Enforced
-	pod.annotated = known.Annotated
-	p.emit(pod, Event{Kind: EventFacts, Enforced: pod.enforced, Annotated: pod.annotated})
 }
 
-func (p *recordingPlayer) emit(pod *pod, e Event) {
+func (p *recordingPlayer) emit(pod *podLog, e Event) {
 	e.At = p.report.Elapsed
 	p.options.emit(pod, &e)
 }
 
 // failure describes a difference at the entry that was just told. The pod may be
 // nil.
-func (p *recordingPlayer) failure(difference *fsm.RecordingError, pod *pod) *Failure {
+func (p *recordingPlayer) failure(difference *fsm.RecordingError, pod *podLog) *Failure {
 	f := &Failure{File: p.scenario.File, At: p.report.Elapsed, Message: difference.Err.Error()}
 	if lines := p.scenario.recordingLines; lines != nil {
 		f.Line = lines[difference.Index]

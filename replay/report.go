@@ -2,7 +2,6 @@ package replay
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -130,21 +129,25 @@ func (e Event) String() string {
 	var text string
 	switch e.Kind {
 	case EventStep:
-		if text = e.Step.String(); e.Step.Verb == "repeat" {
+		text = e.Step.String()
+		if e.Step.Verb == "repeat" {
 			text = fmt.Sprintf("repeat %d times:", e.Step.Times)
 		}
 	case EventCall:
-		if text = string(e.Op); e.Err != nil {
+		text = string(e.Op)
+		if e.Err != nil {
 			text += " failed: " + e.Err.Error()
 		}
 	case EventTransition:
-		if text = fmt.Sprintf("%v → %v (%s)", e.From, e.To, e.Reason); e.NextRetry > e.At {
+		text = fmt.Sprintf("%v → %v (%s)", e.From, e.To, e.Reason)
+		if e.NextRetry > e.At {
 			text += fmt.Sprintf(", next attempt in %v", e.NextRetry-e.At)
 		}
 	case EventFacts:
 		text = fmt.Sprintf("now enforced: %t, annotated: %t", e.Enforced, e.Annotated)
 	case EventStart:
-		if text = "a daemon starts"; e.Reason != "" {
+		text = "a daemon starts"
+		if e.Reason != "" {
 			text += " with program " + e.Reason
 		}
 	case EventCrash:
@@ -161,53 +164,4 @@ func transitionEvent(t *fsm.Transition, epoch time.Time) Event {
 		e.NextRetry = t.NextRetry.Sub(epoch)
 	}
 	return e
-}
-
-// recent keeps what differs between a pod's last events.
-type recent struct {
-	events []briefEvent
-	next   int
-}
-
-type briefEvent struct {
-	at, nextRetry       time.Duration
-	err                 error
-	text                string // a transition's reason, or a call's op
-	kind                uint8
-	from, to            fsm.State
-	enforced, annotated bool
-}
-
-var podEventKinds = [...]EventKind{EventTransition, EventCall, EventFacts}
-
-const recentLength = 14
-
-func (r *recent) add(e *Event) {
-	brief := briefEvent{e.At, e.NextRetry, e.Err, e.Reason, uint8(slices.Index(podEventKinds[:], e.Kind)), e.From, e.To, e.Enforced, e.Annotated}
-	if e.Kind == EventCall {
-		brief.text = string(e.Op)
-	}
-	if len(r.events) < recentLength {
-		r.events = append(slices.Grow(r.events, recentLength-len(r.events)), brief)
-		return
-	}
-	r.events[r.next] = brief
-	r.next = (r.next + 1) % recentLength
-}
-
-// history returns a pod's last events, oldest first.
-func (pod *pod) history() []Event {
-	r := &pod.recent
-	events := make([]Event, len(r.events))
-	for i := range events {
-		b := &r.events[(r.next+i)%len(events)]
-		events[i] = Event{
-			At: b.at, Kind: podEventKinds[b.kind], Pod: pod.name, UID: pod.uid, From: b.from, To: b.to,
-			Reason: b.text, NextRetry: b.nextRetry, Err: b.err, Enforced: b.enforced, Annotated: b.annotated,
-		}
-		if events[i].Kind == EventCall {
-			events[i].Op, events[i].Reason = backend.Op(b.text), ""
-		}
-	}
-	return events
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/replay/internal/cluster"
 )
 
 // The format's version and limits.
@@ -106,8 +107,8 @@ func (s *Step) check() string {
 		return `repeat needs "times"`
 	case s.Verb == "crash" && s.Pod != "" && s.Op == "":
 		return `crash takes "pod" only with "after"`
-	case s.Verb == "late-add" && (s.Age < 0 || s.Age > maxAge):
-		return fmt.Sprintf("a late ADD reaches back 0 to %d sandboxes, not %d", maxAge, s.Age)
+	case s.Verb == "late-add" && (s.Age < 0 || s.Age > cluster.MaxAge):
+		return fmt.Sprintf("a late ADD reaches back 0 to %d sandboxes, not %d", cluster.MaxAge, s.Age)
 	case s.Verb == "inject" && s.Call < 1:
 		return "calls are counted from 1"
 	case s.Op == backend.OpList && s.Pod != "":

@@ -7,6 +7,7 @@ import (
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/fsm"
+	"github.com/podenroll/podenroll/replay/internal/cluster"
 )
 
 // verb is one kind of step: how it is written, and what it does.
@@ -52,7 +53,8 @@ func init() {
 	after.name = "after"
 	force := flag("force", func(s *Step) *bool { return &s.Force })
 	linger := flag("linger", func(s *Step) *bool { return &s.Linger })
-	address := choice("address", []string{addressNew, addressReused, addressSame}, func(s *Step) *string { return &s.What })
+	addresses := []string{string(cluster.AddressNew), string(cluster.AddressReused), string(cluster.AddressSame)}
+	address := choice("address", addresses, func(s *Step) *string { return &s.What })
 
 	verbs = map[string]*verb{
 		"create": {do: (*player).create, bare: true, args: []argument{
@@ -65,9 +67,9 @@ func init() {
 			flag("static", func(s *Step) *bool { return &s.Static }),
 			address,
 		}},
-		"enroll":   onPods(func(p *player, _ *Step, pod *pod) { p.intend(pod, fsm.Wanted) }),
-		"unenroll": onPods(func(p *player, _ *Step, pod *pod) { p.intend(pod, fsm.Unwanted) }),
-		"unknown":  onPods(func(p *player, _ *Step, pod *pod) { p.intend(pod, fsm.Unknown) }),
+		"enroll":   onPods((*player).enroll),
+		"unenroll": onPods((*player).unenroll),
+		"unknown":  onPods((*player).unknown),
 		"touch": onPods((*player).touch,
 			flag("ips", func(s *Step) *bool { return &s.IPs }),
 			flag("stale", func(s *Step) *bool { return &s.Stale })),

@@ -1,0 +1,126 @@
+package oracle
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/podenroll/podenroll/fsm"
+	"github.com/podenroll/podenroll/replay/internal/cluster"
+)
+
+// convergence: once faults stop, every pod reaches its intent in time, and stays.
+//
+// To check it, end all faults and then:
+//  1. Let TimeToConverge pass, and after it TimeToGiveUp.
+//  2. Call ExpectConverged for each pod.
+//  3. Call HoldSteady, which lets more time pass.
+
+// TimeToConverge returns how long from now the daemon may take.
+func (o *Oracle) TimeToConverge() time.Duration {
+	settings := &o.config.Settings
+	return settings.Timeout + settings.Verify + o.waits.longestPeriod() + max(o.retryAfter-o.now, 0)
+}
+
+// TimeToGiveUp is zero unless a late ADD has named a pod that is gone. The daemon
+// may then go through the fast retries first.
+func (o *Oracle) TimeToGiveUp() time.Duration {
+	for _, present := range o.config.Cluster.Present() {
+		if present.Deleted && o.pod(present).intent.wanted() {
+			return o.waits.longest(o.waits.fastTime + o.config.Settings.Retry.Period)
+		}
+	}
+	return 0
+}
+
+// HoldSteady calls advance with the time for which the pods that have converged must
+// be watched. Meanwhile nothing of them may change.
+func (o *Oracle) HoldSteady(advance func(time.Duration)) {
+	o.steady = true
+	advance(o.config.Settings.Verify + o.waits.longestPeriod())
+	o.steady = false
+}
+
+// ExpectConverged checks that a pod has reached its intent, if it can. Probe tells
+// whether the pod is enforced and its programs see packets.
+func (o *Oracle) ExpectConverged(of *cluster.Pod, probe func() bool) {
+	p := o.pod(of)
+	o.touch(p)
+	p.converged = false
+	switch {
+	case p.intent.halted():
+		// It stays as it is.
+	case (p.Deleted || p.intent.finished()) && len(p.living) > 0 && !o.uninstalling:
+		o.checkEndedPodsClaim(p) // it keeps what it has
+	case p.Deleted || !p.intent.wanted():
+		o.expectOutcome(p, NoLeftovers, outcome{state: fsm.Unmanaged, clean: true}, probe())
+	case !o.canConverge(p):
+		o.checkNoStandIn(p)
+	default:
+		o.expectOutcome(p, Convergence, outcome{state: fsm.Annotated, enforced: true, annotated: true}, probe())
+		o.checkEverySandboxIsEnforced(p)
+		o.checkAddsAreAnswered(p)
+		o.checkIsReady(p)
+	}
+}
+
+func (o *Oracle) expectOutcome(p *pod, guarantee Guarantee, wanted outcome, enforced bool) {
+	found := outcome{state: o.status(p).State, enforced: enforced, annotated: p.Annotated(), clean: p.Truth.Clean, stale: p.Truth.Stale}
+	p.converged = found == wanted
+	if !p.converged {
+		o.config.Report(Violation{
+			Guarantee: guarantee, Pod: p.Pod, Wanted: wanted.facts(), Found: found.facts(),
+			Message: "the faults have stopped, and it has not reached its intent in time",
+		})
+	}
+}
+
+// canConverge reports whether a wanted pod has a sandbox that the daemon can find,
+// and none that nothing can be attached to.
+func (o *Oracle) canConverge(p *pod) bool {
+	unusable := func(s *sandbox) bool { return s.Truth.Interfaces == 0 || s.Truth.XDP.Foreign > 0 }
+	if !p.Truth.Running || p.anySandbox(unusable) {
+		return false
+	}
+	current, shown := p.notesOn(p.Sandbox(0)), p.location.shown
+	if current == nil { // the World has a sandbox again that it had shown to be gone
+		current = &sandbox{Sandbox: p.Sandbox(0)}
+	}
+	looksLikeShown := shown != nil && shown.Path == current.Path && current.SharesAnIP(shown)
+	byMarker := o.findableByMarker(current) && !p.location.announced
+	byPath := p.location.known() && !p.ChangedPath
+	return p.toldOf(current) || looksLikeShown || byMarker || byPath
+}
+
+func (o *Oracle) checkEverySandboxIsEnforced(p *pod) {
+	for _, s := range p.living {
+		if p.answersFor(s) && !s.enforced() {
+			o.violated(p, Convergence, "a sandbox of it lingers, and "+whatIsMissing(&s.Truth))
+		}
+	}
+}
+
+func (o *Oracle) checkSteadyPodIsOnlyRead(c *Call) {
+	if o.steady && c.pod.converged && c.kind != callRead {
+		o.forbidden(c, Convergence, "after the pod had converged")
+	}
+}
+
+func (o *Oracle) checkSteadyPodStays(p *pod, t *fsm.Transition) {
+	if o.steady && p.converged {
+		o.violated(p, Convergence, fmt.Sprintf("it left %v after it had converged", t.From))
+	}
+}
+
+// outcome is where a pod has ended up.
+type outcome struct {
+	state                             fsm.State
+	enforced, annotated, clean, stale bool
+}
+
+func (o outcome) facts() map[string]string {
+	return map[string]string{
+		"state": o.state.String(), "enforced": strconv.FormatBool(o.enforced), "annotated": strconv.FormatBool(o.annotated),
+		"clean": strconv.FormatBool(o.clean), "remains of an old sandbox": strconv.FormatBool(o.stale),
+	}
+}
