@@ -63,3 +63,20 @@ func TestTheDocsNameOnlyFilesAndTestsThatExist(t *testing.T) {
 		}
 	}
 }
+
+func TestTheVersionsInTheREADMEAreThoseOfTheModuleFiles(t *testing.T) {
+	columns := []string{"go", "k8s.io/client-go", "github.com/cilium/ebpf", "github.com/prometheus/client_golang", "github.com/spf13/cobra", "golang.org/x/sys"}
+	for _, file := range []string{"go.mod", "go.newest.mod"} {
+		cells := ""
+		for _, name := range columns {
+			match := regexp.MustCompile(`(?m)^\t?` + regexp.QuoteMeta(name) + ` v?(\S+)$`).FindStringSubmatch(readDoc(t, file))
+			if match == nil {
+				t.Fatalf("%s does not require %s", file, name)
+			}
+			cells += " " + match[1] + " |"
+		}
+		if !regexp.MustCompile(regexp.QuoteMeta("["+file+"]") + `[^|]*\|` + regexp.QuoteMeta(cells)).MatchString(readDoc(t, "README.md")) {
+			t.Errorf("README.md must have a row for %s with%s", file, cells)
+		}
+	}
+}
