@@ -83,6 +83,13 @@ func (l *loop) step(d time.Duration) {
 	bubble.Wait()
 }
 
+func (l *loop) wantCondition(pod *corev1.Pod, want corev1.ConditionStatus) {
+	l.Helper()
+	if got := conditionOf(l.get(pod), gateType); got != want {
+		l.Fatalf("%s: the condition is %q, want %q", pod.Name, got, want)
+	}
+}
+
 func (l *loop) patchedPods() (names []string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
