@@ -21,7 +21,7 @@ import (
 )
 
 var (
-	budget = flag.Int("histories", 5000, "the most histories that a mutant gets")
+	budget = flag.Int("histories", 30000, "the most histories that a mutant gets")
 	seed   = flag.Uint64("seed", 1, "rapid's seed")
 )
 

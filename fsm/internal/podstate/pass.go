@@ -71,7 +71,7 @@ func (ls *Leads) Knows(sandbox backend.Sandbox) bool {
 func (ls *Leads) Found(sandbox backend.Sandbox) (refused Location) {
 	l := ls.current()
 	if l.Sandbox.Cookie != sandbox.Cookie || l.Sight == Gone {
-		l.Sight = Unseen
+		l.Sight = ls.sightAfterMove(l, sandbox)
 		ls.resumeDeferred()
 	}
 	if l.Sandbox.Cookie != 0 && l.Sandbox.Cookie != sandbox.Cookie {
@@ -80,6 +80,17 @@ func (ls *Leads) Found(sandbox backend.Sandbox) (refused Location) {
 	l.Sandbox = sandbox
 	l.Misses = 0
 	return refused
+}
+
+// sightAfterMove returns the sight of a lead that has come to another sandbox. If it led
+// elsewhere before, what other leads have seen of this one holds for it too.
+func (ls *Leads) sightAfterMove(moved *Lead, sandbox backend.Sandbox) Sight {
+	for i := range ls.list {
+		if l := &ls.list[i]; moved.Sandbox.Cookie != 0 && l.covers(sandbox) {
+			return l.Sight
+		}
+	}
+	return Unseen
 }
 
 // Missed ends a visit that found no sandbox. If that ends the wait of an ADD, it
