@@ -36,8 +36,13 @@ func TestEachPointAlone(t *testing.T) {
 			{"tc-ingress", &r.cfg.TCPodIngress, true},
 			{"tc-egress", &r.cfg.TCPodEgress, false},
 		} {
-			r.cfg.XDP, r.cfg.TC, r.cfg.TCPeerEgress, r.cfg.TCPodIngress, r.cfg.TCPodEgress = nil, nil, nil, nil, nil
-			if *c.field = r.programs.TC; c.point == "xdp" {
+			r.cfg.XDP = nil
+			r.cfg.TC = nil
+			r.cfg.TCPeerEgress = nil
+			r.cfg.TCPodIngress = nil
+			r.cfg.TCPodEgress = nil
+			*c.field = r.programs.TC
+			if c.point == "xdp" {
 				*c.field = r.programs.XDP
 			}
 			r.start()
@@ -62,7 +67,9 @@ func TestEachPointAlone(t *testing.T) {
 
 func TestAllPointsTogether(t *testing.T) {
 	eachTCMode(t, func(r *rig) {
-		r.cfg.TCPeerEgress, r.cfg.TCPodIngress, r.cfg.TCPodEgress = r.cfg.TC, r.cfg.TC, r.cfg.TC
+		r.cfg.TCPeerEgress = r.cfg.TC
+		r.cfg.TCPodIngress = r.cfg.TC
+		r.cfg.TCPodEgress = r.cfg.TC
 		r.start()
 		p := r.enroll(r.pod(1))
 		r.leaks(p, p.Veths[0]) // the links are up after this
@@ -111,7 +118,8 @@ func TestInterfaceFilter(t *testing.T) {
 
 func TestNoEligibleInterfaceWithControlAlone(t *testing.T) {
 	r := newRig(t)
-	r.cfg.XDP, r.cfg.TC = nil, nil
+	r.cfg.XDP = nil
+	r.cfg.TC = nil
 	r.start()
 	p := r.pod(0)
 	r.wantError(r.attach(p, backend.Control), backend.ErrNoInterface)
@@ -136,7 +144,9 @@ func TestPeerMustBeOnTheHost(t *testing.T) {
 		// addPair adds an interface whose peer has the index of the bystander's.
 		addPair := func(p, other *testnet.Pod) {
 			attrs := netlink.NewLinkAttrs()
-			attrs.Name, attrs.Index, attrs.Flags = "far", hostIndex, net.FlagUp
+			attrs.Name = "far"
+			attrs.Index = hostIndex
+			attrs.Flags = net.FlagUp
 			r.must(other.Netlink.LinkAdd(&netlink.Veth{LinkAttrs: attrs, PeerName: "near", PeerNamespace: netlink.NsFd(p.FD())}))
 			up(p, "near")
 		}
@@ -153,7 +163,9 @@ func TestPeerMustBeOnTheHost(t *testing.T) {
 
 		macvlan := r.pod(1)
 		attrs := netlink.NewLinkAttrs()
-		attrs.Name, attrs.ParentIndex, attrs.Namespace = "net1", hostIndex, netlink.NsFd(macvlan.FD())
+		attrs.Name = "net1"
+		attrs.ParentIndex = hostIndex
+		attrs.Namespace = netlink.NsFd(macvlan.FD())
 		r.must(r.node.Netlink.LinkAdd(&netlink.Macvlan{LinkAttrs: attrs}))
 		up(macvlan, "net1")
 		r.wantError(enroll(r.Context(), r.daemon, macvlan.Pod), nil, "net1: this macvlan interface has no peer")
@@ -221,8 +233,11 @@ func TestChangeOfMechanismOrPriority(t *testing.T) {
 	r.start()
 	p := r.enroll(r.pod(1))
 	for i, priority := range []uint16{50, 0, 7, 2, 0, 1} { // 0 stands for TCX
-		if r.cfg.TCMode, r.cfg.TCPriority = kernel.TCClsBPF, priority; priority == 0 {
-			if r.cfg.TCMode = kernel.TCX; !testnet.HaveTCX() {
+		r.cfg.TCMode = kernel.TCClsBPF
+		r.cfg.TCPriority = priority
+		if priority == 0 {
+			r.cfg.TCMode = kernel.TCX
+			if !testnet.HaveTCX() {
 				continue
 			}
 		}
@@ -332,7 +347,8 @@ func TestOrderOnTheHook(t *testing.T) {
 		r.upgrade()
 		check(r.enroll(first))
 
-		r.cfg.TCXLast, r.cfg.TCPriority = true, 2
+		r.cfg.TCXLast = true
+		r.cfg.TCPriority = 2
 		r.start()
 		check(r.enroll(add(r.pod(1))), theirs)
 	})
@@ -343,7 +359,8 @@ func TestChangeFromXDPToTCLeavesNoGap(t *testing.T) {
 		r.start()
 		p := r.enroll(r.pod(1))
 		r.load()
-		r.cfg.XDP, r.cfg.TCPodIngress = nil, r.programs.TC
+		r.cfg.XDP = nil
+		r.cfg.TCPodIngress = r.programs.TC
 		r.start()
 		for _, part := range setUp {
 			r.must(r.attach(p, part))

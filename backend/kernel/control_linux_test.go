@@ -57,7 +57,9 @@ func (r *rig) logControl() (want func(calls ...string)) {
 			return err
 		}
 	}
-	r.cfg.ControlMap, r.cfg.SetControl, r.cfg.ClearControl = nil, logger("set"), logger("clear")
+	r.cfg.ControlMap = nil
+	r.cfg.SetControl = logger("set")
+	r.cfg.ClearControl = logger("clear")
 	return func(calls ...string) {
 		r.Helper()
 		if diff := cmp.Diff(calls, log); diff != "" {
@@ -123,7 +125,9 @@ func TestControlFunctionFails(t *testing.T) {
 func TestControlFunctionPanics(t *testing.T) {
 	r := newRig(t)
 	fail := func(context.Context, string, backend.Sandbox) error { panic("in the pod") }
-	r.cfg.ControlMap, r.cfg.SetControl, r.cfg.ClearControl = nil, fail, fail
+	r.cfg.ControlMap = nil
+	r.cfg.SetControl = fail
+	r.cfg.ClearControl = fail
 	r.start()
 	p := r.pod(1)
 	func() {

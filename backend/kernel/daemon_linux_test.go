@@ -48,7 +48,9 @@ type orders struct {
 
 func (r *rig) child(role string, o orders) *exec.Cmd {
 	r.Helper()
-	o.PinPath, o.ControlPin, o.TCMode = r.cfg.PinPath, r.node.BPFFS+"/control", r.cfg.TCMode
+	o.PinPath = r.cfg.PinPath
+	o.ControlPin = r.node.BPFFS+"/control"
+	o.TCMode = r.cfg.TCMode
 	r.must(r.cfg.ControlMap.Pin(o.ControlPin))
 	text, err1 := json.Marshal(o)
 	self, err2 := os.Executable()

@@ -163,7 +163,8 @@ func TestConfigErrorsNameTheCause(t *testing.T) {
 		"ControlMap has type":      func(c *kernel.Config) { c.ControlMap = array },
 		"give both or neither":     func(c *kernel.Config) { c.SetControl = functions.cfg.SetControl },
 		"exclude each other": func(c *kernel.Config) {
-			c.SetControl, c.ClearControl = functions.cfg.SetControl, functions.cfg.ClearControl
+			c.SetControl = functions.cfg.SetControl
+			c.ClearControl = functions.cfg.ClearControl
 		},
 		"TakeOver has an empty":  func(c *kernel.Config) { c.TakeOver = []string{""} },
 		"Resolvers entry is nil": func(c *kernel.Config) { c.Resolvers = []kernel.Resolver{nil} },
@@ -189,7 +190,8 @@ func TestUnloadedProgramsAreForgotten(t *testing.T) {
 	r := newRig(t)
 	old, err := testnet.LoadPrograms()
 	r.must(err)
-	r.cfg.XDP, r.cfg.TC = old.XDP, old.TC
+	r.cfg.XDP = old.XDP
+	r.cfg.TC = old.TC
 	r.start()
 	r.must(old.Close())
 	r.upgrade()

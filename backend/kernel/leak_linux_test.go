@@ -151,7 +151,8 @@ func (r *rig) comeAndGo(machine *fsm.Machine, count int, foreign *ebpf.Program) 
 	pods := make([]*testnet.Pod, count)
 	for i := range pods {
 		p := r.pod(1)
-		if pods[i] = p; i%10 == occupied {
+		pods[i] = p
+		if i%10 == occupied {
 			r.must(p.SetXDP(p.Veths[0], foreign, link.XDPDriverMode))
 		}
 		if update(p, fsm.Wanted); i%10 == vanishes {

@@ -73,7 +73,7 @@ func (r objectRig) enroll(b *kernel.Backend, err error) *testnet.Pod {
 	r.must(err)
 	pod, err := r.node.NewPod("uid", []netip.Addr{netip.MustParseAddr("10.0.0.2")}, 1)
 	r.must(err)
-	for part := backend.Control; part <= backend.TC; part++ {
+	for _, part := range setUp {
 		r.must(b.Attach(r.Context(), pod.UID, pod.Sandbox(), part))
 	}
 	r.must(b.Close())

@@ -16,7 +16,9 @@ func TestPeerInAThirdNamespaceIsNoHostPeer(t *testing.T) {
 	eachTCMode(t, func(r *rig) {
 		bystander, p, third := r.pod(1), r.pod(1), r.pod(0)
 		far := netlink.NewLinkAttrs()
-		far.Name, far.Index, far.Flags = "far", bystander.Veths[0].Peer, net.FlagUp
+		far.Name = "far"
+		far.Index = bystander.Veths[0].Peer
+		far.Flags = net.FlagUp
 		r.must(third.Netlink.LinkAdd(&netlink.Veth{LinkAttrs: far, PeerName: "near", PeerNamespace: netlink.NsFd(p.FD())}))
 		near, err := p.Netlink.LinkByName("near")
 		r.must(err)

@@ -23,7 +23,8 @@ func TestPreflight(t *testing.T) {
 	verdicts := func(cfg kernel.Config) map[string]kernel.Verdict {
 		got := map[string]kernel.Verdict{}
 		for _, check := range kernel.Preflight(cfg) {
-			if got[check.Name] = check.Verdict; check.Found == "" || (check.Advice == "") != (check.Verdict == kernel.CheckOK) {
+			got[check.Name] = check.Verdict
+			if check.Found == "" || (check.Advice == "") != (check.Verdict == kernel.CheckOK) {
 				t.Errorf("want a finding, and advice just when it is needed: %+v", check)
 			}
 		}

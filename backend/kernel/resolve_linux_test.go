@@ -346,7 +346,8 @@ func TestInterfaceThatOutlivesItsSandbox(t *testing.T) {
 	moved := p.Veths[1]
 	r.must(p.Netlink.LinkSetNsFd(testnet.Link(moved.Index), next.FD()))
 	r.must(next.Netlink.LinkSetUp(testnet.Link(moved.Index)))
-	p.Veths, next.Veths = p.Veths[:1], p.Veths[1:]
+	next.Veths = p.Veths[1:]
+	p.Veths = p.Veths[:1]
 	r.must(errors.Join(p.Close(), r.node.Settle()))
 
 	if report, err := r.daemon.Inspect(t.Context(), p.UID, backend.Sandbox{}); err != nil || report.Running {

@@ -113,7 +113,8 @@ func (r *rig) load() {
 	r.programs, err = testnet.LoadPrograms()
 	r.must(err)
 	r.closeLater(r.programs)
-	r.cfg.XDP, r.cfg.TC = r.programs.XDP, r.programs.TC
+	r.cfg.XDP = r.programs.XDP
+	r.cfg.TC = r.programs.TC
 }
 
 func (r *rig) passProgram(kind ebpf.ProgramType, name string) (*ebpf.Program, ebpf.ProgramID) {

@@ -213,7 +213,8 @@ func TestTwoDaemons(t *testing.T) {
 
 		second.cfg.PinPath += "2"
 		second.load()
-		second.cfg.XDP, second.cfg.ControlMap = nil, nil
+		second.cfg.XDP = nil
+		second.cfg.ControlMap = nil
 		second.start()
 		p := first.enroll(first.pod(1))
 		if uids, err := second.daemon.List(first.Context()); len(uids) > 0 || err != nil {
@@ -270,7 +271,8 @@ func TestTakeOverOfAnInterfaceThatIsDown(t *testing.T) {
 func TestInterruptedTakeOverIsFinished(t *testing.T) {
 	eachTCMode(t, func(r *rig) {
 		p := r.pod(1)
-		r.cfg.XDP, r.cfg.TakeOver = nil, ourNames
+		r.cfg.XDP = nil
+		r.cfg.TakeOver = ourNames
 		r.start()
 		r.enroll(p)
 		// As after a kill between attaching the new and removing the old.

@@ -68,7 +68,8 @@ func (p *Pod) Hook(index int) TCHook {
 
 // Egress returns the same interface's egress hook.
 func (h TCHook) Egress() TCHook {
-	h.attach, h.parent = ebpf.AttachTCXEgress, netlink.HANDLE_MIN_EGRESS
+	h.attach = ebpf.AttachTCXEgress
+	h.parent = netlink.HANDLE_MIN_EGRESS
 	return h
 }
 

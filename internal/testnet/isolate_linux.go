@@ -93,7 +93,9 @@ func Isolate(ctx context.Context) (exitCode int, child bool, err error) {
 	cmd := exec.CommandContext(ctx, self)
 	cmd.Args = os.Args
 	cmd.Env = append(os.Environ(), outerVariable+"="+network+" "+mounts)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	cmd.Stdin = os.Stdin
+	cmd.Stdout = os.Stdout
+	cmd.Stderr = os.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNET | unix.CLONE_NEWNS, Pdeathsig: unix.SIGKILL}
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
 	cmd.WaitDelay = 5 * time.Second

@@ -44,7 +44,8 @@ func NewNode() (*Node, error) {
 		return nil, err
 	}
 	n := &Node{dir: dir, BPFFS: filepath.Join(dir, "bpf"), NetnsDir: filepath.Join(dir, "netns"), pods: map[*Pod]bool{}}
-	if n.Netlink, err = netlink.NewHandle(unix.NETLINK_ROUTE); err != nil {
+	n.Netlink, err = netlink.NewHandle(unix.NETLINK_ROUTE)
+	if err != nil {
 		return nil, err
 	}
 	if err := errors.Join(os.Mkdir(n.BPFFS, 0o700), os.Mkdir(n.NetnsDir, 0o700), n.MountBPFFS()); err != nil {

@@ -82,13 +82,16 @@ func (p *Pod) unshare() (err error) {
 	if err := onFirstCPU(func() error { return unix.Unshare(unix.CLONE_NEWNET) }); err != nil {
 		return err
 	}
-	if p.file, err = os.Open(own); err != nil {
+	p.file, err = os.Open(own)
+	if err != nil {
 		return err
 	}
-	if p.Cookie, err = currentCookie(); err != nil {
+	p.Cookie, err = currentCookie()
+	if err != nil {
 		return err
 	}
-	if p.Netlink, err = netlink.NewHandle(unix.NETLINK_ROUTE); err != nil {
+	p.Netlink, err = netlink.NewHandle(unix.NETLINK_ROUTE)
+	if err != nil {
 		return err
 	}
 	return errors.Join(prepareNetwork(), unix.Mount(own, p.NetnsPath, "", unix.MS_BIND, ""))
@@ -123,9 +126,12 @@ func (p *Pod) FD() int { return int(p.file.Fd()) }
 func (p *Pod) AddVeth() error {
 	name := fmt.Sprintf("eth%d", len(p.Veths))
 	peer := netlink.NewVeth(netlink.NewLinkAttrs())
-	peer.Name, peer.Flags = fmt.Sprintf("veth%x", vethCount.Add(1)), net.FlagUp
-	peer.PeerName, peer.PeerNamespace = name, netlink.NsFd(p.FD())
-	peer.NumRxQueues, peer.NumTxQueues = 1, 1
+	peer.Name = fmt.Sprintf("veth%x", vethCount.Add(1))
+	peer.Flags = net.FlagUp
+	peer.PeerName = name
+	peer.PeerNamespace = netlink.NsFd(p.FD())
+	peer.NumRxQueues = 1
+	peer.NumTxQueues = 1
 	if err := p.node.Netlink.LinkAdd(peer); err != nil {
 		return fmt.Errorf("add %s: %w", name, err)
 	}

@@ -36,17 +36,21 @@ func LoadPrograms() (_ *Programs, err error) {
 			_ = p.Close()
 		}
 	}()
-	if p.counts, err = ebpf.NewMap(&ebpf.MapSpec{Name: "test_counts", Type: ebpf.Array, KeySize: 4, ValueSize: 8, MaxEntries: 2}); err != nil {
+	p.counts, err = ebpf.NewMap(&ebpf.MapSpec{Name: "test_counts", Type: ebpf.Array, KeySize: 4, ValueSize: 8, MaxEntries: 2})
+	if err != nil {
 		return nil, err
 	}
 	const xdpData, skbData = 0, 76 // in struct xdp_md and struct __sk_buff
-	if p.XDP, err = load(ebpf.XDP, XDPName, p.code(0, xdpData, xdpDrop, xdpPass)); err != nil {
+	p.XDP, err = load(ebpf.XDP, XDPName, p.code(0, xdpData, xdpDrop, xdpPass))
+	if err != nil {
 		return nil, err
 	}
-	if p.TC, err = load(ebpf.SchedCLS, TCName, p.code(1, skbData, tcDrop, tcNext)); err != nil {
+	p.TC, err = load(ebpf.SchedCLS, TCName, p.code(1, skbData, tcDrop, tcNext))
+	if err != nil {
 		return nil, err
 	}
-	if p.XDPID, err = ProgramID(p.XDP); err != nil {
+	p.XDPID, err = ProgramID(p.XDP)
+	if err != nil {
 		return nil, err
 	}
 	p.TCID, err = ProgramID(p.TC)

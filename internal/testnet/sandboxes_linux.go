@@ -28,7 +28,8 @@ type sandboxes struct {
 }
 
 func (s *sandboxes) reset() error {
-	s.aside, s.processes = map[uint64]*Pod{}, map[*Pod][]string{}
+	s.aside = map[uint64]*Pod{}
+	s.processes = map[*Pod][]string{}
 	return errors.Join(os.RemoveAll(s.proc), os.Mkdir(s.proc, 0o700))
 }
 
@@ -40,7 +41,8 @@ func (w *world) CreateSandbox(uid string, ips []netip.Addr, interfaces int) (str
 	if err != nil {
 		return "", err
 	}
-	w.pods[uid], w.cookies[uid] = p, append(w.cookies[uid], p.Cookie)
+	w.pods[uid] = p
+	w.cookies[uid] = append(w.cookies[uid], p.Cookie)
 	if w.opts.NoPaths {
 		return "", nil
 	}

@@ -65,12 +65,14 @@ func (w *world) Truth(uid string) (backend.Truth, error) {
 }
 
 func (w *world) TruthAside(_ string, cookie uint64) (truth backend.Truth, err error) {
-	truth.ControlOpaque, truth.XDP.Unused = w.opts.OpaqueControl, w.opts.NoXDP
+	truth.ControlOpaque = w.opts.OpaqueControl
+	truth.XDP.Unused = w.opts.NoXDP
 	p := w.aside[cookie]
 	if p == nil {
 		return truth, nil
 	}
-	if truth.Control, err = w.inMap(cookie); err != nil {
+	truth.Control, err = w.inMap(cookie)
+	if err != nil {
 		return truth, err
 	}
 	err = w.readSandbox(p, &truth)
@@ -78,7 +80,8 @@ func (w *world) TruthAside(_ string, cookie uint64) (truth backend.Truth, err er
 }
 
 func (w *world) readSandbox(p *Pod, truth *backend.Truth) error {
-	truth.Running, truth.Interfaces = true, len(p.Veths)
+	truth.Running = true
+	truth.Interfaces = len(p.Veths)
 	if w.opts.OpaqueControl {
 		loopback, err := p.Netlink.LinkByIndex(1)
 		if err != nil {

@@ -30,6 +30,13 @@ const (
 	FromPod
 )
 
+func (d Direction) opposite() Direction {
+	if d == ToPod {
+		return FromPod
+	}
+	return ToPod
+}
+
 // Wire is a UDP socket at each end of a veth. Its packets are broadcasts, so
 // they need no address or route. It keeps the pod alive until it is closed.
 type Wire struct {
@@ -59,7 +66,7 @@ func (p *Pod) Wire(v Veth) (*Wire, error) {
 // latter. It reports whether the Forbidden one arrived too. The error tells
 // that permitted traffic does not flow.
 func (w *Wire) Exchange(d Direction) (leaked bool, err error) {
-	receiver := w.sockets[1-d]
+	receiver := w.sockets[d.opposite()]
 	buf := make([]byte, 64)
 	// A link loses packets for a moment after it comes up, or XDP is turned on.
 	const attempts, patience = 100, 100 * time.Millisecond
@@ -95,7 +102,7 @@ func (w *Wire) Resent() uint64 { return w.resent }
 
 func (w *Wire) send(d Direction, kind Kind) error {
 	payload := binary.BigEndian.AppendUint64(append([]byte(kind), byte(d)), w.sequence)
-	to := &net.UDPAddr{IP: net.IPv4bcast, Port: w.sockets[1-d].LocalAddr().(*net.UDPAddr).Port}
+	to := &net.UDPAddr{IP: net.IPv4bcast, Port: w.sockets[d.opposite()].LocalAddr().(*net.UDPAddr).Port}
 	_, _, err := w.sockets[d].WriteMsgUDP(payload, unix.PktInfo4(&unix.Inet4Pktinfo{Ifindex: int32(w.indexes[d])}), to)
 	if errors.Is(err, unix.ENOBUFS) || errors.Is(err, unix.EPERM) { // dropped on the way out
 		return nil

@@ -45,7 +45,8 @@ func NewWorld(opts Options) (backend.World, error) {
 		return nil, err
 	}
 	w := &world{opts: opts, node: node, pinPath: filepath.Join(node.BPFFS, "daemon")}
-	w.proc, w.setAside = filepath.Join(node.dir, "proc"), map[string]int{}
+	w.proc = filepath.Join(node.dir, "proc")
+	w.setAside = map[string]int{}
 	if err := errors.Join(w.boot(), w.loadForeign()); err != nil {
 		return nil, errors.Join(err, w.Close())
 	}
@@ -53,13 +54,16 @@ func NewWorld(opts Options) (backend.World, error) {
 }
 
 func (w *world) loadForeign() (err error) {
-	if w.foreignXDP, err = PassProgram(ebpf.XDP, "foreign"); err != nil {
+	w.foreignXDP, err = PassProgram(ebpf.XDP, "foreign")
+	if err != nil {
 		return err
 	}
-	if w.foreignTC, err = PassProgram(ebpf.SchedCLS, "foreign"); err != nil {
+	w.foreignTC, err = PassProgram(ebpf.SchedCLS, "foreign")
+	if err != nil {
 		return err
 	}
-	if w.foreignXDPID, err = ProgramID(w.foreignXDP); err != nil {
+	w.foreignXDPID, err = ProgramID(w.foreignXDP)
+	if err != nil {
 		return err
 	}
 	w.foreignTCID, err = ProgramID(w.foreignTC)
@@ -67,8 +71,11 @@ func (w *world) loadForeign() (err error) {
 }
 
 func (w *world) boot() (err error) {
-	w.pods, w.cookies = map[string]*Pod{}, map[string][]uint64{}
-	w.loads, w.names, w.current = map[string]*Programs{}, map[ebpf.ProgramID]string{}, nil
+	w.pods = map[string]*Pod{}
+	w.cookies = map[string][]uint64{}
+	w.loads = map[string]*Programs{}
+	w.names = map[ebpf.ProgramID]string{}
+	w.current = nil
 	w.control, err = NewControlMap(1 << 17)
 	return errors.Join(err, w.reset())
 }
@@ -96,7 +103,9 @@ func (w *world) Start(program string) (backend.Backend, error) {
 		if err != nil {
 			return nil, err
 		}
-		w.loads[program], w.names[programs.XDPID], w.names[programs.TCID] = programs, program, program
+		w.loads[program] = programs
+		w.names[programs.XDPID] = program
+		w.names[programs.TCID] = program
 	}
 	w.current = w.loads[program]
 	cfg := kernel.Config{
@@ -113,10 +122,13 @@ func (w *world) Start(program string) (backend.Backend, error) {
 		cfg.Resolvers = cfg.Resolvers[1:]
 	}
 	if w.opts.OpaqueControl {
-		cfg.ControlMap, cfg.SetControl, cfg.ClearControl = nil, setAlias(controlAlias), setAlias("")
+		cfg.ControlMap = nil
+		cfg.SetControl = setAlias(controlAlias)
+		cfg.ClearControl = setAlias("")
 	}
 	var err error
-	if w.daemon, err = kernel.New(cfg); err != nil {
+	w.daemon, err = kernel.New(cfg)
+	if err != nil {
 		return nil, err
 	}
 	return w.daemon, nil
