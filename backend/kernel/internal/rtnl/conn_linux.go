@@ -18,6 +18,7 @@ type Conn struct {
 	mu       sync.Mutex
 	socket   int
 	sequence uint32
+	explain  sync.Once
 }
 
 // buffer holds the largest batch of messages that the kernel sends.
@@ -54,9 +55,17 @@ func newRequest(kind, flags int, parts ...nl.NetlinkRequestData) *nl.NetlinkRequ
 	return request
 }
 
-// change sends a request and returns the kernel's verdict.
+// change sends a request and returns the kernel's verdict, with its explanation.
 func (c *Conn) change(kind, flags int, parts ...nl.NetlinkRequestData) error {
-	return c.exchange(newRequest(kind, flags|unix.NLM_F_ACK, parts...), func([]byte) {})
+	c.explain.Do(c.askForExplanations)
+	return c.exchange(newRequest(kind, flags|unix.NLM_F_ACK, parts...), nil)
+}
+
+// askForExplanations turns on extended acks. It is put off until the first change,
+// since most sockets serve one check and make none. If it fails, errors are only
+// less helpful.
+func (c *Conn) askForExplanations() {
+	_ = unix.SetsockoptInt(c.socket, unix.SOL_NETLINK, unix.NETLINK_EXT_ACK, 1)
 }
 
 // dump returns a consistent list of the replies that parse accepts.
@@ -80,7 +89,7 @@ func dump[T any](c *Conn, request *nl.NetlinkRequest, parse func([]byte) (T, boo
 }
 
 // exchange sends a dump request, or one with NLM_F_ACK, and calls each with the
-// replies. They are valid only during the call.
+// replies. They are valid only during the call. Each is nil for a change.
 func (c *Conn) exchange(request *nl.NetlinkRequest, each func(reply []byte)) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -93,6 +102,7 @@ func (c *Conn) exchange(request *nl.NetlinkRequest, each func(reply []byte)) err
 	buf := buffers.Get().(*buffer)
 	defer buffers.Put(buf)
 	replies := messageReader{socket: c.socket, buf: buf[:]}
+	isChange := each == nil
 	interrupted := false
 	for {
 		m, err := replies.next()
@@ -105,16 +115,27 @@ func (c *Conn) exchange(request *nl.NetlinkRequest, each func(reply []byte)) err
 		if m.flags&unix.NLM_F_DUMP_INTR != 0 {
 			interrupted = true
 		}
-		if !m.isLast() {
+		if m.isLast() {
+			return verdict(m, isChange, interrupted)
+		}
+		if !isChange {
 			each(m.body)
-			continue
 		}
-		if errno := m.errno(); errno != 0 {
-			return errno
-		}
-		if interrupted {
-			return errInterrupted
-		}
-		return nil
 	}
+}
+
+// verdict reads the last message of an answer. Only a change's error has the
+// kernel's explanation: for a read, that would depend on whether the socket has made
+// a change before, and one failure would have two texts.
+func verdict(last message, isChange, interrupted bool) error {
+	errno := last.errno()
+	switch {
+	case errno != 0 && isChange && last.explanation() != "":
+		return fmt.Errorf("%w: %s", errno, last.explanation())
+	case errno != 0:
+		return errno
+	case interrupted:
+		return errInterrupted
+	}
+	return nil
 }

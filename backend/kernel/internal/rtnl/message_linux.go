@@ -27,6 +27,21 @@ func (m message) errno() unix.Errno {
 	return 0
 }
 
+// explanation returns the kernel's text in an error message, or "". The body has
+// the error's number, the request or only its header, and then attributes.
+func (m message) explanation() string {
+	const errnoSize = 4
+	if m.flags&unix.NLM_F_ACK_TLVS == 0 {
+		return ""
+	}
+	request := skip(m.body, errnoSize)
+	requestSize := int(uint32Of(request))
+	if m.flags&unix.NLM_F_CAPPED != 0 {
+		requestSize = unix.SizeofNlMsghdr
+	}
+	return unix.ByteSliceToString(attribute(skip(request, requestSize), unix.NLMSGERR_ATTR_MSG))
+}
+
 // messageReader splits the batches that a socket delivers into messages.
 type messageReader struct {
 	socket int
