@@ -202,7 +202,8 @@ func TestXDPModes(t *testing.T) {
 		}
 		r.wantCurrent(r.enroll(p))
 		// An attachment keeps its mode when the setting changes.
-		for _, r.cfg.XDPMode = range []kernel.XDPMode{kernel.XDPGeneric, kernel.XDPDriver} {
+		for _, next := range []kernel.XDPMode{kernel.XDPGeneric, kernel.XDPDriver} {
+			r.cfg.XDPMode = next
 			r.upgrade()
 			if got := r.inspect(r.enroll(p)).Hooks[0].Mode; got != c.want {
 				t.Errorf("mode %q with an MTU of %d gave %q, want %q", c.mode, c.mtu, got, c.want)

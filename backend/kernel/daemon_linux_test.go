@@ -49,7 +49,7 @@ type orders struct {
 func (r *rig) child(role string, o orders) *exec.Cmd {
 	r.Helper()
 	o.PinPath = r.cfg.PinPath
-	o.ControlPin = r.node.BPFFS+"/control"
+	o.ControlPin = r.node.BPFFS + "/control"
 	o.TCMode = r.cfg.TCMode
 	r.must(r.cfg.ControlMap.Pin(o.ControlPin))
 	text, err1 := json.Marshal(o)

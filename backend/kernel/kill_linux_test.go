@@ -88,7 +88,8 @@ func TestKilledDaemonLeavesNoGap(t *testing.T) {
 		old := []ebpf.ProgramID{d.xdp, d.tc}
 		midway := 0
 		for i := range kills {
-			if passing = append(passing, r.pod(1)); len(passing) > 2 {
+			passing = append(passing, r.pod(1))
+			if len(passing) > 2 {
 				if i%2 == 0 {
 					optedOut = append(optedOut, passing[0])
 				} else {

@@ -34,7 +34,8 @@ func TestTakeOver(t *testing.T) {
 			r.legacyPod(link.XDPDriverMode, 1, unix.ETH_P_IP),
 		}
 		// Once they are taken over, the names are no longer needed.
-		for _, r.cfg.TakeOver = range [][]string{ourNames, nil} {
+		for _, names := range [][]string{ourNames, nil} {
+			r.cfg.TakeOver = names
 			r.upgrade()
 			for _, p := range pods {
 				if report := r.inspect(p); report.Parts[backend.XDP].Condition != backend.Outdated || report.Parts[backend.TC].Condition != backend.Outdated {
