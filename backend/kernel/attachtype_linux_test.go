@@ -172,6 +172,17 @@ func TestAnotherAttachTypeIsRefusedAndThePodStaysCovered(t *testing.T) {
 	r.wantXDP(p, p.Veths[0], oldProgram)
 }
 
+func TestNetlinkXDPIsTakenOverAcrossAttachTypes(t *testing.T) {
+	r := newRig(t)
+	p := r.legacyPod(link.XDPDriverMode, 1, unix.ETH_P_ALL) // with AttachNone
+	r.cfg.TakeOver = ourNames
+	r.startLoadingItself(ebpf.AttachXDP)
+	r.enroll(p)
+	if r.deniedTraffic(p, func() {}) {
+		t.Error("a denied packet arrived")
+	}
+}
+
 // The other way to change the attach type has a gap, and the traffic shows it.
 func TestDeniedTrafficSeesAGap(t *testing.T) {
 	r, p := newReleasedNode(t)
