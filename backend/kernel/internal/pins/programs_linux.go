@@ -47,7 +47,7 @@ func (s *Store) loadPrograms() error {
 			continue
 		}
 		id := ebpf.ProgramID(number)
-		if !isUnloaded(id) {
+		if !s.node.isUnloaded(id) {
 			s.programs[id] = true
 			continue
 		}

@@ -16,8 +16,7 @@ import (
 // the markers are indexed once. Its methods may be called concurrently.
 type Store struct {
 	root string
-	// checkFS fails unless root is on a suitable file system.
-	checkFS func(root string) error
+	node node
 
 	mu       sync.Mutex
 	lock     folderLock
@@ -27,15 +26,22 @@ type Store struct {
 	programs map[ebpf.ProgramID]bool
 }
 
-// Open makes and locks the folder at root, and records the current programs in it.
-func Open(root string, current []ebpf.ProgramID) (*Store, error) {
-	return open(root, current, requireBPFFS)
+// node is what a Store asks the kernel, beyond reading and writing files.
+type node struct {
+	// checkFS fails unless root is on a suitable file system.
+	checkFS    func(root string) error
+	isUnloaded func(ebpf.ProgramID) bool
 }
 
-func open(root string, current []ebpf.ProgramID, checkFS func(string) error) (*Store, error) {
+// Open makes and locks the folder at root, and records the current programs in it.
+func Open(root string, current []ebpf.ProgramID) (*Store, error) {
+	return open(root, current, node{checkFS: requireBPFFS, isUnloaded: isUnloaded})
+}
+
+func open(root string, current []ebpf.ProgramID, on node) (*Store, error) {
 	s := &Store{
 		root:     root,
-		checkFS:  checkFS,
+		node:     on,
 		byUID:    map[string][]*Marker{},
 		byCookie: map[uint64]*Marker{},
 		programs: map[ebpf.ProgramID]bool{},
@@ -60,7 +66,7 @@ func (s *Store) Close() { s.lock.release() }
 // prepare makes and locks the folder: at the start, and again after it was
 // wiped or hidden.
 func (s *Store) prepare() error {
-	if err := s.checkFS(s.root); err != nil {
+	if err := s.node.checkFS(s.root); err != nil {
 		return err
 	}
 	if err := os.MkdirAll(s.root, 0o700); err != nil {

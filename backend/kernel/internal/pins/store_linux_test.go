@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"testing"
 
 	"github.com/cilium/ebpf"
@@ -22,7 +23,12 @@ type folder struct {
 
 func newFolder(t *testing.T) folder { return folder{t, filepath.Join(t.TempDir(), "daemon")} }
 
-func anyFS(string) error { return nil }
+const unloadedProgram = 13
+
+var fakeNode = node{
+	checkFS:    func(string) error { return nil },
+	isUnloaded: func(id ebpf.ProgramID) bool { return id == unloadedProgram },
+}
 
 func (f folder) must(err error) {
 	f.Helper()
@@ -33,7 +39,7 @@ func (f folder) must(err error) {
 
 func (f folder) open(current ...ebpf.ProgramID) *Store {
 	f.Helper()
-	s, err := open(f.root, current, anyFS)
+	s, err := open(f.root, current, fakeNode)
 	f.must(err)
 	f.Cleanup(s.Close)
 	return s
@@ -80,7 +86,7 @@ var (
 func TestOneStoreAtATime(t *testing.T) {
 	f := newFolder(t)
 	first := f.open()
-	if _, err := open(f.root, nil, anyFS); !errors.Is(err, ErrLocked) {
+	if _, err := open(f.root, nil, fakeNode); !errors.Is(err, ErrLocked) {
 		t.Fatalf("got %v, want ErrLocked", err)
 	}
 	first.Close()
@@ -105,7 +111,7 @@ func TestUnsuitableFolderIsLeftAlone(t *testing.T) {
 		f.must(os.Mkdir(f.root, 0o700))
 		f.must(makeVersion(f.root + "/version"))
 		for range 2 { // the first must not keep the lock
-			if _, err := open(f.root, nil, anyFS); !errors.Is(err, ErrLayout) {
+			if _, err := open(f.root, nil, fakeNode); !errors.Is(err, ErrLayout) {
 				t.Errorf("got %v, want ErrLayout", err)
 			}
 		}
@@ -137,6 +143,20 @@ func TestMarkersOutliveTheStore(t *testing.T) {
 			t.Errorf("got %+v", l)
 		}
 	}
+}
+
+func TestEarlierProgramsAreOursUntilTheyAreUnloaded(t *testing.T) {
+	f := newFolder(t)
+	f.open(7).Close()
+	f.must(os.Mkdir(f.root+"/programs/"+strconv.Itoa(unloadedProgram), 0o700))
+	f.must(os.Mkdir(f.root+"/programs/theirs", 0o700))
+	s := f.open(8)
+	for id, want := range map[ebpf.ProgramID]bool{7: true, 8: true, 9: false, unloadedProgram: false} {
+		if s.HasHeld(id) != want {
+			t.Errorf("program %d: want %t", id, want)
+		}
+	}
+	f.wantFiles("programs", "7", "8", "theirs")
 }
 
 func TestSandboxHasOneOwnerUntilItIsUnmarked(t *testing.T) {
@@ -184,7 +204,7 @@ func TestWipedFolderIsMadeAndLockedAgain(t *testing.T) {
 		f.must(l.Mark("/a"))
 		f.wantFiles("programs", "7")
 		f.wantFiles("pods/a@1", "netns")
-		if _, err := open(f.root, nil, anyFS); !errors.Is(err, ErrLocked) || len(s.Markers("a")) != 1 {
+		if _, err := open(f.root, nil, fakeNode); !errors.Is(err, ErrLocked) || len(s.Markers("a")) != 1 {
 			t.Fatalf("got %v and %d markers, want ErrLocked and 1", err, len(s.Markers("a")))
 		}
 	}
@@ -216,6 +236,9 @@ func TestOnlyWhatWasPinnedIsNoted(t *testing.T) {
 func TestSandboxIsLostUntilItIsFound(t *testing.T) {
 	f := newFolder(t)
 	m := f.mark(f.open(), "a", 1).Marker
+	if m.Path() != "/run/netns/a" {
+		t.Errorf("a new marker has the path %q", m.Path())
+	}
 	m.NoteLost()
 	if !m.Lost() {
 		t.Error("not lost")
