@@ -19,7 +19,8 @@ func BenchmarkHistories(b *testing.B) {
 		for range count {
 			start := time.Now()
 			s := generator.Example(seed)
-			seed, drawing = seed+1, drawing+time.Since(start)
+			seed++
+			drawing += time.Since(start)
 			calls += mustPlay(b, s, replay.Options{}).Calls
 		}
 	}

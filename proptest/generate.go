@@ -87,9 +87,10 @@ func assemble(list []*drawn, settings fsm.Settings) []replay.Step {
 		case !slices.Contains(created, s.Pod) && (s.Pod != "shop/*" || created == nil):
 			name := strings.Replace(s.Pod, "*", "a", 1)
 			s = replay.NewStep("create")
-			s.Pod, created = name, append(created, name)
+			s.Pod = name
+			created = append(created, name)
 		case s.Verb == "repeat":
-			s = fight(s)
+			s = repeatedTampering(s)
 		}
 		history = append(history, s)
 	}
@@ -101,10 +102,13 @@ func needsPod(s *replay.Step) bool {
 	return s.Pod != "" && !slices.Contains([]string{"create", "fail", "hold", "slow", "release", "crash"}, s.Verb)
 }
 
-// fight returns a repeat in which another controller keeps removing a part.
-func fight(drawn replay.Step) replay.Step {
+// repeatedTampering returns a repeat in which another controller keeps removing a part.
+func repeatedTampering(drawn replay.Step) replay.Step {
 	repeat, tamper, advance := replay.NewStep("repeat"), replay.NewStep("tamper"), replay.NewStep("advance")
-	tamper.Pod, tamper.What, advance.Duration = drawn.Pod, drawn.What, drawn.Duration
-	repeat.Times, repeat.Steps = drawn.Times, []replay.Step{tamper, advance}
+	tamper.Pod = drawn.Pod
+	tamper.What = drawn.What
+	advance.Duration = drawn.Duration
+	repeat.Times = drawn.Times
+	repeat.Steps = []replay.Step{tamper, advance}
 	return repeat
 }

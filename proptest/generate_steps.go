@@ -78,10 +78,15 @@ var episodes = rapid.Custom(func(t *rapid.T) []*drawn {
 // drawCrowd makes more work than a few workers can do, some of it failing, and then
 // lets something happen.
 func drawCrowd(t *rapid.T) []*drawn {
-	crowd, slow, fail := &drawn{Step: replay.NewStep("create")}, &drawn{Step: replay.NewStep("slow")}, &drawn{Step: replay.NewStep("fail")}
-	crowd.Pod, crowd.Count = "shop/crowd", 12
+	crowd := &drawn{Step: replay.NewStep("create")}
+	crowd.Pod = "shop/crowd"
+	crowd.Count = 12
+	slow := &drawn{Step: replay.NewStep("slow")}
 	slow.Duration = 90 * ms
-	fail.Op, fail.Error, fail.Pod = backend.OpInspect, "EBUSY", "shop/crowd-1*"
+	fail := &drawn{Step: replay.NewStep("fail")}
+	fail.Op = backend.OpInspect
+	fail.Error = "EBUSY"
+	fail.Pod = "shop/crowd-1*"
 	wait := &drawn{Step: replay.NewStep("advance"), span: func(s fsm.Settings) time.Duration { return s.Verify + 200*ms }}
 	return []*drawn{fail, crowd, slow, wait, drawStep(t, interruptions.Draw(t, "interruption"))}
 }
@@ -113,12 +118,16 @@ func drawStep(t *rapid.T, verb string) *drawn {
 	d := &drawn{Step: replay.NewStep(verb)}
 	switch s := &d.Step; s.Verb {
 	case "create":
-		s.Pod, s.Interfaces = names.Draw(t, "pod"), interfaces.Draw(t, "interfaces")
-		s.Enroll, s.Sandbox, s.Annotated = !sometimes.Draw(t, "unwanted"), !sometimes.Draw(t, "no sandbox"), sometimes.Draw(t, "annotated")
+		s.Pod = names.Draw(t, "pod")
+		s.Interfaces = interfaces.Draw(t, "interfaces")
+		s.Enroll = !sometimes.Draw(t, "unwanted")
+		s.Sandbox = !sometimes.Draw(t, "no sandbox")
+		s.Annotated = sometimes.Draw(t, "annotated")
 		if sometimes.Draw(t, "several") && sometimes.Draw(t, "really") {
 			s.Count = 3
 		}
-		s.Static, s.What = sometimes.Draw(t, "static"), addresses.Draw(t, "address")
+		s.Static = sometimes.Draw(t, "static")
+		s.What = addresses.Draw(t, "address")
 	case "slow":
 		s.Duration = delays.Draw(t, "delay")
 		if sometimes.Draw(t, "one op") {
@@ -127,14 +136,18 @@ func drawStep(t *rapid.T, verb string) *drawn {
 	case "advance":
 		d.span = spans.Draw(t, "span")
 	case "repeat":
-		s.Times, s.Pod, d.span = repeats.Draw(t, "times"), selectors.Draw(t, "pod"), spans.Draw(t, "span")
+		s.Times = repeats.Draw(t, "times")
+		s.Pod = selectors.Draw(t, "pod")
+		d.span = spans.Draw(t, "span")
 		s.What = parts.Draw(t, "part")
 	case "fail", "hold", "release", "crash", "inject":
 		drawFault(t, s)
 	case "start", "restart":
-		s.Program, s.Synced = programs.Draw(t, "program"), !sometimes.Draw(t, "not synced")
+		s.Program = programs.Draw(t, "program")
+		s.Synced = !sometimes.Draw(t, "not synced")
 	case "watch":
-		if s.What = "paused"; coin.Draw(t, "live") {
+		s.What = "paused"
+		if coin.Draw(t, "live") {
 			s.What = "live"
 		}
 	case "heal", "reboot", "sync", "uninstall", "converge":
@@ -147,7 +160,8 @@ func drawStep(t *rapid.T, verb string) *drawn {
 func drawFault(t *rapid.T, s *replay.Step) {
 	switch s.Verb {
 	case "inject":
-		s.Call, s.What = callNumbers.Draw(t, "call"), injections.Draw(t, "fault")
+		s.Call = callNumbers.Draw(t, "call")
+		s.What = injections.Draw(t, "fault")
 		return
 	case "release":
 		s.Pod = scopes.Draw(t, "pod")
@@ -157,15 +171,18 @@ func drawFault(t *rapid.T, s *replay.Step) {
 			return
 		}
 	}
-	if s.Op = calls.Draw(t, "op"); s.Op != backend.OpList {
+	s.Op = calls.Draw(t, "op")
+	if s.Op != backend.OpList {
 		s.Pod = scopes.Draw(t, "pod")
 	}
 	switch s.Verb {
 	case "hold":
 		s.Stubborn = sometimes.Draw(t, "stubborn")
 	case "fail":
-		s.Error, s.Times = errorsByName.Draw(t, "error"), times.Draw(t, "times")
-		s.Applied, s.Duration = sometimes.Draw(t, "applied"), retryAfters.Draw(t, "retry after")
+		s.Error = errorsByName.Draw(t, "error")
+		s.Times = times.Draw(t, "times")
+		s.Applied = sometimes.Draw(t, "applied")
+		s.Duration = retryAfters.Draw(t, "retry after")
 		if strings.HasSuffix(string(s.Op), "tach") {
 			s.On = subsets.Draw(t, "interfaces")
 		}
@@ -173,13 +190,16 @@ func drawFault(t *rapid.T, s *replay.Step) {
 }
 
 func drawForPod(t *rapid.T, s *replay.Step) {
-	switch s.Pod = selectors.Draw(t, "pod"); s.Verb {
+	s.Pod = selectors.Draw(t, "pod")
+	switch s.Verb {
 	case "touch":
-		s.IPs, s.Stale = !sometimes.Draw(t, "no IPs"), coin.Draw(t, "stale")
+		s.IPs = !sometimes.Draw(t, "no IPs")
+		s.Stale = coin.Draw(t, "stale")
 	case "delete", "finish":
 		s.Force = coin.Draw(t, "force")
 	case "sandbox", "cni-add":
-		s.Linger, s.What = coin.Draw(t, "linger"), addresses.Draw(t, "address")
+		s.Linger = coin.Draw(t, "linger")
+		s.What = addresses.Draw(t, "address")
 		s.Silent = s.Verb == "sandbox" && coin.Draw(t, "silent")
 	case "kill":
 		s.Linger = sometimes.Draw(t, "lingering")
@@ -188,6 +208,7 @@ func drawForPod(t *rapid.T, s *replay.Step) {
 	case "tamper":
 		s.What = parts.Draw(t, "part")
 	case "foreign":
-		s.What, s.Remove = hooks.Draw(t, "hook"), sometimes.Draw(t, "remove")
+		s.What = hooks.Draw(t, "hook")
+		s.Remove = sometimes.Draw(t, "remove")
 	}
 }

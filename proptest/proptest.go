@@ -113,7 +113,8 @@ func (p *property) check(t *rapid.T) {
 			failure := p.play(t, s)
 			return failure != nil && failure.Guarantee != ""
 		})
-		p.shortest, p.message = len(s.Steps), p.save(t, s)
+		p.shortest = len(s.Steps)
+		p.message = p.save(t, s)
 	}
 	t.Fatal(p.message)
 }
@@ -152,7 +153,8 @@ func (p *property) save(t *rapid.T, s *replay.Scenario) string {
 		t.Fatal(err)
 	}
 	// What is reported is the file's own failure, with its line.
-	if s, err = replay.Parse(path, data); err != nil {
+	s, err = replay.Parse(path, data)
+	if err != nil {
 		t.Fatal(err)
 	}
 	var b strings.Builder

@@ -20,7 +20,8 @@ func shrink(s *replay.Scenario, fails func(*replay.Scenario) bool) *replay.Scena
 			candidate.Steps = slices.Clone(best.Steps)
 			change(&candidate)
 			if len(candidate.Steps) > 0 && !reflect.DeepEqual(candidate, best) && fails(&candidate) {
-				best, progress = candidate, true
+				best = candidate
+				progress = true
 			}
 		}
 		for size := len(best.Steps) / 2; size >= 1; size /= 2 {
@@ -76,7 +77,13 @@ var simplerSteps = []func(*replay.Step){
 	func(s *replay.Step) { s.Annotated = false },
 	func(s *replay.Step) { s.Interfaces = 1 },
 	func(s *replay.Step) { s.Count = -1 },
-	func(s *replay.Step) { s.IPs, s.Stale, s.Force, s.Silent, s.Stubborn = true, false, false, false, false },
+	func(s *replay.Step) {
+		s.IPs = true
+		s.Stale = false
+		s.Force = false
+		s.Silent = false
+		s.Stubborn = false
+	},
 	func(s *replay.Step) { s.Applied = false },
 	func(s *replay.Step) { s.Static = false },
 	func(s *replay.Step) { s.Linger = false },

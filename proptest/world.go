@@ -42,7 +42,8 @@ func Replay(t *testing.T, config Config, path string) {
 func (c Config) newWorld() (world backend.World, err error) {
 	switch {
 	case c.World != nil:
-		if world, err = c.World(); err != nil {
+		world, err = c.World()
+		if err != nil {
 			return nil, err
 		}
 	case c.Control != nil:

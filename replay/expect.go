@@ -87,7 +87,7 @@ func stateNames() (names []string) {
 }
 
 func expectArguments() (args []argument) {
-	of := func(s *Step) *expectation {
+	ensure := func(s *Step) *expectation {
 		if s.expect == nil {
 			s.expect = &expectation{wanted: map[string]string{}}
 		}
@@ -96,7 +96,7 @@ func expectArguments() (args []argument) {
 	for _, f := range facts {
 		args = append(args, argument{
 			name: f.name,
-			read: func(r *reader, n *yaml.Node, s *Step) { of(s).wanted[f.name] = f.read(r, n) },
+			read: func(r *reader, n *yaml.Node, s *Step) { ensure(s).wanted[f.name] = f.read(r, n) },
 			write: func(s *Step) string {
 				if s.expect == nil || s.expect.wanted[f.name] == "" {
 					return ""
@@ -110,7 +110,7 @@ func expectArguments() (args []argument) {
 	}
 	return append(args, argument{
 		name: "calls",
-		read: func(r *reader, n *yaml.Node, s *Step) { of(s).calls = r.calls(n) },
+		read: func(r *reader, n *yaml.Node, s *Step) { ensure(s).calls = r.calls(n) },
 		write: func(s *Step) string {
 			var pairs []string
 			if s.expect != nil {

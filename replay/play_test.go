@@ -166,8 +166,10 @@ type fragile struct {
 }
 
 func (f *fragile) Start(program string) (backend.Backend, error) {
-	if f.starts++; f.starts == 2 {
-		f.after, f.harm = "crash", func(k *fake.Kernel, uid string) error { return k.Tamper(uid, backend.XDP) }
+	f.starts++
+	if f.starts == 2 {
+		f.after = "crash"
+		f.harm = func(k *fake.Kernel, uid string) error { return k.Tamper(uid, backend.XDP) }
 	}
 	return f.faulty.Start(program)
 }

@@ -123,7 +123,8 @@ func (r *reader) step(n *yaml.Node, s *Step) {
 	var value *yaml.Node // nil if the step is only a name
 	switch {
 	case n.Kind == yaml.MappingNode && len(n.Content) == 2:
-		name, value = n.Content[0], source.Resolve(n.Content[1])
+		name = n.Content[0]
+		value = source.Resolve(n.Content[1])
 	case n.Kind == yaml.MappingNode && len(n.Content) > 2:
 		r.fail(n.Content[2], fmt.Sprintf(`a step has one name, but %q follows %q: indent it to make it an argument, or put "- " before it`, n.Content[2].Value, n.Content[0].Value))
 		return

@@ -33,7 +33,8 @@ type Scenario struct {
 // on the workers.
 func DefaultSettings() fsm.Settings {
 	s := fsm.DefaultSettings()
-	s.Retry.Jitter, s.Workers = 0, math.MaxInt32
+	s.Retry.Jitter = 0
+	s.Workers = math.MaxInt32
 	return s
 }
 

@@ -25,7 +25,8 @@ func nearest(word string, valid []string) string {
 	best, least := "", len(word)/2+2
 	for _, candidate := range valid {
 		if d := distance(strings.ToLower(word), strings.ToLower(candidate)); d < least && d < len(candidate) {
-			best, least = candidate, d
+			best = candidate
+			least = d
 		}
 	}
 	return best
@@ -50,7 +51,8 @@ func distance(a, b string) int {
 				}
 			}
 		}
-		twoBack, previous = previous, row
+		twoBack = previous
+		previous = row
 	}
 	return previous[len(b)]
 }

@@ -51,7 +51,8 @@ func (m *v010Machine) rename(p *v010Pod, in *storedPod) {
 		m.forgetIfDone(predecessor)
 	}
 	m.releaseName(p)
-	p.Namespace, p.Name = in.Namespace, in.Name
+	p.Namespace = in.Namespace
+	p.Name = in.Name
 	p.reported = true
 	p.deleted = false
 	p.orphan = false
@@ -80,7 +81,9 @@ func (m *v010Machine) enroll(in *storedPod) {
 		p.MirrorUID = cmp.Or(in.MirrorUID, p.MirrorUID)
 		p.reported = false
 	}
-	p.deleted, p.gone, p.orphan = false, false, false
+	p.deleted = false
+	p.gone = false
+	p.orphan = false
 	p.Intent = fsm.Wanted
 	p.Finished = false
 	p.added = in

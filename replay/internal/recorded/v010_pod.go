@@ -102,7 +102,9 @@ func (p *v010Pod) observe(annotated bool, version uint64) {
 // sandbox.
 func (p *v010Pod) locate(in *storedPod) (moved bool) {
 	if p.Finished {
-		p.IPs, p.Path, p.added = nil, "", nil
+		p.IPs = nil
+		p.Path = ""
+		p.added = nil
 		return false
 	}
 	if p.covers(in) && (len(in.IPs) == 0 || containsAll(in.IPs, p.IPs)) {
