@@ -101,12 +101,7 @@ func (c *Core) recalled(p *tracked, o *outcome) {
 	if p.state == Pending && len(o.Report.Others) > 0 {
 		c.fire(p, attemptBegan)
 	}
-	if o.Report.Owned() {
-		p.Evidence.SawMarker()
-	}
-	if !o.Report.Running {
-		p.Evidence.Witness() // whatever an earlier daemon saw is gone
-	}
+	p.Evidence.SawByMarker(&o.Report)
 	if p.Leads.Lost() {
 		p.Leads.SawMarkers(o.Report.Others)
 	}
@@ -164,9 +159,12 @@ func (c *Core) inspected(p *tracked, o *outcome) {
 		return
 	}
 	if !report.Protected() && p.Leads.WouldStrip(report.Others) {
-		p.Leads.Defer(report.Others)
-		c.visitNext(p, false)
-		return
+		if !p.Leads.Current().Yielded {
+			p.Leads.Defer(report.Others)
+			c.visitNext(p, false)
+			return
+		}
+		p.Leads.TakeBackFirstPlace()
 	}
 	p.Leads.Saw(report)
 	p.Evidence.SawSandbox(report)

@@ -210,6 +210,20 @@ func TestABackendThatKeepsOneSandboxKeepsTheADDs(t *testing.T) {
 	})
 }
 
+func TestABackendThatKeepsOneSandboxKeepsTheNewestAfterAnError(t *testing.T) {
+	for _, op := range []backend.Op{backend.OpResolve, backend.OpInspect} {
+		onNode(t, func(c *fsm.Config) { c.Backend = oneSandbox{c.Backend, new(backend.Sandbox)} }, func(n *node) {
+			n.update(n.lingering("web", "old"))
+			n.kernel.Fail(fake.Fault{Op: op, Err: syscall.EIO, Times: 1})
+			done := n.enrollAsync(n.t.Context(), n.sandbox("web"))
+			n.advance(time.Minute)
+			if n.expect("web", fsm.Annotated); len(done) == 0 || <-done != nil || n.truth("web").TC.Current != 2 || n.count("tc.attach") != 2 {
+				t.Errorf("%v failed once, and after %d attaches: %+v", op, n.count("tc.attach"), n.truth("web"))
+			}
+		})
+	}
+}
+
 func TestADDsThatPileUpAreBoundedAndAllAnswered(t *testing.T) {
 	onNode(t, nil, func(n *node) {
 		n.kernel.Fail(fake.Fault{Op: backend.OpResolve, Err: syscall.EIO})

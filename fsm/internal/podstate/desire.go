@@ -43,10 +43,11 @@ func (d *Desire) Take(told Goal) { *d = d.After(told) }
 // WantForRuntime takes an ADD.
 func (d *Desire) WantForRuntime() { *d = Desire{goal: GoalEnroll, basis: heldByRuntime} }
 
-// Uninstall makes the pod unwanted, also if its intent is unknown.
+// Uninstall makes the pod unwanted, also if its intent is unknown. A pod that had
+// finished before such an update runs again, since that of a finished pod gives a goal.
 func (d *Desire) Uninstall() {
-	d.basis = decided
-	if !d.Finished() {
+	if !d.Finished() || d.Paused() {
 		d.goal = GoalRemove
 	}
+	d.basis = decided
 }

@@ -74,6 +74,17 @@ func (e *Evidence) Witness() { e.witnessed = true }
 // SawMarker notes that the kernel holds something of ours.
 func (e *Evidence) SawMarker() { e.owned = true }
 
+// SawByMarker takes the inspection of a wanted pod that names no sandbox. If the marked
+// one is gone or lacks a part, what an earlier daemon saw there no longer counts.
+func (e *Evidence) SawByMarker(report *backend.Report) {
+	if report.Owned() {
+		e.owned = true
+	}
+	if !report.Running || sightOf(report) == Bare {
+		e.witnessed = true
+	}
+}
+
 // Suspect has a teardown look into the pod's sandbox, whatever is known of it.
 func (e *Evidence) Suspect() { e.suspected = true }
 

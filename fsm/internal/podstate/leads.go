@@ -45,6 +45,9 @@ type Lead struct {
 	// Announced tells that the API moved to it while the machine watched. The
 	// sandboxes that only markers lead to are then older. It implies Reported.
 	Announced bool
+	// Yielded tells that it was the first on the list until a visit to it failed, and
+	// that none has been heard of since. At most one lead has it.
+	Yielded bool
 
 	// Sandbox is where it last led, or zero if it has never been found.
 	Sandbox backend.Sandbox
@@ -115,8 +118,18 @@ func (ls *Leads) Show(told Location, announced bool) (news bool) {
 	for behindADDs < len(ls.list) && ls.list[behindADDs].Waiting {
 		behindADDs++
 	}
-	ls.list = slices.Insert(ls.list, behindADDs, lead)
+	ls.insert(behindADDs, lead)
 	return news
+}
+
+// insert adds a lead that has just been heard of.
+func (ls *Leads) insert(place int, lead Lead) {
+	for i := range ls.list {
+		if l := &ls.list[i]; lead.Waiting || !l.Waiting {
+			l.Yielded = false
+		}
+	}
+	ls.list = slices.Insert(ls.list, place, lead)
 }
 
 // leaveReported ends a lead's time as the reported one, if it is that.
@@ -155,7 +168,7 @@ func (ls *Leads) Add(at Location) (givenUp Location) {
 	if len(ls.list) >= maxLeads {
 		givenUp = ls.retireLastAdded()
 	}
-	ls.list = slices.Insert(ls.list, 0, lead)
+	ls.insert(0, lead)
 	return givenUp
 }
 

@@ -176,6 +176,17 @@ func (ls *Leads) Defer(others []backend.Sandbox) {
 	current.Sight = Gone
 }
 
+// TakeBackFirstPlace is in place of [Leads.Defer] for a lead that has yielded. Where a
+// backend keeps a single sandbox for each pod, this would happen otherwise:
+//  1. Sandbox A is enforced, and lingers. The machine hears of B.
+//  2. One lookup of B fails, so B goes behind A.
+//  3. Every later pass sees A enforced, and leaves B bare for its sake.
+func (ls *Leads) TakeBackFirstPlace() {
+	i := slices.IndexFunc(ls.list, func(l Lead) bool { return l.Progress == Visiting })
+	current := ls.list[i]
+	ls.list = slices.Insert(slices.Delete(ls.list, i, i+1), 0, current)
+}
+
 // resumeDeferred is for when a sandbox has turned out to be gone.
 func (ls *Leads) resumeDeferred() {
 	for i := range ls.list {
@@ -214,6 +225,9 @@ func (ls *Leads) Failed(gone bool) {
 	ls.resumeDeferred()
 	failed := ls.list[i]
 	failed.Progress = Visited
+	if i == 0 && ls.Several() && !slices.ContainsFunc(ls.list, func(l Lead) bool { return l.Yielded }) {
+		failed.Yielded = true
+	}
 	if gone {
 		failed.Sight = Gone
 	}

@@ -42,6 +42,7 @@ type lead struct {
 	Added     bool         `json:"added,omitempty"`
 	Waiting   bool         `json:"waiting,omitempty"`
 	Announced bool         `json:"announced,omitempty"`
+	Yielded   bool         `json:"yielded,omitempty"`
 	Cookie    uint64       `json:"cookie,omitempty"`
 	Misses    int          `json:"misses,omitempty"`
 	Sight     sight        `json:"sight,omitempty"`
@@ -167,7 +168,7 @@ func storeStep(s podstate.Step) step {
 func storeLead(l podstate.Lead) lead {
 	return lead{
 		IPs: l.Location.IPs, Path: l.Location.Path,
-		Reported: l.Reported, Added: l.Added, Waiting: l.Waiting, Announced: l.Announced,
+		Reported: l.Reported, Added: l.Added, Waiting: l.Waiting, Announced: l.Announced, Yielded: l.Yielded,
 		Cookie: l.Sandbox.Cookie, Misses: l.Misses, Sight: sight(l.Sight), Progress: progress(l.Progress),
 	}
 }
@@ -175,7 +176,7 @@ func storeLead(l podstate.Lead) lead {
 func (l lead) load() podstate.Lead {
 	return podstate.Lead{
 		Location: podstate.Location{IPs: l.IPs, Path: l.Path},
-		Reported: l.Reported, Added: l.Added, Waiting: l.Waiting, Announced: l.Announced,
+		Reported: l.Reported, Added: l.Added, Waiting: l.Waiting, Announced: l.Announced, Yielded: l.Yielded,
 		Sandbox: backend.Sandbox{Cookie: l.Cookie}, Misses: l.Misses, Sight: podstate.Sight(l.Sight), Progress: podstate.Progress(l.Progress),
 	}
 }

@@ -83,7 +83,7 @@ func fullPod() (*Pod, *Tracked) {
 	tracked := &Tracked{Snapshot: podstate.Snapshot{
 		Terminating: true, Shown: at, LastAdded: at, MirrorUID: "secret", Version: 7, Annotated: true,
 		Leads: []podstate.Lead{{
-			Location: at, Reported: true, Added: true, Waiting: true, Announced: true,
+			Location: at, Reported: true, Added: true, Waiting: true, Announced: true, Yielded: true,
 			Sandbox: backend.Sandbox{Cookie: 3}, Misses: 2, Sight: podstate.OldPrograms, Progress: podstate.Deferred,
 		}},
 		Cookie: 3, Report: backend.Report{Running: true, Parts: [3]backend.Finding{{Owned: true}, {Condition: backend.Outdated}}, Others: []backend.Sandbox{{Cookie: 4}}},
