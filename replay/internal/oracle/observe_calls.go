@@ -206,6 +206,9 @@ func (o *Oracle) inspectedWanted(c *Call, report *backend.Report) {
 	if report.Owned() {
 		p.evidence.touchedKernel = true
 	}
+	if cookie == 0 && report.Running && len(p.living) == 1 && findingOf(report) == findingNoHooks {
+		p.living[0].finding = findingNoHooks // the marker can only have led there
+	}
 	if cookie == 0 || !report.Running {
 		// It asked the markers, or the sandbox has gone since the lookup.
 		if p.location.known() || len(report.Others) > 0 || cookie != 0 {
