@@ -12,12 +12,9 @@ import (
 	"testing/fstest"
 )
 
-// exempt lists the folders that are not checked, with all below them.
-var exempt = []string{"backend/kernel", "internal/testnet", "proptest", "replay"}
-
 // A reader takes a header for a question, and misses a change of state in it.
 func TestNoHeaderAssignsToAField(t *testing.T) {
-	found, files := headersThatAssign(t, os.DirFS("../.."), exempt)
+	found, files := headersThatAssign(t, os.DirFS("../.."))
 	if files == 0 {
 		t.Fatal("no Go file was read")
 	}
@@ -47,8 +44,7 @@ func TestHeadersThatAssignAreFound(t *testing.T) {
 		"switch a := p.a; a {}":    0,
 	} {
 		file := &fstest.MapFile{Data: []byte("package p\nfunc f() {\n" + statement + "\n}")}
-		tree := fstest.MapFS{"old/p.go": file, "older/p.go": file}
-		if found, _ := headersThatAssign(t, tree, []string{"old"}); len(found) != want {
+		if found, _ := headersThatAssign(t, fstest.MapFS{"p/p.go": file}); len(found) != want {
 			t.Errorf("%s: found %v, want %d", statement, found, want)
 		}
 	}
@@ -56,14 +52,14 @@ func TestHeadersThatAssignAreFound(t *testing.T) {
 
 // headersThatAssign returns the place of each offending header in a tree, and the
 // number of Go files that it read.
-func headersThatAssign(t *testing.T, tree fs.FS, skip []string) (found []token.Position, files int) {
+func headersThatAssign(t *testing.T, tree fs.FS) (found []token.Position, files int) {
 	t.Helper()
 	positions := token.NewFileSet()
 	err := fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
 			return err
-		case entry.IsDir() && (slices.Contains(skip, name) || name == ".git"):
+		case entry.IsDir() && name == ".git":
 			return fs.SkipDir
 		case entry.IsDir() || !strings.HasSuffix(name, ".go"):
 			return nil
