@@ -109,7 +109,7 @@ func TestThousandPodsLeakNothing(t *testing.T) {
 	}
 	// The runtime starts a thread whenever none is idle, and ends none. With more
 	// in stock than are ever busy at once, only a lost thread changes the count.
-	stockThreads(64)
+	stockThreads(256)
 	first, second := round(), round()
 	t.Logf("levels %+v; %d threads after one round, %d after two", before, first, second)
 	if second != first {
