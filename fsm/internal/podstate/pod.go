@@ -97,7 +97,7 @@ func (p *Pod) CheckInvariants() error {
 	must(p.Unwanted() || kind != Teardown, "it is being torn down, and is not unwanted")
 	must(p.Attempt.holdsWriterSlot || kind != LastLook && kind != Write, "it is about to write, and holds no writer's slot")
 	must(!p.Desire.Finished() || p.Desire.Paused() || p.Absent() || !p.Located(), "it has finished, and is still looked for")
-	return errors.Join(append(errs, p.Attempt.illegal, p.Leads.checkInvariants())...)
+	return errors.Join(errors.Join(errs...), p.Attempt.illegal, p.Leads.checkInvariants())
 }
 
 // earliest returns the earlier of two times, where zero means never.
