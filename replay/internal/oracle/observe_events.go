@@ -88,8 +88,10 @@ func (o *Oracle) ToldUninstall() {
 		if p.unheardOf() {
 			continue
 		}
+		// The update of a finished pod never leaves its intent unknown.
+		runsAgain := p.intent.finished() && p.intent.halted()
 		p.intent.uninstall()
-		if p.intent.untold() || p.intent.wanted() {
+		if p.intent.untold() || p.intent.wanted() || runsAgain {
 			o.setAim(p, aimUnwanted)
 		}
 		p.warnings.startOver()
