@@ -213,12 +213,12 @@ func TestABackendThatKeepsOneSandboxKeepsTheADDs(t *testing.T) {
 func TestABackendThatKeepsOneSandboxKeepsTheNewestAfterAnError(t *testing.T) {
 	for _, op := range []backend.Op{backend.OpResolve, backend.OpInspect} {
 		onNode(t, func(c *fsm.Config) { c.Backend = oneSandbox{c.Backend, new(backend.Sandbox)} }, func(n *node) {
-			n.update(n.lingering("web", "old"))
+			n.update(n.lingering("db", "old"))
 			n.kernel.Fail(fake.Fault{Op: op, Err: syscall.EIO, Times: 1})
-			done := n.enrollAsync(n.t.Context(), n.sandbox("web"))
+			done := n.enrollAsync(n.t.Context(), n.sandbox("db"))
 			n.advance(time.Minute)
-			if n.expect("web", fsm.Annotated); len(done) == 0 || <-done != nil || n.truth("web").TC.Current != 2 || n.count("tc.attach") != 2 {
-				t.Errorf("%v failed once, and after %d attaches: %+v", op, n.count("tc.attach"), n.truth("web"))
+			if n.expect("db", fsm.Annotated); len(done) == 0 || <-done != nil || n.truth("db").TC.Current != 2 || n.count("tc.attach") != 2 {
+				t.Errorf("%v failed once, and after %d attaches: %+v", op, n.count("tc.attach"), n.truth("db"))
 			}
 		})
 	}
