@@ -213,7 +213,7 @@ func TestABackendThatKeepsOneSandboxKeepsTheADDs(t *testing.T) {
 func TestABackendThatKeepsOneSandboxKeepsTheNewestAfterAnError(t *testing.T) {
 	for _, op := range []backend.Op{backend.OpResolve, backend.OpInspect} {
 		onNode(t, func(c *fsm.Config) { c.Backend = oneSandbox{c.Backend, new(backend.Sandbox)} }, func(n *node) {
-			n.update(n.lingering("db", "old"))
+			n.update(n.lingering("db", "first"))
 			n.kernel.Fail(fake.Fault{Op: op, Err: syscall.EIO, Times: 1})
 			done := n.enrollAsync(n.t.Context(), n.sandbox("db"))
 			n.advance(time.Minute)
