@@ -33,12 +33,12 @@ type conditions struct {
 	queue  workqueue.TypedInterface[string] // of kubelet UIDs
 
 	// The queue takes mu to order its pods, so it is never called with mu held.
-	mu    sync.Mutex
-	gates map[string]*gate // by kubelet UID
+	mu     sync.Mutex
+	states map[string]*conditionState // by kubelet UID
 }
 
 func newConditions(config Config, writer *writer, status func(uid string) (fsm.Status, bool)) *conditions {
-	c := &conditions{config: config, writer: writer, status: status, gates: map[string]*gate{}}
+	c := &conditions{config: config, writer: writer, status: status, states: map[string]*conditionState{}}
 	// Without a name the queue starts no goroutine, and adds nothing to the daemon's
 	// workqueue metrics.
 	c.queue = workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[string]{Queue: &byPriority{priorityOf: c.priorityOf}})
@@ -48,13 +48,13 @@ func newConditions(config Config, writer *writer, status func(uid string) (fsm.S
 // setPod takes the pod that a kubelet UID stands for now, or nil if none does.
 func (c *conditions) setPod(uid string, pod *corev1.Pod) {
 	c.mu.Lock()
-	switch g := c.gates[uid]; {
+	switch s := c.states[uid]; {
 	case pod == nil:
-		delete(c.gates, uid)
-	case g == nil || g.pod.UID != pod.UID: // a static pod's mirror can be replaced
-		c.gates[uid] = &gate{pod: pod}
+		delete(c.states, uid)
+	case s == nil || s.pod.UID != pod.UID: // a static pod's mirror can be replaced
+		c.states[uid] = &conditionState{pod: pod}
 	default:
-		g.pod = pod
+		s.pod = pod
 	}
 	c.mu.Unlock()
 	c.enqueue(uid)
@@ -66,8 +66,8 @@ func (c *conditions) enqueue(uid string) { c.queue.Add(uid) }
 func (c *conditions) priorityOf(uid string) priority {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if g := c.gates[uid]; g != nil {
-		return g.priority(c.config.Condition)
+	if s := c.states[uid]; s != nil {
+		return s.priority(c.config.Condition)
 	}
 	return notTrue
 }
@@ -101,7 +101,7 @@ func (c *conditions) resync(ctx context.Context) {
 	clk, interval := c.config.Machine.Clock, c.config.Machine.Settings.Verify
 	for clock.SleepUntil(ctx, clk, clk.Now().Add(interval)) == nil {
 		c.mu.Lock()
-		uids := slices.Collect(maps.Keys(c.gates))
+		uids := slices.Collect(maps.Keys(c.states))
 		c.mu.Unlock()
 		for _, uid := range uids {
 			c.enqueue(uid)
@@ -116,42 +116,42 @@ func (c *conditions) reconcile(ctx context.Context, uid string) (delay time.Dura
 	if !known || status.Deleted {
 		return 0, false
 	}
-	g, delay := c.plan(uid, status)
-	if g == nil {
+	s, delay := c.plan(uid, status)
+	if s == nil {
 		return 0, false
 	}
 	if delay > 0 {
 		return delay, true
 	}
-	c.write(ctx, g)
+	c.write(ctx, s)
 	return 0, true
 }
 
-// plan gives a pod's gate its goal, and returns the gate with the rest of its
+// plan gives a pod's condition its goal, and returns its state with the rest of its
 // backoff. It returns nil if there is nothing to write.
-func (c *conditions) plan(uid string, status fsm.Status) (*gate, time.Duration) {
+func (c *conditions) plan(uid string, status fsm.Status) (*conditionState, time.Duration) {
 	now := c.config.Machine.Clock.Now()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	g := c.gates[uid]
-	if g == nil || g.gone {
+	s := c.states[uid]
+	if s == nil || s.gone {
 		return nil, 0
 	}
-	current := g.current(c.config.Condition)
+	current := s.current(c.config.Condition)
 	goal := conditionFor(status, current)
 	if goal == current {
 		return nil, 0
 	}
-	g.setGoal(goal)
-	return g, g.retryAt.Sub(now)
+	s.setGoal(goal)
+	return s, s.retryAt.Sub(now)
 }
 
-// write makes one attempt at a gate's goal.
-func (c *conditions) write(ctx context.Context, g *gate) {
+// write makes one attempt at a condition's goal.
+func (c *conditions) write(ctx context.Context, s *conditionState) {
 	clk, policy := c.config.Machine.Clock, c.config.Machine.Settings.Retry
 	c.mu.Lock()
-	g.beginWrite(clk.Now(), policy)
-	pod, goal, wasFailing := g.pod, g.goal, g.failing
+	s.beginWrite(clk.Now(), policy)
+	pod, goal, wasFailing := s.pod, s.goal, s.failing
 	c.mu.Unlock()
 
 	version, err := c.set(ctx, pod, goal)
@@ -167,13 +167,13 @@ func (c *conditions) write(ctx context.Context, g *gate) {
 	defer c.mu.Unlock()
 	switch {
 	case err == nil:
-		g.wrote(version, clk.Now(), policy, rand.Float64())
+		s.wrote(version, clk.Now(), policy, rand.Float64())
 	case gone:
-		g.gone = true
+		s.gone = true
 	default:
 		// Not the daemon's own classifier, which may count on the machine's lock.
 		class, after := Classify(err)
-		g.failed(backoff.Failure{Permanent: class == retry.Permanent, RetryAfter: after}, clk.Now(), policy, rand.Float64())
+		s.failed(backoff.Failure{Permanent: class == retry.Permanent, RetryAfter: after}, clk.Now(), policy, rand.Float64())
 	}
 }
 

@@ -185,7 +185,7 @@ func TestConditionOfANewMirrorStartsAfresh(t *testing.T) {
 
 		l.conditions.setPod("static", nil)
 		bubble.Wait()
-		if left := slices.Collect(maps.Keys(l.conditions.gates)); len(left) > 0 {
+		if left := slices.Collect(maps.Keys(l.conditions.states)); len(left) > 0 {
 			l.Errorf("%v is remembered after its deletion", left)
 		}
 	})

@@ -26,8 +26,8 @@ func conditionFor(s fsm.Status, current corev1.ConditionStatus) corev1.Condition
 	return current // a new pod needs no write to be unready
 }
 
-// gate is what is known of one API object's condition, and when it may be written.
-type gate struct {
+// conditionState is what is known of one API object's condition, and when it may be written.
+type conditionState struct {
 	pod  *corev1.Pod // as the informer last delivered it
 	gone bool        // a write found the object deleted or replaced
 
@@ -45,54 +45,54 @@ type gate struct {
 }
 
 // current returns the condition's status on the API server, as far as is known.
-func (g *gate) current(kind corev1.PodConditionType) corev1.ConditionStatus {
-	if versionOf(g.pod) < g.version {
-		return g.written // the informer has not seen our write yet
+func (s *conditionState) current(kind corev1.PodConditionType) corev1.ConditionStatus {
+	if versionOf(s.pod) < s.version {
+		return s.written // the informer has not seen our write yet
 	}
-	return conditionOf(g.pod, kind)
+	return conditionOf(s.pod, kind)
 }
 
-func (g *gate) priority(kind corev1.PodConditionType) priority {
-	isTrue := g.current(kind) == corev1.ConditionTrue
+func (s *conditionState) priority(kind corev1.PodConditionType) priority {
+	isTrue := s.current(kind) == corev1.ConditionTrue
 	switch {
-	case isTrue && g.failing:
+	case isTrue && s.failing:
 		return saysTrueAndFailing
 	case isTrue:
 		return saysTrue
-	case g.failing:
+	case s.failing:
 		return notTrueAndFailing
 	}
 	return notTrue
 }
 
 // setGoal ends the backoff if the goal is a new one.
-func (g *gate) setGoal(goal corev1.ConditionStatus) {
-	if goal == g.goal {
+func (s *conditionState) setGoal(goal corev1.ConditionStatus) {
+	if goal == s.goal {
 		return
 	}
-	g.goal = goal
-	g.attempts.Reset()
-	g.retryAt = g.heldUntil
+	s.goal = goal
+	s.attempts.Reset()
+	s.retryAt = s.heldUntil
 }
 
 // beginWrite forgets the earlier attempts if the last one worked and has held for
 // a period.
-func (g *gate) beginWrite(now time.Time, policy retry.Policy) {
-	if !g.failing && now.Sub(g.retryAt) >= policy.Period {
-		g.attempts.Reset()
+func (s *conditionState) beginWrite(now time.Time, policy retry.Policy) {
+	if !s.failing && now.Sub(s.retryAt) >= policy.Period {
+		s.attempts.Reset()
 	}
 }
 
 // wrote takes a good write of the goal.
-func (g *gate) wrote(version uint64, now time.Time, policy retry.Policy, random float64) {
-	g.written, g.version = g.goal, version
-	g.failing = false
-	g.retryAt = now.Add(g.attempts.Next(policy, backoff.Failure{}, random))
+func (s *conditionState) wrote(version uint64, now time.Time, policy retry.Policy, random float64) {
+	s.written, s.version = s.goal, version
+	s.failing = false
+	s.retryAt = now.Add(s.attempts.Next(policy, backoff.Failure{}, random))
 }
 
 // failed takes a write that failed.
-func (g *gate) failed(failure backoff.Failure, now time.Time, policy retry.Policy, random float64) {
-	g.failing = true
-	g.heldUntil = now.Add(failure.RetryAfter)
-	g.retryAt = now.Add(g.attempts.Next(policy, failure, random))
+func (s *conditionState) failed(failure backoff.Failure, now time.Time, policy retry.Policy, random float64) {
+	s.failing = true
+	s.heldUntil = now.Add(failure.RetryAfter)
+	s.retryAt = now.Add(s.attempts.Next(policy, failure, random))
 }

@@ -1,0 +1,46 @@
+// Package gate is the question that a container runtime asks a daemon before a pod
+// may start: is this sandbox enforced?
+//
+// Packages gate/cni and gate/nri carry the question, and a kube.Enroller answers it.
+// docs/gate.md is the manual.
+package gate
+
+import (
+	"context"
+	"net/netip"
+)
+
+// Sandbox is what the runtime tells of a pod's sandbox.
+type Sandbox struct {
+	// PodUID is the UID under which the kubelet runs the pod. It is required.
+	PodUID string
+	// Namespace and Name are the pod's.
+	Namespace, Name string
+	// ID is the runtime's name for the sandbox. A pod can have several in its life.
+	ID string
+	// NetnsPath is a file that refers to the sandbox's network namespace, as the
+	// runtime sees it.
+	NetnsPath string
+	// IPs are the sandbox's addresses. A wanted pod needs at least one.
+	IPs []netip.Addr
+	// Labels and Annotations are the pod's. Nil means that the runtime does not tell,
+	// and not that there are none.
+	Labels, Annotations map[string]string
+	// Running tells that the sandbox is not being started just now: the daemon has
+	// found it among those that the runtime already has.
+	Running bool
+}
+
+// Keeper decides whether a sandbox may start. Its methods are called concurrently.
+type Keeper interface {
+	// Admit returns nil once containers may run in the sandbox: it is enforced, or its
+	// pod is not wanted. Any error holds the pod. Its text names the step that failed,
+	// and is meant for the pod's Events.
+	//
+	// Admit returns soon after ctx ends, and needs a deadline there. It may be called
+	// again for the same sandbox, and then looks again.
+	Admit(ctx context.Context, sandbox Sandbox) error
+	// Release tells that the runtime has given a sandbox up. Only PodUID and ID are
+	// read. It does not block, and may come twice, without an Admit, or never.
+	Release(sandbox Sandbox)
+}
