@@ -263,6 +263,7 @@ linters:
             - github.com/podenroll/podenroll/backend$
             - github.com/podenroll/podenroll/clock
             - github.com/podenroll/podenroll/fsm
+            - github.com/podenroll/podenroll/gate$
             - github.com/podenroll/podenroll/internal/backoff
             - github.com/podenroll/podenroll/retry
           deny: *module

@@ -26,10 +26,23 @@ type Sandbox struct {
 	// Labels and Annotations are the pod's. Nil means that the runtime does not tell,
 	// and not that there are none.
 	Labels, Annotations map[string]string
-	// Running tells that the sandbox is not being started just now: the daemon has
-	// found it among those that the runtime already has.
-	Running bool
+	// Occasion is why the question is asked.
+	Occasion Occasion
 }
+
+// Occasion is why a runtime asks about a sandbox.
+type Occasion int
+
+const (
+	// Starting means that the sandbox is being started, and has no container yet.
+	Starting Occasion = iota
+	// Rechecking means that the sandbox was started before, and that the runtime waits
+	// for the answer again: it is about to add a container, or checks the network.
+	Rechecking
+	// Listed means that the daemon has found the sandbox among those that the runtime
+	// already has. Nothing waits for the answer.
+	Listed
+)
 
 // Keeper decides whether a sandbox may start. Its methods are called concurrently.
 type Keeper interface {
