@@ -4,6 +4,7 @@ go 1.24.2
 
 require (
 	github.com/cilium/ebpf v0.17.3
+	github.com/containernetworking/cni v1.2.3
 	github.com/go-logr/logr v1.4.2
 	github.com/google/go-cmp v0.6.0
 	github.com/prometheus/client_golang v1.21.0
