@@ -247,6 +247,13 @@ linters:
             - $gostd
             - github.com/podenroll/podenroll/backend$
             - github.com/podenroll/podenroll/fsm$
+        replay-recorded:
+          files: ["**/replay/internal/recorded/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/podenroll/podenroll/backend$
+            - github.com/podenroll/podenroll/fsm$
+            - github.com/podenroll/podenroll/retry
         replay-oracle:
           files: ["**/replay/internal/oracle/*.go", "!$test"]
           allow:

@@ -17,22 +17,19 @@ type Report struct {
 }
 
 // Enforced reports whether every part is [Current].
-func (r Report) Enforced() bool { return r.least() == Current }
+func (r Report) Enforced() bool {
+	return r.Running && r.Parts[Control].Condition == Current && r.Parts[XDP].Condition == Current && r.Parts[TC].Condition == Current
+}
 
 // Protected reports whether no part is [Missing]: programs of ours, if perhaps
 // older ones, see all of the pod's traffic.
-func (r Report) Protected() bool { return r.least() != Missing }
+func (r Report) Protected() bool {
+	return r.Running && r.Parts[Control].Condition != Missing && r.Parts[XDP].Condition != Missing && r.Parts[TC].Condition != Missing
+}
 
 // Owned reports whether anything of ours is left.
 func (r Report) Owned() bool {
 	return r.Parts[Control].Owned || r.Parts[XDP].Owned || r.Parts[TC].Owned
-}
-
-func (r Report) least() Condition {
-	if !r.Running {
-		return Missing
-	}
-	return min(r.Parts[Control].Condition, r.Parts[XDP].Condition, r.Parts[TC].Condition)
 }
 
 // Finding is the state of one part.

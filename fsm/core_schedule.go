@@ -20,7 +20,7 @@ func (c *Core) schedule(p *tracked) {
 	}
 	c.enqueue(p)
 	if p.Halted() || p.state == Unmanaged {
-		p.blocksReadiness = false
+		p.Startup.HadItsTurn()
 	}
 	if p.forgettable() {
 		delete(c.pods, p.uid)
@@ -117,7 +117,7 @@ func (c *Core) writeAt(p *tracked) time.Time {
 
 // firstLane returns the priority of a first attempt.
 func (p *tracked) firstLane() sched.Lane {
-	if p.blocksReadiness {
+	if p.Startup.BlocksReadiness() {
 		return sched.Inherited
 	}
 	return sched.New
@@ -136,7 +136,7 @@ const (
 // placeInLane returns the time by which a pod stands in line for a worker.
 func (p *tracked) placeInLane() time.Time {
 	switch lane := p.Attempt.Lane(); {
-	case lane == sched.Backlog && p.blocksReadiness:
+	case lane == sched.Backlog && p.Startup.BlocksReadiness():
 		return p.Attempt.Began().Add(inheritedHandicap)
 	case lane == sched.Retry:
 		return p.Attempt.Began().Add(time.Duration(min(p.Timing.Failures(), maxHandicaps)) * failureHandicap)

@@ -92,7 +92,7 @@ func (c *Core) endPass(p *tracked, justSeen bool) {
 // awaitSandbox leaves a pod in Pending that has no sandbox yet. That is no failure.
 func (c *Core) awaitSandbox(p *tracked) {
 	p.Attempt.End()
-	p.blocksReadiness = false
+	p.Startup.HadItsTurn()
 	c.dataplaneRecovered(p)
 }
 
@@ -101,7 +101,7 @@ func (c *Core) recalled(p *tracked, o *outcome) {
 	if p.state == Pending && len(o.Report.Others) > 0 {
 		c.fire(p, attemptBegan)
 	}
-	p.Evidence.SawByMarker(&o.Report)
+	p.Evidence.Recall(&o.Report)
 	if p.Leads.Lost() {
 		p.Leads.SawMarkers(o.Report.Others)
 	}
@@ -169,7 +169,7 @@ func (c *Core) inspected(p *tracked, o *outcome) {
 	p.Leads.Saw(report)
 	p.Evidence.SawSandbox(report)
 	p.Attempt.Inspected()
-	part, faulty := p.Attempt.NextAttach(report)
+	part, faulty := p.Attempt.NextAttach(*report)
 	if !faulty {
 		c.served(p, o)
 		return

@@ -55,7 +55,7 @@ func (c *Core) inspectedRemains(p *tracked, o *outcome) {
 	p.Leads.ForgetSights()
 	p.Evidence.SawRemains(report)
 	p.Attempt.Inspected()
-	part, left := p.Attempt.NextDetach(report)
+	part, left := p.Attempt.NextDetach(*report)
 	confirming := p.Attempt.Step().Stage == podstate.Confirm
 	switch {
 	case !left:
@@ -84,7 +84,7 @@ func (c *Core) detached(p *tracked, o *outcome) {
 // sending. That is so after a force delete, and in phase Failed, which the control
 // plane also sets on pods that it merely cannot reach.
 func (c *Core) awaitSandboxEnd(p *tracked) {
-	p.blocksReadiness = false
+	p.Startup.HadItsTurn()
 	p.Attempt.End()
 	p.Attempt.SetLane(sched.Retry)
 	p.Timing.SetDue(c.nextCheck(c.now))

@@ -117,7 +117,7 @@ func TestAnUpdateThatChangesNothingAllocatesNothing(t *testing.T) {
 // A new field of tracked fails this test until someone has decided whether a
 // snapshot needs it.
 func TestEveryFieldOfAPodIsInTheSnapshotOrDecidesNothing(t *testing.T) {
-	stored := strings.Fields("Pod uid name state since blocksReadiness backendCall writeCall timer place")
+	stored := strings.Fields("Pod uid name state since backendCall writeCall timer place")
 	onlyReported := strings.Fields("history limiter")
 	for _, field := range reflect.VisibleFields(reflect.TypeFor[tracked]()) {
 		if len(field.Index) == 1 && !slices.Contains(stored, field.Name) && !slices.Contains(onlyReported, field.Name) {

@@ -20,8 +20,6 @@ type tracked struct {
 
 	state State
 	since time.Time // of state
-	// blocksReadiness tells that it was known before Synced, and has had no attempt.
-	blocksReadiness bool
 
 	// Its calls whose results are not in. Each may be nil.
 	backendCall, writeCall *inflightCall
@@ -39,9 +37,11 @@ func nameOfPod(pod *Pod) podName { return podName{pod.Namespace, pod.Name} }
 // track begins to hold a pod of which nothing is known yet.
 func (c *Core) track(uid string) *tracked {
 	c.lastSerial++
-	p := &tracked{uid: uid, since: c.now, blocksReadiness: !c.synced}
+	p := &tracked{uid: uid, since: c.now}
 	if c.synced {
 		p.Evidence.Witness()
+	} else {
+		p.Startup = podstate.Inherited()
 	}
 	p.timer = clock.Entry[*tracked]{Value: p, Rank: c.lastSerial}
 	p.place = clock.Entry[*tracked]{Value: p, Rank: c.lastSerial}

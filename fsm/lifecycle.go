@@ -62,7 +62,8 @@ func lacksAnnotation(p *tracked) bool { return p.Claim.MayBeMissing() }
 func hasNoClaim(p *tracked) bool      { return p.Attempt.Idle() && !p.Claimed() }
 func hasLeftovers(p *tracked) bool    { return p.Unwanted() && (p.Evidence.MayHaveParts() || p.Claimed()) }
 
-// permits reports whether the table has a row for the cause, as the pod stands.
+// permits reports whether the table has a row for the cause, as the pod stands. It is
+// asked after every input, so it spares the allocations of stateless's CanFire.
 func permits(p *tracked, on cause) bool {
 	for i := range table {
 		if r := &table[i]; r.on == on && slices.Contains(r.from, p.state) && (r.guard == nil || r.guard(p)) {

@@ -49,7 +49,7 @@ func enterAttaching(_ *Core, _ *tracked, f *firing) { f.why = reasonAttempt }
 
 func enterAttached(c *Core, p *tracked, f *firing) {
 	f.why = reasonVerified
-	p.blocksReadiness = false
+	p.Startup.HadItsTurn()
 	p.Attempt.End()
 	p.Timing.Settle(c.now)
 	c.scheduleCheck(p)
@@ -79,7 +79,7 @@ func leaveAnnotated(c *Core, p *tracked, _ *firing) {
 
 func enterFailed(c *Core, p *tracked, f *firing) {
 	f.why = reasonError
-	p.blocksReadiness = false
+	p.Startup.HadItsTurn()
 	p.Attempt.End()
 	p.Trouble.AttemptFailed(f.failure, c.now)
 	c.scheduleRetry(p, f.failure)
@@ -101,7 +101,7 @@ func enterCleanUp(c *Core, p *tracked, f *firing) {
 
 func enterDetached(_ *Core, p *tracked, f *firing) {
 	f.why = reasonRemoved
-	p.blocksReadiness = false
+	p.Startup.HadItsTurn()
 	p.Attempt.End()
 	p.Evidence.Doubt()
 	p.Claim.CancelWithdrawal() // the write that comes next removes the annotation

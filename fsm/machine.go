@@ -150,6 +150,13 @@ func (m *Machine) Stats() Stats {
 	return stats
 }
 
+// Audit is [Core.Audit], for the Core inside.
+func (m *Machine) Audit() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.core.Audit()
+}
+
 // Recording returns what the flight recorder holds: between half and all of the
 // last [Config.Record] inputs, or fewer if their errors are long. It is empty if
 // the recorder is off.

@@ -105,7 +105,7 @@ func (c *Core) restoreCall(p *tracked, s *tape.Call) {
 }
 
 func (c *Core) storeState(p *tracked) *tape.PodState {
-	s := tape.StorePod(p.uid, &tape.Tracked{Snapshot: p.Snapshot(), Since: p.since, BlocksReadiness: p.blocksReadiness}, c.epoch)
+	s := tape.StorePod(p.uid, &tape.Tracked{Snapshot: p.Snapshot(), Since: p.since}, c.epoch)
 	s.State = tape.State(p.state)
 	s.Queued = p.place.Queued()
 	for _, call := range [...]*inflightCall{p.backendCall, p.writeCall} {
@@ -126,7 +126,6 @@ func (c *Core) restorePod(stored *tape.Pod, s *tape.PodState) {
 	}
 	p.Pod = podstate.Restore(&loaded.Snapshot)
 	p.since = loaded.Since
-	p.blocksReadiness = loaded.BlocksReadiness
 	p.name = nameOfPod(&told)
 	if p.Presence.Listed() {
 		c.rename(p, p.name)

@@ -146,7 +146,7 @@ func (c *Core) Stats() Stats {
 	var states [len(stateNames)]int
 	for _, p := range c.pods {
 		states[p.state]++
-		s.Ready = s.Ready && !p.blocksReadiness
+		s.Ready = s.Ready && !p.Startup.BlocksReadiness()
 		if !p.Halted() {
 			c.addToStats(&s, p)
 		}

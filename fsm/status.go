@@ -99,7 +99,7 @@ func (c *Core) status(p *tracked) Status {
 		FailingSince: p.Trouble.Since(), NextRetry: p.nextRetry(),
 	}
 	if evidence.Inspected() && !evidence.Lost() {
-		s.Report = *evidence.Report()
+		s.Report = evidence.Report()
 	}
 	if failure := p.Trouble.Failure(); failure != nil {
 		s.Op, s.Err = failure.Op, failure.Err

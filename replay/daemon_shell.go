@@ -24,6 +24,8 @@ type shellDaemon struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	hosts   sync.WaitGroup
+	// selfCheck has the machine check its own invariants whenever it has come to rest.
+	selfCheck bool
 
 	mu      sync.Mutex
 	arrived []*shellCall
@@ -43,8 +45,8 @@ type shellCall struct {
 	expired bool
 }
 
-func newShellDaemon(config fsm.CoreConfig, now time.Time, quiesce func()) (daemon, error) {
-	d := &shellDaemon{clock: clock.NewFake(now), quiesce: quiesce, waiting: map[uint64]*shellCall{}}
+func newShellDaemon(config fsm.CoreConfig, now time.Time, quiesce func(), selfCheck bool) (daemon, error) {
+	d := &shellDaemon{clock: clock.NewFake(now), quiesce: quiesce, selfCheck: selfCheck, waiting: map[uint64]*shellCall{}}
 	var err error
 	d.machine, err = fsm.New(fsm.Config{
 		Backend: d, Annotator: d, Settings: config.Settings, Rand: config.Rand, Record: config.Record,
@@ -144,6 +146,9 @@ func (d *shellDaemon) drain() (out fsm.Output, err error) {
 		err = d.err
 		d.out = fsm.Output{}
 	})
+	if d.selfCheck && err == nil {
+		err = d.machine.Audit()
+	}
 	if d.moved {
 		d.moved = false
 		for _, id := range slices.Sorted(maps.Keys(d.waiting)) {

@@ -38,7 +38,7 @@ func (p *player) start(synced bool) {
 	if p.options.Quiesce == nil {
 		p.daemon, err = newCoreDaemon(config, epoch.Add(p.now), p.selfCheck)
 	} else {
-		p.daemon, err = newShellDaemon(config, epoch.Add(p.now), p.options.Quiesce)
+		p.daemon, err = newShellDaemon(config, epoch.Add(p.now), p.options.Quiesce, p.selfCheck)
 	}
 	if err != nil {
 		p.must(err)

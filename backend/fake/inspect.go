@@ -43,7 +43,7 @@ func (d *daemon) inspectMarked(report *backend.Report, uid string) {
 		var next backend.Report
 		d.inspectSandbox(&next, ns, m)
 		for part := range report.Parts {
-			report.Parts[part].Condition = min(report.Parts[part].Condition, next.Parts[part].Condition)
+			report.Parts[part].Condition = worse(report.Parts[part].Condition, next.Parts[part].Condition)
 		}
 	}
 }
@@ -54,7 +54,7 @@ func (k *Kernel) reportMarker(report *backend.Report, m *marker) {
 		finding := &report.Parts[part]
 		finding.Owned = true
 		if !k.exists(m) { // an Attach has this to clear away
-			finding.Condition = min(finding.Condition, backend.Outdated)
+			finding.Condition = worse(finding.Condition, backend.Outdated)
 		}
 	}
 	if k.control[m.cookie] || len(m.pins) == 0 {
@@ -114,7 +114,7 @@ func (d *daemon) inspectSandbox(report *backend.Report, ns *namespace, m *marker
 			detail, condition := d.inspectHook(iface, part, m.pinned(part, iface.name))
 			report.Parts[part].Owned = report.Parts[part].Owned || condition != backend.Missing
 			hooks = append(hooks, detail)
-			report.Parts[part].Condition = min(report.Parts[part].Condition, condition)
+			report.Parts[part].Condition = worse(report.Parts[part].Condition, condition)
 		}
 	}
 	// Most inspections find what the last one did, and share its slice.
@@ -150,4 +150,12 @@ func (d *daemon) inspectHook(iface *netInterface, part backend.Part, pinned *lin
 		return detail, backend.Outdated
 	}
 	return detail, backend.Current
+}
+
+// worse returns the condition of a part that has both in some place.
+func worse(a, b backend.Condition) backend.Condition {
+	if a == backend.Current || b == backend.Missing {
+		return b
+	}
+	return a
 }

@@ -31,7 +31,7 @@ func (b *Backend) Resolve(ctx context.Context, pod backend.Pod) (backend.Sandbox
 	search := discover.Search{
 		Home: b.home,
 		Accept: func(ns *netns.Netns, candidate discover.Candidate) (bool, error) {
-			return b.judgeCandidate(ctx, pod, ns, candidate)
+			return b.tryCandidate(ctx, pod, ns, candidate)
 		},
 	}
 	// The caller's path outranks what we remember: an old sandbox may linger.
@@ -55,9 +55,9 @@ func (b *Backend) Resolve(ctx context.Context, pod backend.Pod) (backend.Sandbox
 	return ns.Sandbox(), nil
 }
 
-// judgeCandidate decides whether ns is the pod's sandbox. It may open or settle a
-// dispute over it.
-func (b *Backend) judgeCandidate(ctx context.Context, pod backend.Pod, ns *netns.Netns, candidate discover.Candidate) (accepted bool, err error) {
+// tryCandidate takes ns for the pod's sandbox, or turns it down. It may open or settle
+// a dispute over it.
+func (b *Backend) tryCandidate(ctx context.Context, pod backend.Pod, ns *netns.Netns, candidate discover.Candidate) (accepted bool, err error) {
 	if ns.Cookie == b.host.Cookie {
 		return false, nil
 	}

@@ -173,7 +173,7 @@ func (a *Attempt) Changed(part backend.Part) { a.changed[part] = true }
 
 // NextAttach returns the first part that was not current in the report, and has had
 // no attach since.
-func (a *Attempt) NextAttach(report *backend.Report) (part backend.Part, ok bool) {
+func (a *Attempt) NextAttach(report backend.Report) (part backend.Part, ok bool) {
 	for _, part := range [...]backend.Part{backend.Control, backend.XDP, backend.TC} {
 		if report.Parts[part].Condition != backend.Current && !a.changed[part] {
 			return part, true
@@ -184,7 +184,7 @@ func (a *Attempt) NextAttach(report *backend.Report) (part backend.Part, ok bool
 
 // NextDetach returns the last part of which the report found something, and that has
 // had no detach since.
-func (a *Attempt) NextDetach(report *backend.Report) (part backend.Part, ok bool) {
+func (a *Attempt) NextDetach(report backend.Report) (part backend.Part, ok bool) {
 	for _, part := range [...]backend.Part{backend.TC, backend.XDP, backend.Control} {
 		if report.Parts[part].Owned && !a.changed[part] {
 			return part, true

@@ -42,7 +42,7 @@ const (
 func (e *Evidence) Sandbox() backend.Sandbox { return e.sandbox }
 
 // Report returns the last inspection, which may be of a sandbox that is gone.
-func (e *Evidence) Report() *backend.Report { return &e.report }
+func (e *Evidence) Report() backend.Report { return e.report }
 
 // Inspected reports whether the newest sandbox that was told of has been inspected.
 func (e *Evidence) Inspected() bool { return e.inspected }
@@ -74,14 +74,14 @@ func (e *Evidence) Witness() { e.witnessed = true }
 // SawMarker notes that the kernel holds something of ours.
 func (e *Evidence) SawMarker() { e.owned = true }
 
-// SawByMarker takes the inspection of a wanted pod that names no sandbox. If the marked
-// one is gone or lacks a part, what an earlier daemon saw there no longer counts.
-func (e *Evidence) SawByMarker(report *backend.Report) {
+// Recall takes the inspection of a wanted pod that names no sandbox. If the marked one
+// is gone or lacks a part, what an earlier daemon saw there no longer counts.
+func (e *Evidence) Recall(report *backend.Report) {
 	if report.Owned() {
-		e.owned = true
+		e.SawMarker()
 	}
 	if !report.Running || sightOf(report) == Bare {
-		e.witnessed = true
+		e.Witness()
 	}
 }
 

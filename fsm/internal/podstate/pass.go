@@ -53,12 +53,20 @@ func (ls *Leads) Current() Lead { return *ls.current() }
 
 // current returns a lead that is on no list if none is being visited.
 func (ls *Leads) current() *Lead {
-	for i := range ls.list {
-		if ls.list[i].Progress == Visiting {
-			return &ls.list[i]
-		}
+	if i := ls.currentIndex(); i >= 0 {
+		return &ls.list[i]
 	}
 	return &Lead{}
+}
+
+// currentIndex returns the place of the lead that is being visited, or -1.
+func (ls *Leads) currentIndex() int {
+	for i := range ls.list {
+		if ls.list[i].Progress == Visiting {
+			return i
+		}
+	}
+	return -1
 }
 
 // Knows reports whether some lead has led to the sandbox.
@@ -182,7 +190,7 @@ func (ls *Leads) Defer(others []backend.Sandbox) {
 //  2. One lookup of B fails, so B goes behind A.
 //  3. Every later pass sees A enforced, and leaves B bare for its sake.
 func (ls *Leads) TakeBackFirstPlace() {
-	i := slices.IndexFunc(ls.list, func(l Lead) bool { return l.Progress == Visiting })
+	i := ls.currentIndex()
 	current := ls.list[i]
 	ls.list = slices.Insert(slices.Delete(ls.list, i, i+1), 0, current)
 }
@@ -218,7 +226,7 @@ func (l *Lead) endWait() Location {
 // pass, so that a sandbox which keeps failing keeps no other from being looked
 // after.
 func (ls *Leads) Failed(gone bool) {
-	i := slices.IndexFunc(ls.list, func(l Lead) bool { return l.Progress == Visiting })
+	i := ls.currentIndex()
 	if i < 0 {
 		return
 	}

@@ -21,6 +21,7 @@ type Pod struct {
 	Attempt  Attempt  // what is being done for it
 	Timing   Timing   // when the next attempt or check is
 	Trouble  Trouble  // what has gone wrong
+	Startup  Startup  // whether the daemon's readiness waits for it
 }
 
 // Goal is what a pod should come to. Any change of it restarts the pod at once.

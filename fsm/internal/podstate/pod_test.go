@@ -152,19 +152,19 @@ func TestAnAttemptChangesEachPartOnce(t *testing.T) {
 	var a Attempt
 	report := reportOf(backend.Missing, backend.Current, backend.Outdated)
 	for _, want := range []backend.Part{backend.Control, backend.TC} {
-		part, ok := a.NextAttach(report)
+		part, ok := a.NextAttach(*report)
 		must(t, ok && part == want, "attaches go in order, and skip what is current")
 		a.Changed(part)
 	}
-	_, ok := a.NextAttach(report)
+	_, ok := a.NextAttach(*report)
 	must(t, !ok, "that is all")
 	a.Inspected()
 	for _, want := range []backend.Part{backend.TC, backend.XDP} {
-		part, ok := a.NextDetach(report)
+		part, ok := a.NextDetach(*report)
 		must(t, ok && part == want, "detaches go backwards, and skip what is not owned")
 		a.Changed(part)
 	}
-	_, ok = a.NextDetach(report)
+	_, ok = a.NextDetach(*report)
 	must(t, !ok, "that is all")
 }
 
@@ -210,6 +210,14 @@ func TestTiming(t *testing.T) {
 	m.Fail(retry.DefaultPolicy(), backoff.Failure{}, 0.5)
 	m.Restart(t1)
 	must(t, m.Failures() == 0 && m.DueAt().Equal(t1) && !m.SettledWithin(t1, time.Hour), "a restart forgets all")
+}
+
+func TestStartup(t *testing.T) {
+	var newcomer Startup
+	inherited := Inherited()
+	must(t, !newcomer.BlocksReadiness() && inherited.BlocksReadiness(), "only a pod found at the start holds readiness up")
+	inherited.HadItsTurn()
+	must(t, !inherited.BlocksReadiness(), "and only until its turn")
 }
 
 func TestTrouble(t *testing.T) {

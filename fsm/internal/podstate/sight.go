@@ -27,13 +27,13 @@ const (
 )
 
 func sightOf(report *backend.Report) Sight {
-	hooks := min(report.Parts[backend.XDP].Condition, report.Parts[backend.TC].Condition)
+	hooks := []backend.Condition{report.Parts[backend.XDP].Condition, report.Parts[backend.TC].Condition}
 	switch {
 	case report.Enforced():
 		return Enforced
 	case report.Protected():
 		return Outdated
-	case hooks == backend.Outdated:
+	case slices.Contains(hooks, backend.Outdated) && !slices.Contains(hooks, backend.Missing):
 		return OldPrograms
 	}
 	return Bare

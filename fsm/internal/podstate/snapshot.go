@@ -43,6 +43,8 @@ type Snapshot struct {
 
 	Failure                 *callerr.Failure
 	FailingSince, LostSince time.Time
+
+	BlocksReadiness bool
 }
 
 // Snapshot returns what [Restore] makes the Pod anew from.
@@ -67,6 +69,8 @@ func (p *Pod) Snapshot() Snapshot {
 		Failures: p.Timing.Failures(), DueAt: p.Timing.dueAt, SteadySince: p.Timing.steadySince, CheckBy: p.Timing.checkBy,
 
 		Failure: p.Trouble.failure, FailingSince: p.Trouble.since, LostSince: p.Trouble.lostSince,
+
+		BlocksReadiness: p.Startup.blocksReadiness,
 	}
 }
 
@@ -88,6 +92,7 @@ func Restore(s *Snapshot) Pod {
 		Attempt: Attempt{step: s.Step, lane: s.Lane, holdsWriterSlot: s.HoldsWriterSlot, changed: s.Changed, miss: s.Miss, began: s.Began, firstSeen: s.FirstSeen},
 		Timing:  Timing{backoff: backoff.Restore(s.Failures), dueAt: s.DueAt, steadySince: s.SteadySince, checkBy: s.CheckBy},
 		Trouble: Trouble{failure: s.Failure, since: s.FailingSince, lostSince: s.LostSince},
+		Startup: Startup{blocksReadiness: s.BlocksReadiness},
 	}
 }
 

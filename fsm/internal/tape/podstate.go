@@ -53,8 +53,7 @@ type lead struct {
 type Tracked struct {
 	podstate.Snapshot
 	// Since is when the pod entered its state.
-	Since           time.Time
-	BlocksReadiness bool
+	Since time.Time
 }
 
 // flags has the stored name of each flag. A name stays here when the machine stops

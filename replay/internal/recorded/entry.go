@@ -12,7 +12,7 @@ import (
 )
 
 // This file has the fields of the stored form that this package reads. Package
-// fsm defines them all, in recording_format.go, and has vetted them. Any other
+// fsm/internal/tape defines them all, and has vetted them. Any other
 // field is ignored, so one that only the core needs is not added here.
 
 type entry struct {

@@ -33,7 +33,7 @@ func checkCharacters(text []byte) *Error {
 		case r == utf8.RuneError && size == 1:
 			return invalid(lineAt(text, i), fmt.Sprintf("byte 0x%02x is not UTF-8: save the file as UTF-8", text[i]))
 		case r == 0:
-			return invalid(lineAt(text, i), "the control character U+0000 does not belong in a scenario; if this is UTF-16 without a byte order mark, save it as UTF-8")
+			return invalid(lineAt(text, i), "the control character U+0000 does not belong in a scenario; if this is UTF-16 without a byte order mark, convert it with iconv -f UTF-16LE -t UTF-8, or -f UTF-16BE")
 		case isControl(r):
 			return invalid(lineAt(text, i), fmt.Sprintf("the control character %U does not belong in a scenario", r))
 		}
