@@ -12,6 +12,8 @@ const MaxAge = 3
 
 // Sandbox is one network namespace that a pod has, or had.
 type Sandbox struct {
+	// Number counts the pod's sandboxes, from 1.
+	Number int
 	// IPs has an IPv4 address, and then an IPv6 one.
 	IPs []netip.Addr
 	// Path is for whoever makes the namespace to fill in.
@@ -42,7 +44,7 @@ func (pod *Pod) Sandbox(age int) *Sandbox {
 // AddSandbox gives the pod its next sandbox. The last one must be gone or set aside.
 func (c *Cluster) AddSandbox(pod *Pod, choice AddressChoice) *Sandbox {
 	pod.SandboxesMade++
-	made := &Sandbox{IPs: c.addresses.allocate(pod, choice)}
+	made := &Sandbox{Number: pod.SandboxesMade, IPs: c.addresses.allocate(pod, choice)}
 	pod.Living = append(pod.Living, made)
 	pod.sandboxes = append(pod.sandboxes[max(len(pod.sandboxes)-MaxAge, 0):], made)
 	return made

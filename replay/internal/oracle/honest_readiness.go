@@ -30,6 +30,10 @@ type evidence struct {
 	lostSince     time.Duration // every failure since then has said so; or never
 	// unmarkedMisses counts the failed lookups in a row while no sandbox had a marker.
 	unmarkedMisses int
+
+	// Since the pod was last Attached, news tells that the daemon has been told of a
+	// further sandbox, and failed that a backend call has failed.
+	news, failed bool
 }
 
 // isAnother reports whether a cookie is of another sandbox than the last one found.
@@ -73,6 +77,7 @@ func (o *Oracle) noteFailedLook(p *pod, t *fsm.Transition) {
 		p.evidence.unmarkedMisses = 0
 	}
 	if !notFound(t.Err) {
+		p.evidence.failed = true
 		p.evidence.lostSince = never
 		return
 	}
@@ -86,6 +91,12 @@ func (o *Oracle) noteFailedLook(p *pod, t *fsm.Transition) {
 // intact reports whether the pod has one sandbox, in which a daemon can see all parts.
 func (p *pod) intact() bool {
 	return len(p.living) == 1 && covered(&p.Truth) && !p.Truth.ControlOpaque
+}
+
+// announcedIsMissing reports whether the API has moved to a sandbox that does not
+// exist, and no ADD has named one that does.
+func (p *pod) announcedIsMissing() bool {
+	return p.location.announced && !p.anySandbox(func(s *sandbox) bool { return s.added || s.Sandbox == p.location.shown })
 }
 
 // Ready returns a readiness condition that follows the pod's status.
@@ -159,7 +170,12 @@ func (o *Oracle) checkMayStayReady(p *pod) {
 }
 
 func (o *Oracle) checkMayTurnUnready(p *pod) {
-	if p.condition.unharmed && p.location.single() && !p.location.announced && !o.listing.failed {
+	switch {
+	case !p.condition.unharmed, o.listing.failed:
+	case p.evidence.news && p.evidence.failed:
+		// For all that the daemon knows, the pod runs in a sandbox that it cannot see.
+	case p.announcedIsMissing():
+	default:
 		o.violated(p, HonestReadiness, "its condition turns false, though it has had all its parts throughout")
 	}
 }

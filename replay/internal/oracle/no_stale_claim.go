@@ -118,11 +118,15 @@ func (o *Oracle) checkWithdrawalsGoFirst(c *Call) {
 // checkNoStandIn checks, when the faults have stopped, that a sandbox which the API
 // has left behind does not vouch for the pod while the one that it shows is gone.
 func (o *Oracle) checkNoStandIn(p *pod) {
-	if !p.location.announced || p.location.everAdded || o.waits.fastTime > o.config.Settings.Timeout {
+	shown := p.location.shown
+	// The API lags the runtime, so no daemon can tell that an ADD's sandbox is the older.
+	mayVouch := func(s *sandbox) bool { return s.named || s.Number > shown.Number || s.SharesAnIP(shown) }
+	if !p.announcedIsMissing() || p.anySandbox(mayVouch) {
 		return
 	}
-	findable := p.anySandbox(func(s *sandbox) bool { return s.SharesAnIP(p.location.shown) })
-	if !findable && (p.Annotated() || p.condition.ready) {
+	// The faults may have stopped less than the fast retries' time ago.
+	withdrawalIsDue := o.waits.fastTime <= o.config.Settings.Timeout
+	if p.condition.ready || p.Annotated() && withdrawalIsDue {
 		o.violated(p, NoStaleClaim, "the sandbox that the API shows is gone, and an older one stands in for it")
 	}
 }

@@ -58,6 +58,7 @@ func (o *Oracle) ToldAdd(of *cluster.Pod, request *fsm.Pod, named *cluster.Sandb
 	o.setAim(p, aimWanted)
 	p.adds = append(p.adds, named)
 	if s := p.notesOn(named); s != nil {
+		s.named = true
 		s.added = true
 		s.finding = findingNone
 	}
@@ -160,6 +161,7 @@ func (o *Oracle) toldOfNewSandbox(p *pod) {
 	o.startAfresh(p)
 	p.claim.cancelWithdrawal()
 	p.evidence.newSandbox()
+	p.evidence.news = !p.location.single() || p.location.announced
 	p.evidence.lostSince = never
 }
 

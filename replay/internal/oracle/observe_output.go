@@ -25,6 +25,8 @@ func (o *Oracle) Transition(of *cluster.Pod, t *fsm.Transition) {
 		p.claim.proven()
 		p.turn.work = workCheck
 		p.evidence.lostSince = never
+		p.evidence.news = false
+		p.evidence.failed = false
 	case fsm.Annotated:
 		p.backoff.convergedAt = o.now
 	case fsm.Failed:

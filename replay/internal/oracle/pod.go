@@ -82,6 +82,7 @@ func (p *pod) forget() {
 	p.deadline.Remove()
 	p.podNotes = newPodNotes()
 	for _, s := range p.living {
+		s.named = false
 		s.added = false
 		s.finding = findingNone
 	}

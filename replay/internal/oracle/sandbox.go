@@ -18,8 +18,9 @@ type sandbox struct {
 	// attachTried tells that a daemon has called an attach for the pod while it existed.
 	attachTried bool
 
-	// These two are about the running daemon.
-	added   bool // an ADD has named it, and the pod has been wanted since
+	// These are about the running daemon.
+	named   bool // an ADD has named it
+	added   bool // and the pod has been wanted since
 	finding finding
 }
 
