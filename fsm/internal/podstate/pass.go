@@ -91,10 +91,12 @@ func (ls *Leads) Found(sandbox backend.Sandbox) (refused Location) {
 }
 
 // sightAfterMove returns the sight of a lead that has come to another sandbox. If it led
-// elsewhere before, what other leads have seen of this one holds for it too.
+// elsewhere before, or nowhere, what other leads have seen of this one holds for it too.
+// An ADD's first sandbox always gets an inspection of its own.
 func (ls *Leads) sightAfterMove(moved *Lead, sandbox backend.Sandbox) Sight {
+	triedBefore := moved.Sandbox.Cookie != 0 || moved.Sight == Gone && !moved.Waiting
 	for i := range ls.list {
-		if l := &ls.list[i]; moved.Sandbox.Cookie != 0 && l.covers(sandbox) {
+		if l := &ls.list[i]; triedBefore && l.covers(sandbox) {
 			return l.Sight
 		}
 	}
