@@ -86,8 +86,9 @@ bench: ## Measure speed and memory; the part on the real kernel needs root
 	$(GO) test -run '^$$' -bench . -benchtime $(ROUNDS)x -cpu 1 ./proptest
 	$(GO) test -run '^$$' -bench . -benchtime $(ROUNDS)x -timeout 0 ./test/bench
 
-image-binary: ## Build bin/podenroll for examples/deploy/Dockerfile, with the newest versions
+image-binary: ## Build every command into bin/, for examples/deploy/Dockerfile, with the newest versions
 	CGO_ENABLED=0 GOOS=linux $(GO) build '$(NEWEST)' -trimpath -o bin/podenroll ./cmd/podenroll
+	CGO_ENABLED=0 GOOS=linux $(GO) build '$(NEWEST)' -trimpath -ldflags '-s -w' -o bin/podenroll-cni ./cmd/podenroll-cni
 
 dist: ## Build an archive of the source, the scenarios and static Linux binaries
 	scripts/dist.sh

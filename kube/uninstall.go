@@ -2,8 +2,10 @@ package kube
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,6 +17,7 @@ import (
 
 // Uninstall removes the condition, the programs and the annotation from every
 // pod of the node, whatever the policy says, and returns when nothing is left.
+// That includes a condition that the same Component wrote under another type.
 // Call it instead of Run, or after Run has returned. If ctx ends first, the
 // error says what is left, and another call goes on from there. Like Run, it
 // then waits up to a second for a request that ignores ctx.
@@ -48,23 +51,66 @@ func (e *Enroller) Uninstall(ctx context.Context) error {
 	all.sync()
 
 	// The conditions go first, so that none says true of a pod without programs.
-	for _, pod := range all.list() {
-		if err := awaitRequest(ctx, func() error { return e.removeCondition(ctx, pod) }); err != nil {
+	for i := range list.Items {
+		pod := &list.Items[i]
+		if pod.Spec.NodeName != e.config.Node {
+			continue
+		}
+		if err := e.removeConditions(ctx, pod); err != nil {
 			return fmt.Errorf("kube: uninstall: remove the condition of %q: %w", identify(pod), err)
 		}
 	}
 	return e.machine.Uninstall(ctx)
 }
 
-func (e *Enroller) removeCondition(ctx context.Context, pod *corev1.Pod) error {
-	if e.conditions == nil || conditionOf(pod, e.config.Condition) == "" {
-		return nil
-	}
+func (e *Enroller) removeConditions(ctx context.Context, pod *corev1.Pod) error {
 	retrier := retry.Retrier{Policy: e.config.Machine.Settings.Retry, Classify: Classify, Clock: e.config.Machine.Clock}
-	return retrier.Do(ctx, func(ctx context.Context) error {
-		if _, err := e.conditions.set(ctx, pod, ""); !errors.Is(err, fsm.ErrPodGone) {
+	for _, condition := range pod.Status.Conditions {
+		if !e.ownsCondition(pod, condition) {
+			continue
+		}
+		remove := func(ctx context.Context) error {
+			_, err := e.writer.setCondition(ctx, identify(pod), conditionPatch{Type: condition.Type, Directive: "delete"})
 			return err
 		}
-		return nil
+		err := awaitRequest(ctx, func() error {
+			return retrier.Do(ctx, func(ctx context.Context) error {
+				if err := e.config.withTimeout(ctx, remove); !errors.Is(err, fsm.ErrPodGone) {
+					return err
+				}
+				return nil
+			})
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ownsCondition is true of the configured condition, and of one that the daemon wrote
+// under an earlier configuration. The reason tells that this package wrote it, and the
+// managed fields that it was for this daemon.
+func (e *Enroller) ownsCondition(pod *corev1.Pod, condition corev1.PodCondition) bool {
+	if condition.Type == e.config.Condition {
+		return true
+	}
+	if condition.Reason != "ProgramsAttached" && condition.Reason != "ProgramsMissing" {
+		return false
+	}
+	return slices.ContainsFunc(pod.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		var fields struct {
+			Status struct {
+				Conditions map[string]json.RawMessage `json:"f:conditions"`
+			} `json:"f:status"`
+		}
+		if entry.Manager != e.config.Component || entry.FieldsV1 == nil {
+			return false
+		}
+		raw, err := entry.FieldsV1.MarshalJSON()
+		if err != nil || json.Unmarshal(raw, &fields) != nil {
+			return false
+		}
+		return fields.Status.Conditions[fmt.Sprintf(`k:{"type":%q}`, condition.Type)] != nil
 	})
 }

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Builds dist/podenroll-VERSION.tar.gz from the last commit: its source, with the
-# scenarios and docs, and static binaries in bin/linux-amd64 and bin/linux-arm64. They
-# are built with the versions of go.newest.mod.
+# scenarios and docs, and every command, static, in bin/linux-amd64 and bin/linux-arm64.
+# They are built with the versions of go.newest.mod.
 set -eu
 cd "$(dirname "$0")/.."
 . scripts/release.sh
@@ -33,7 +33,7 @@ git archive --prefix="$name/" --output="$work/source.tar" HEAD
 tar -xf "$work/source.tar" -C "$work"
 for arch in amd64 arm64; do
 	CGO_ENABLED=0 GOOS=linux GOARCH=$arch go build -C "$work/$name" -modfile=go.newest.mod -trimpath \
-		-ldflags "-s -w -X main.version=$version" -o "bin/linux-$arch/podenroll" ./cmd/podenroll
+		-ldflags "-s -w -X main.version=$version" -o "bin/linux-$arch/" ./cmd/...
 done
 mkdir -p dist
 tar -czf "dist/$name.tar.gz" -C "$work" "$name"

@@ -63,8 +63,10 @@ for arch in amd64 arm64; do
 			exit 1
 		fi
 	done
+	go version -m "$binary-cni" | grep -c -e "GOARCH=$arch" -e 'CGO_ENABLED=0' | grep -qx 2
 	if [ "$(go env GOOS GOARCH | xargs)" = "linux $arch" ]; then
 		plays "$binary"
+		CNI_COMMAND=VERSION "$binary-cni" </dev/null | grep supportedVersions
 	fi
 done
 echo "ok"

@@ -21,6 +21,7 @@ type agentOptions struct {
 	optOut   []string
 	settings fsm.Settings
 	servers  serveOptions
+	gate     gateOptions
 }
 
 func newAgentCommand() *cobra.Command {
@@ -34,9 +35,13 @@ and annotate a pod only while they are.
 The programs stay when the agent stops, and the next agent swaps in its own
 without a gap. "podenroll uninstall" removes them.
 
+With --gate, a wanted pod does not start until it is enforced.
+
 The exit status is 0 after SIGTERM, 1 if the API server cannot be used at the
-start, and 2 for bad flags or a node on which it cannot run.`,
+start, and 2 for bad flags or a node on which it cannot run. With a gate, the
+agent waits for an API server that is absent, and only a refusal ends it.`,
 		Example: `  podenroll agent --object authz.o --xdp authz_in --tc authz_out
+  podenroll agent --object authz.o --xdp authz_in --tc authz_out --gate cni
   podenroll agent --object mesh.o --xdp authz --control-map managed --preset kmesh
   podenroll agent --object authz.o --tc authz_out --opt-in 'tier in (web, db)' --opt-out legacy`,
 		Args: cobra.NoArgs,
@@ -68,6 +73,7 @@ func (o *agentOptions) addFlags(cmd *cobra.Command) {
 	flags.DurationVar(&o.settings.Timeout, "call-timeout", o.settings.Timeout, "the limit for one call to the kernel or the API server")
 	o.nodeOptions.addFlags(cmd)
 	o.servers.addFlags(cmd)
+	o.gate.addFlags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("preset", "opt-in")
 	cmd.MarkFlagsMutuallyExclusive("preset", "opt-out")
 	cobra.CheckErr(cmd.MarkFlagFilename("object", "o"))
@@ -91,6 +97,9 @@ func (o *agentOptions) config(cmd *cobra.Command) (kube.Config, error) {
 		return kube.Config{}, fmt.Errorf("--call-timeout must be above the %v that a write can wait at --api-qps %v: raise one of them", queue.Round(time.Millisecond), o.qps)
 	}
 	config.Machine.Settings, config.Machine.Record = o.settings, o.servers.record
+	if o.gate.isOn() {
+		config.Startup = endlessStartup()
+	}
 	return config, checkConfig(config)
 }
 
@@ -117,7 +126,7 @@ func (o *agentOptions) check() error {
 			return fmt.Errorf("--%s must be positive, not %v", flag.name, flag.value)
 		}
 	}
-	return nil
+	return o.gate.check()
 }
 
 func (o *agentOptions) run(ctx context.Context, config kube.Config) error {
@@ -145,9 +154,14 @@ func (o *agentOptions) run(ctx context.Context, config kube.Config) error {
 		defer stop()
 		served <- o.servers.serve(ctx, enroller.Machine())
 	}()
+	gated := make(chan error, 1)
+	go func() {
+		defer stop()
+		gated <- o.gate.run(ctx, enroller, config)
+	}()
 	if err = enroller.Run(ctx); err != nil {
 		err = exitError{exitFailed, err}
 	}
 	stop()
-	return cmp.Or(<-served, err)
+	return cmp.Or(<-served, <-gated, err)
 }

@@ -104,6 +104,20 @@ func TestAgentAndUninstallNameBadInput(t *testing.T) {
 		{"NODE_NAME=", agent, "give --node, or set NODE_NAME"},
 		{"KUBECONFIG=", agent, "give --kubeconfig, or set KUBECONFIG"},
 		{"KUBECONFIG=no-such-file", agent, `["no-such-file"] is missing`},
+		{"", agent + "--gate=CNI", `--gate must be cni or nri, not "CNI"`},
+		{"", agent + "--gate=cni --gate-socket=gate.sock", `--gate-socket "gate.sock" is not an absolute path`},
+		{"", agent + "--gate=cni --gate-socket=/" + strings.Repeat("x", 107), "--gate-socket has 108 bytes"},
+		{"", agent + "--gate=cni --cni-conf-dir=", "--cni-conf-dir is empty"},
+		{"", agent + "--gate=cni --gate-wait=0", "--gate-wait must be positive"},
+		{"", agent + "--gate=cni --gate-wait=2m", "--gate-wait must be between"},
+		{"", agent + "--gate=cni --gate-exempt=a,B", `--gate-exempt has "B", which is not a namespace's name`},
+		{"", agent + "--gate=nri --gate-exempt=*", `--gate-exempt has "*"`},
+		{"", agent + "--gate=nri --nri-socket=", "--nri-socket is empty"},
+		{"", agent + "--gate=nri --gate-fail-open", "--gate-fail-open needs --gate cni"},
+		{"", agent + "--remove-taint=a.io/b", "--remove-taint needs --gate"},
+		{"", agent + "--gate=cni --remove-taint=a.io/b:NoSchedule", `--remove-taint "a.io/b:NoSchedule" is not a taint's key`},
+		{"", "doctor --gate=both", `--gate must be cni or nri, not "both"`},
+		{"", "uninstall --gate-socket=gate.sock", "not an absolute path"},
 		{"", "uninstall --timeout=0", "--timeout must be positive"},
 		{"", "uninstall --annotation=", "want key=value"},
 		{"NODE_NAME=", "uninstall", "give --node"},
@@ -112,7 +126,8 @@ func TestAgentAndUninstallNameBadInput(t *testing.T) {
 		if name, value, ok := strings.Cut(test.env, "="); ok {
 			t.Setenv(name, value)
 		}
-		_, err := runCLI(t, strings.Fields(test.args)...)
+		args := strings.Fields(test.args)
+		_, err := runCLI(t, slices.Insert(args, 1, tempCNIPaths(t).flags()...)...)
 		if exitStatusOf(err) != exitInvalid || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("%s %q: %v, want the status 2 and %q", test.env, test.args, err, test.want)
 		}

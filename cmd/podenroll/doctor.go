@@ -18,6 +18,7 @@ func newDoctorCommand() *cobra.Command {
 		proc      string
 		netnsDirs []string
 		asJSON    bool
+		gate      gateDoctor
 	)
 	cmd := &cobra.Command{
 		Use:   "doctor",
@@ -25,13 +26,21 @@ func newDoctorCommand() *cobra.Command {
 		Long: `Check kernel features, capabilities, the bpffs, and the view of /proc and the
 netns folders. Run it as the daemon runs: in the same container, as the same user.
 
+It also tells whether the CNI gate is in the runtime's chain, if it finds a part of
+one. With --gate, that gate must be there.
+
 It changes nothing. The exit status is 1 if a check failed; warnings leave it 0.`,
 		Example: `  podenroll doctor
+  podenroll doctor --gate cni
   podenroll doctor --pin-path /sys/fs/bpf/mydaemon --proc /host/proc --json`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cfg.Resolvers = []kernel.Resolver{kernel.FromProc(proc), kernel.FromNetnsDirs(netnsDirs...)}
-			return reportChecks(cmd.OutOrStdout(), kernel.Preflight(cfg), asJSON)
+			gateChecks, err := gate.checks(cmd.Context())
+			if err != nil {
+				return err
+			}
+			return reportChecks(cmd.OutOrStdout(), append(kernel.Preflight(cfg), gateChecks...), asJSON)
 		},
 	}
 	flags := cmd.Flags()
@@ -40,6 +49,7 @@ It changes nothing. The exit status is 1 if a check failed; warnings leave it 0.
 	flags.StringArrayVar(&netnsDirs, "netns-dir", nil, "a folder of network namespaces; may be repeated (default: the runtimes' usual ones)")
 	flags.StringVar(&cfg.HostNetns, "host-netns", "", "a file that refers to the host's network namespace (default: this process's)")
 	flags.BoolVar(&asJSON, "json", false, "print the checks as JSON")
+	gate.addFlags(cmd)
 	return cmd
 }
 

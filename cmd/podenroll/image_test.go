@@ -1,20 +1,29 @@
 package main
 
 import (
-	"os"
+	"io/fs"
 	"regexp"
+	"strings"
 	"testing"
 )
 
 // The manual says "kubectl exec AGENT_POD -- podenroll", which searches the
-// image's PATH and not its entry point.
-func TestTheImageHasTheCommandOnItsPath(t *testing.T) {
-	dockerfile, err := os.ReadFile("../../examples/deploy/Dockerfile")
-	if err != nil {
-		t.Fatal(err)
+// image's PATH and not its entry point. And the agent looks for the plugin beside
+// itself.
+func TestTheImageHasEveryCommandOnItsPath(t *testing.T) {
+	dockerfile, makefile := readDoc(t, "examples/deploy/Dockerfile"), readDoc(t, "Makefile")
+	path := regexp.MustCompile(`(?m)^ENV PATH=(/[\w/]+)$`).FindStringSubmatch(dockerfile)
+	commands, err := fs.ReadDir(module, "cmd")
+	if path == nil || err != nil {
+		t.Fatalf("error %v; the PATH is %q", err, path)
 	}
-	path := regexp.MustCompile(`(?m)^ENV PATH=(/[\w/]+)$`).FindSubmatch(dockerfile)
-	if path == nil || !regexp.MustCompile(`(?m)^COPY bin/podenroll `+string(path[1])+`/$`).Match(dockerfile) {
-		t.Errorf("podenroll is not copied to a folder on the PATH:\n%s", dockerfile)
+	for _, command := range commands {
+		name := command.Name()
+		if !strings.Contains(dockerfile, "\nCOPY bin/"+name+" "+path[1]+"/\n") {
+			t.Errorf("%s is not copied to a folder on the PATH:\n%s", name, dockerfile)
+		}
+		if !strings.Contains(makefile, " -o bin/"+name+" ./cmd/"+name+"\n") {
+			t.Errorf("make image-binary does not build %s", name)
+		}
 	}
 }

@@ -5,5 +5,7 @@ FROM scratch
 # On the PATH, for "kubectl exec AGENT_POD -- podenroll status".
 ENV PATH=/usr/local/bin
 COPY bin/podenroll /usr/local/bin/
+# The agent installs the plugin that lies beside it.
+COPY bin/podenroll-cni /usr/local/bin/
 COPY examples/authz/bpf/authz.o /
 ENTRYPOINT ["/usr/local/bin/podenroll"]

@@ -39,6 +39,7 @@ type node struct {
 	kernel  *testnet.Node
 	pods    typedcorev1.PodInterface
 	lastIP  netip.Addr
+	cni     cniDirs
 }
 
 func newNode(t *testing.T, c *cluster) *node {
@@ -49,6 +50,7 @@ func newNode(t *testing.T, c *cluster) *node {
 	_, err = c.admin.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
 	must(t, err)
 	n := &node{T: t, cluster: c, name: name, kernel: kernel, pods: c.admin.CoreV1().Pods(name), lastIP: netip.MustParseAddr("10.244.0.1")}
+	n.cni = newCNIDirs(t)
 	n.labelNamespace(modeKey, `"enforce"`)
 	return n
 }
@@ -72,13 +74,14 @@ func (n *node) runContainer(container corev1.Container, flags ...string) *proces
 			env = append(env, variable.Name+"="+n.name)
 		}
 	}
-	args := slices.Concat(container.Args, []string{"--pin-path=" + n.pinPath()}, flags)
+	args := slices.Concat(container.Args, []string{"--pin-path=" + n.pinPath()}, n.cni.flags(), flags)
 	return start(n.T, container.SecurityContext.Capabilities.Add, env, filepath.Join(n.cluster.bin, "podenroll"), args...)
 }
 
+// launchAgent runs the agent without a gate, unless flags ask for one.
 func (n *node) launchAgent(flags ...string) *process {
 	n.Helper()
-	return n.runContainer(n.cluster.agent, append([]string{"--object=" + exampleObject}, flags...)...)
+	return n.runContainer(n.cluster.agent, append([]string{"--object=" + exampleObject, "--gate="}, flags...)...)
 }
 
 // startAgent returns once the DaemonSet's probes would pass.

@@ -131,7 +131,8 @@ func (in *Installer) ensureConfig() error {
 func (in *Installer) chain(primary *network) error {
 	if err := primary.checkVersion(); err != nil {
 		// What was installed for an earlier version would fail every pod, or hide this file.
-		return errors.Join(err, in.disk.remove(primary.dropInPath()), in.disk.remove(wrapperPath(primary.path)))
+		return errors.Join(err, in.disk.remove(primary.dropInPath()), in.disk.remove(wrapperPath(primary.path)),
+			in.disk.edit(primary.path, primary.text, primary.list.edited(nil)))
 	}
 	inline, err := json.Marshal(in.entry)
 	if err != nil {

@@ -64,7 +64,10 @@ func (in *Installer) Keep(ctx context.Context, clk clock.Clock, logger *slog.Log
 }
 
 func (in *Installer) awaitChange(ctx context.Context, clk clock.Clock, deadline time.Time) {
-	timer := clk.NewTimer(deadline.Sub(clk.Now()))
+	timer := clock.TimerAt(clk, deadline)
+	if timer == nil {
+		return
+	}
 	defer timer.Stop()
 	select {
 	case <-ctx.Done():
