@@ -2,11 +2,13 @@ package kube
 
 import (
 	"context"
+	"fmt"
 	"syscall"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/fake"
@@ -69,6 +71,33 @@ func TestUninstallLooksIntoPodsWithoutAMarker(t *testing.T) {
 		c.must(c.enroller.Uninstall(c.Context()))
 		if calls, patches := c.calls.Load(), c.patchCount(); calls != 2 || patches != 0 {
 			c.Errorf("%d backend calls and %d patches, want a lookup and an inspection", calls, patches)
+		}
+	})
+}
+
+func TestUninstallFindsOurConditionsWithoutBeingToldTheirType(t *testing.T) {
+	written := func(kind corev1.PodConditionType, reason, manager string) func(*corev1.Pod) {
+		return func(pod *corev1.Pod) {
+			pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: kind, Status: corev1.ConditionTrue, Reason: reason})
+			fields := &metav1.FieldsV1{}
+			if err := fields.UnmarshalJSON(fmt.Appendf(nil, `{"f:status":{"f:conditions":{"k:{\"type\":\"%s\"}":{}}}}`, kind)); err != nil {
+				t.Fatal(err)
+			}
+			pod.ManagedFields = append(pod.ManagedFields, metav1.ManagedFieldsEntry{Manager: manager, FieldsV1: fields})
+		}
+	}
+	inCluster(t, func(c *cluster) {
+		pod := c.addPod("plain", "web",
+			written("a.io/ours", "ProgramsAttached", "podenroll"), written("a.io/renamed", "ProgramsMissing", "podenroll"),
+			written("a.io/another-daemons", "ProgramsAttached", "mesh"), written("a.io/not-this-packages", "Healthy", "podenroll"))
+		c.build("v1")
+		c.must(c.enroller.Uninstall(c.Context()))
+		for kind, stays := range map[corev1.PodConditionType]bool{
+			"a.io/ours": false, "a.io/renamed": false, "a.io/another-daemons": true, "a.io/not-this-packages": true,
+		} {
+			if got := conditionOf(c.get(pod), kind); (got != "") != stays {
+				c.Errorf("%s is %q", kind, got)
+			}
 		}
 	})
 }
