@@ -274,6 +274,16 @@ linters:
             - github.com/podenroll/podenroll/internal/backoff
             - github.com/podenroll/podenroll/retry
           deny: *module
+        nri:
+          files: ["**/gate/nri/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/containerd/nri/pkg/api$
+            - github.com/containerd/nri/pkg/stub$
+            - github.com/podenroll/podenroll/clock
+            - github.com/podenroll/podenroll/gate$
+            - github.com/podenroll/podenroll/internal/backoff
+            - github.com/podenroll/podenroll/retry
         metrics:
           files: ["**/metrics/**", "!$test"]
           list-mode: lax

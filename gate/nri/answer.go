@@ -33,7 +33,7 @@ func shares(limit time.Duration) (keeper, giveUp time.Duration) {
 }
 
 // inTime returns the result of admit, or an error of its own if that would come too
-// late: a runtime that has waited for its whole limit lets the pod run.
+// late: a runtime that has waited for its whole limit drops the plugin, and goes on.
 func inTime(lifetime context.Context, limit time.Duration, admit func(context.Context) error) error {
 	if lifetime.Err() != nil {
 		return errStopping

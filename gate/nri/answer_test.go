@@ -66,7 +66,7 @@ func (p plainPlugin) RunPodSandbox(ctx context.Context, _ *api.PodSandbox) error
 func startPlainPlugin(t *testing.T, k gate.Keeper) (*runtime, stub.Stub) {
 	r := newRuntime(t)
 	r.listen()
-	client, err := stub.New(plainPlugin{k}, stub.WithSocketPath(r.socket()), stub.WithPluginName("plain"), stub.WithPluginIdx("10"), stub.WithOnClose(func() {}))
+	client, err := stub.New(plainPlugin{k}, stub.WithSocketPath(r.socket()), stub.WithPluginName("plain"), stub.WithPluginIdx("10"))
 	must(t, err)
 	must(t, client.Start(context.Background()))
 	t.Cleanup(client.Stop)

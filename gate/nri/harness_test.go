@@ -71,11 +71,16 @@ type runtime struct {
 }
 
 func newRuntime(t *testing.T, listed ...*api.PodSandbox) *runtime {
+	return newRuntimeWith(t, nil, listed...)
+}
+
+func newRuntimeWith(t *testing.T, options []adaptation.Option, listed ...*api.PodSandbox) *runtime {
 	r := &runtime{t: t, dir: tempDir(t), listed: listed, synced: make(chan error, 100)}
 	noUpdates := func(context.Context, []*api.ContainerUpdate) ([]*api.ContainerUpdate, error) { return nil, nil }
-	var err error
-	r.nri, err = adaptation.New("test", "1", r.synchronize, noUpdates, adaptation.WithSocketPath(filepath.Join(r.dir, "inner.sock")),
+	options = append(options, adaptation.WithSocketPath(filepath.Join(r.dir, "inner.sock")),
 		adaptation.WithPluginPath(filepath.Join(r.dir, "plugins")), adaptation.WithPluginConfigPath(filepath.Join(r.dir, "conf.d")))
+	var err error
+	r.nri, err = adaptation.New("test", "1", r.synchronize, noUpdates, options...)
 	must(t, err)
 	must(t, r.nri.Start())
 	t.Cleanup(r.nri.Stop)
@@ -252,10 +257,16 @@ func startGate(t *testing.T, timers clock.Clock, k gate.Keeper, listed ...*api.P
 	t.Helper()
 	r := newRuntime(t, listed...)
 	r.listen()
-	d := startDaemon(t, timers, k, Config{Socket: r.socket(), Exempt: []string{"system"}})
+	return r, r.connect(timers, k)
+}
+
+// connect starts a daemon, and returns once its gate is in place.
+func (r *runtime) connect(timers clock.Clock, k gate.Keeper) *daemon {
+	r.t.Helper()
+	d := startDaemon(r.t, timers, k, Config{Socket: r.socket(), Exempt: []string{"system"}})
 	r.awaitPlugin()
-	receive(t, "OnReady", d.ready)
-	return r, d
+	receive(r.t, "OnReady", d.ready)
+	return d
 }
 
 func newFakeClock() *clock.Fake { return clock.NewFake(time.Unix(0, 0)) }

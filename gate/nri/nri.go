@@ -66,13 +66,23 @@ func run(ctx context.Context, timers clock.Clock, keeper gate.Keeper, config Con
 	announce := sync.OnceFunc(func() { go config.OnReady() })
 
 	var failures backoff.Backoff
-	for {
-		s := &session{config: config, timers: timers, sandboxes: sandboxes}
-		err := s.serve(ctx, func() {
+	connect := func(validates bool) error {
+		s := &session{config: config, timers: timers, sandboxes: sandboxes, validates: validates}
+		return s.serve(ctx, func() {
 			failures.Reset()
 			logger.Info("the NRI gate is in place", "plugin", config.Name)
+			if !validates {
+				logger.Warn("the runtime takes no NRI validator, so it lets pods run whenever the daemon is down or late")
+			}
 			announce()
 		})
+	}
+	for {
+		err := connect(true)
+		// A runtime from before validators hangs up on a plugin that wants to be one.
+		if errors.Is(err, errEventsRefused) {
+			err = connect(false)
+		}
 		if ctx.Err() != nil {
 			return nil
 		}

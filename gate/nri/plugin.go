@@ -3,6 +3,7 @@ package nri
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/containerd/nri/pkg/api"
@@ -20,17 +21,32 @@ type plugin struct {
 	*session
 	// lifetime ends with the session, or when the daemon is told to stop.
 	lifetime     context.Context
+	subscribed   atomic.Bool
 	synchronized chan struct{}
 }
 
-// The stub subscribes to the events for which it finds a method.
+// The stub finds the methods by these interfaces.
 var _ interface {
+	stub.ConfigureInterface
 	stub.SynchronizeInterface
 	stub.RunPodInterface
+	stub.ValidateContainerAdjustmentInterface
 	stub.CreateContainerInterface
 	stub.StopPodInterface
 	stub.RemovePodInterface
 } = (*plugin)(nil)
+
+// Configure returns the requests that the plugin wants.
+func (p *plugin) Configure(context.Context, string, string, string) (api.EventMask, error) {
+	containerEvent := api.Event_CREATE_CONTAINER
+	if p.validates {
+		containerEvent = api.Event_VALIDATE_CONTAINER_ADJUSTMENT
+	}
+	var events api.EventMask
+	events.Set(api.Event_RUN_POD_SANDBOX, containerEvent, api.Event_STOP_POD_SANDBOX, api.Event_REMOVE_POD_SANDBOX)
+	p.subscribed.Store(true)
+	return events, nil
+}
 
 // Synchronize gets the sandboxes that the runtime already has. One that was started
 // while no plugin was connected has had no RunPodSandbox, and will get none.
@@ -59,8 +75,16 @@ func (p *plugin) RunPodSandbox(ctx context.Context, pod *api.PodSandbox) error {
 	return p.answer(ctx, pod, gate.Starting)
 }
 
-// CreateContainer is the last request whose refusal the kubelet always retries. A
-// refused StartContainer counts as a run that failed, and ends a pod that never restarts.
+// ValidateContainerAdjustment comes last in the creation of a container. It is the one
+// request that fails closed: if the plugin is late or dies, the container is refused.
+//
+// StartContainer would come later still, but its refusal counts as a run that failed,
+// and ends a pod that never restarts.
+func (p *plugin) ValidateContainerAdjustment(ctx context.Context, request *api.ValidateContainerAdjustmentRequest) error {
+	return p.answer(ctx, request.GetPod(), gate.Rechecking)
+}
+
+// CreateContainer takes the validation's place in a runtime that has none.
 func (p *plugin) CreateContainer(ctx context.Context, pod *api.PodSandbox, _ *api.Container) (*api.ContainerAdjustment, []*api.ContainerUpdate, error) {
 	return nil, nil, p.answer(ctx, pod, gate.Rechecking)
 }

@@ -63,11 +63,8 @@ func TestARefusalHoldsThePodAndNamesTheStep(t *testing.T) {
 
 	// The control, and the reason for required_plugins.
 	d.stop()
-	for name, ask := range questions {
-		if err := ask(r, newPod("web")); err != nil {
-			t.Errorf("%s without a plugin: %v", name, err)
-		}
-	}
+	must(t, r.runPod(newPod("web")))
+	must(t, r.createContainer(newPod("web")))
 }
 
 func TestWhoPassesUnasked(t *testing.T) {

@@ -29,13 +29,19 @@ const (
 	lingerTime = 250 * time.Millisecond
 )
 
-var errConnectionLost = errors.New("the connection was closed: the runtime has stopped, or an answer came too late")
+var (
+	errConnectionLost = errors.New("the connection was closed: the runtime has stopped, or an answer came too late")
+	errEventsRefused  = errors.New("the runtime closed the connection when the plugin had subscribed")
+)
 
 // session is one connection to the runtime.
 type session struct {
 	config    Config
 	timers    clock.Clock
 	sandboxes *ledger
+	// validates tells in which request a container is checked: as a validator, or else
+	// in CreateContainer.
+	validates bool
 }
 
 // serve connects, calls onReady once the runtime has taken the plugin on, and returns
@@ -80,7 +86,7 @@ func linger(ctx context.Context, conn *watchedConn) {
 func (s *session) handshake(ctx context.Context, conn *watchedConn, p *plugin) error {
 	client, err := stub.New(p,
 		stub.WithConnection(conn), stub.WithPluginName(s.config.Name), stub.WithPluginIdx(pluginIndex),
-		stub.WithOnClose(func() {}), // without one, older stubs exit the process
+		stub.WithLogger(stubLogger{s.config.Logger}),
 	)
 	if err != nil {
 		return err
@@ -99,15 +105,18 @@ func (s *session) handshake(ctx context.Context, conn *watchedConn, p *plugin) e
 	select {
 	case <-p.synchronized:
 		return nil
-	case err := <-failed:
-		return err
+	case err = <-failed:
 	case <-conn.closed:
-		return errors.New("the connection was closed before the runtime took the plugin on")
+		err = errors.New("the connection was closed before the runtime took the plugin on")
 	case <-limit.C():
 		return fmt.Errorf("the runtime has not listed its sandboxes in %v", handshakeTimeout)
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+	if p.subscribed.Load() {
+		return errEventsRefused
+	}
+	return err
 }
 
 // watchedConn tells when it is closed. The stub closes it as soon as a read fails.
