@@ -1,5 +1,8 @@
-# Apply rbac.yaml first. Build the image from the Dockerfile beside this file, and
-# put its name below.
+# The agent with the CNI gate, for Kubernetes 1.30 or later. docs/deploy.md is the
+# manual. Apply rbac.yaml first. Build the image from the Dockerfile beside this file,
+# and put its name below.
+#
+# The gate outlives this DaemonSet and holds new pods: remove it with uninstall.yaml.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -35,6 +38,9 @@ spec:
             - --object=/authz.o
             - --xdp=authz_in
             - --tc=authz_out
+            - --gate=cni
+            # For nodes that join with this taint. It needs rbac-taint.yaml.
+            # - --remove-taint=podenroll/not-ready
           env:
             - name: NODE_NAME
               valueFrom:
@@ -47,16 +53,24 @@ spec:
           startupProbe:
             httpGet: {path: /livez, port: metrics}
             periodSeconds: 2
-            failureThreshold: 45
+            timeoutSeconds: 10
+            failureThreshold: 90
+          # A restart in a burst of pods would hold them all, so only a minute of
+          # silence counts.
           livenessProbe:
             httpGet: {path: /livez, port: metrics}
-            timeoutSeconds: 5
+            periodSeconds: 10
+            timeoutSeconds: 10
+            failureThreshold: 6
           # /readyz/strict would stop a roll-out at the first pod that fails.
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 5
+            timeoutSeconds: 10
+          # The request is the agent's share of a busy node's CPU, while starting pods
+          # wait for it. A limit would throttle it just then.
           resources:
-            requests: {cpu: 10m, memory: 64Mi}
+            requests: {cpu: 250m, memory: 128Mi}
           securityContext:
             runAsUser: 0
             readOnlyRootFilesystem: true
@@ -76,8 +90,21 @@ spec:
               mountPath: /var/run/netns
               mountPropagation: HostToContainer
               readOnly: true
+            # The plugin, its entry in the runtime's chain, and the socket that it asks on.
+            - name: cni-bin
+              mountPath: /opt/cni/bin
+            - name: cni-conf
+              mountPath: /etc/cni/net.d
+            - name: gate-socket
+              mountPath: /run/podenroll
       volumes:
         - name: bpffs
           hostPath: {path: /sys/fs/bpf, type: Directory}
         - name: netns
           hostPath: {path: /var/run/netns, type: DirectoryOrCreate}
+        - name: cni-bin
+          hostPath: {path: /opt/cni/bin, type: DirectoryOrCreate}
+        - name: cni-conf
+          hostPath: {path: /etc/cni/net.d, type: DirectoryOrCreate}
+        - name: gate-socket
+          hostPath: {path: /run/podenroll, type: DirectoryOrCreate}

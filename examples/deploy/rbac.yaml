@@ -1,11 +1,25 @@
 # The least that the agent needs. It can change no pod's spec, and reads no
-# secret.
+# secret. admission-policy.yaml confines its writes to its own node.
 apiVersion: v1
 kind: Namespace
 metadata:
   name: podenroll
   labels:
     pod-security.kubernetes.io/enforce: privileged
+---
+# GKE admits a system-node-critical pod outside kube-system only under a quota for
+# that class. The number is no limit in practice.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: podenroll
+  namespace: podenroll
+spec:
+  hard:
+    pods: 1M
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [system-node-critical]}
 ---
 apiVersion: v1
 kind: ServiceAccount

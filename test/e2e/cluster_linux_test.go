@@ -21,6 +21,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/kubernetes"
@@ -72,7 +73,7 @@ func startCluster(t *testing.T, apiserver, etcd, bin string) *cluster {
 	c.startServer(t)
 
 	for _, file := range []string{"rbac.yaml", "daemonset.yaml", "uninstall.yaml"} {
-		c.apply(t, filepath.Join("../../examples/deploy", file))
+		c.apply(t, deployFile(file))
 	}
 	must(t, os.MkdirAll(accountDir, 0o755))
 	must(t, os.WriteFile(accountDir+"/ca.crt", cert, 0o600))
@@ -127,8 +128,9 @@ func (c *cluster) apply(t *testing.T, file string) {
 		if object.APIVersion == "v1" {
 			prefix = "/api/"
 		}
+		resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind())
 		created := c.admin.CoreV1().RESTClient().Post().AbsPath(prefix+object.APIVersion).
-			NamespaceIfScoped(object.Namespace, object.Namespace != "").Resource(strings.ToLower(object.Kind)+"s").
+			NamespaceIfScoped(object.Namespace, object.Namespace != "").Resource(resource.Resource).
 			Param("fieldValidation", "Strict").SetHeader("Content-Type", "application/yaml").Body(document).Do(t.Context())
 		must(t, created.Error())
 		if warnings := created.Warnings(); len(warnings) > 0 {

@@ -47,6 +47,7 @@ func TestCluster(t *testing.T) {
 		{"SecondAgentWaits", testSecondAgentWaits},
 		{"EmbeddingExample", testEmbeddingExample},
 		{"RoleIsTheLeast", testRoleIsTheLeast},
+		{"AdmissionPolicy", testAdmissionPolicy},
 		{"WithoutRBAC", testWithoutRBAC},
 		{"PatchRevoked", testPatchRevoked},
 		{"FullNode", testFullNode},
