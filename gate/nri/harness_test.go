@@ -84,7 +84,7 @@ func newRuntimeWith(t *testing.T, options []adaptation.Option, listed ...*api.Po
 	must(t, err)
 	must(t, r.nri.Start())
 	t.Cleanup(r.nri.Stop)
-	<-r.synced // that of the plugins which it would launch itself
+	must(t, <-r.synced) // that of the plugins which it would launch itself
 	return r
 }
 

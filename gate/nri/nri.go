@@ -84,7 +84,7 @@ func run(ctx context.Context, timers clock.Clock, keeper gate.Keeper, config Con
 			err = connect(false)
 		}
 		if ctx.Err() != nil {
-			return nil
+			return nil //nolint:nilerr // the end of ctx is the way to stop
 		}
 		wait := failures.Next(reconnectPolicy, backoff.Failure{}, rand.Float64())
 		if attempt := failures.Failures(); isWorthLogging(attempt) {
