@@ -3,7 +3,8 @@
 # It needs root. Arguments go to go test.
 #
 # kube-apiserver and etcd come from KUBEBUILDER_ASSETS, else from PATH, else from
-# conda-forge by micromamba, into the user's cache folder.
+# conda-forge by micromamba, into the user's cache folder. scripts/e2e-vm.sh installs
+# what the test of the CNI gate needs for its VM.
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -32,6 +33,10 @@ elif ! on_path kube-apiserver || ! on_path etcd; then
 	export KUBEBUILDER_ASSETS="$prefix/bin"
 fi
 
+# Without this the test of the CNI gate skips, or in CI fails.
+PODENROLL_E2E_VM=$(scripts/e2e-vm.sh) || echo "e2e: the VM could not be prepared" >&2
+export PODENROLL_E2E_VM
+
 # The tests build the agent in a network namespace that reaches no module proxy.
-go list -deps ./cmd/podenroll ./examples/... >/dev/null
+go list -deps ./cmd/... ./examples/... >/dev/null
 exec go test -count=1 -timeout=15m -v ./test/e2e "$@"

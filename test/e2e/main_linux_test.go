@@ -20,7 +20,7 @@ func TestCluster(t *testing.T) {
 	testnet.Require(t)
 	apiserver, etcd := findServer(t, "kube-apiserver"), findServer(t, "etcd")
 	bin := t.TempDir()
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", bin, "../../cmd/podenroll", "../../examples/authz").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", bin, "../../cmd/...", "../../examples/authz").CombinedOutput(); err != nil {
 		t.Fatalf("go build: %v\n%s", err, out)
 	}
 	// This makes room for a service account's token, and hides the machine's own
@@ -53,6 +53,9 @@ func TestCluster(t *testing.T) {
 		{"FullNode", testFullNode},
 		{"APIServerComesAndGoes", testAPIServerComesAndGoes},
 		{"EagerStart", testEagerStart},
+		{"GateThenTaint", testGateThenTaint},
+		{"GateWithoutTheAPIServer", testGateWithoutTheAPIServer},
+		{"GateInAVM", testGateInAVM},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(newNode(t, c)) })
 	}

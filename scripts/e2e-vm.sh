@@ -1,0 +1,72 @@
+#!/bin/sh
+# Installs what the end-to-end test of the CNI gate needs for its VM, and prints the
+# folder that has it. scripts/e2e.sh calls this. It needs an amd64 Debian 12.
+#
+#   vmlinuz, modules/   Debian's Linux 6.12; the modules sort in the order of loading
+#   plugins/            the bridge and host-local plugins, from conda-forge
+#   cnitool             a runtime on the libcni of go.newest.mod, which loads drop-ins
+set -eu
+cd "$(dirname "$0")/.."
+PATH=$PATH:/usr/sbin:/sbin
+
+plugins_version=1.3.0
+libcni_version=$(awk '$1 == "github.com/containernetworking/cni" {print $2}' go.newest.mod)
+folder=${XDG_CACHE_HOME:-$HOME/.cache}/podenroll/e2e-vm-$plugins_version-$libcni_version
+
+say() { echo "e2e: $*" >&2; }
+die() {
+	say "$*"
+	exit 2
+}
+on_path() { command -v "$1" >/dev/null; }
+
+install_tools() {
+	missing=
+	for pair in qemu-system-x86_64:qemu-system-x86 busybox:busybox-static cpio:cpio depmod:kmod xz:xz-utils; do
+		on_path "${pair%:*}" || missing="$missing ${pair#*:}"
+	done
+	[ -n "$missing" ] || return 0
+	say "installing$missing"
+	apt-get -qq update
+	# shellcheck disable=SC2086 # a list of words
+	DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends $missing
+}
+
+newest_kernel() {
+	apt-cache search --names-only '^linux-image-6\.12\.[0-9]+\+deb12-cloud-amd64$' | cut -d' ' -f1 | sort -V | tail -n 1
+}
+download_kernel() { (cd "$work" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$(newest_kernel)"); }
+
+fetch_kernel() {
+	# The lists of packages may be missing, or name a file that has been withdrawn.
+	download_kernel 2>/dev/null || { apt-get -qq update && download_kernel; } || die "apt cannot fetch Debian 12's Linux 6.12"
+	dpkg-deb -x "$work"/*.deb "$work/kernel"
+	release=$(ls "$work/kernel/lib/modules")
+	depmod -b "$work/kernel" "$release"
+	modprobe -d "$work/kernel" -S "$release" --show-depends --all virtio_pci virtio_net veth bridge >"$work/needed"
+	awk '$1 == "insmod" && !seen[$2]++ {print NR + 100, $2}' "$work/needed" | while read -r place module; do
+		xz --decompress --force --stdout "$module" >"$work/vm/modules/$place.ko"
+	done
+	mv "$work"/kernel/boot/vmlinuz-* "$work/vm/vmlinuz"
+}
+
+fetch_plugins() {
+	on_path micromamba || die "micromamba is needed to fetch the CNI plugins"
+	micromamba create --quiet --yes --prefix "$work/conda" --override-channels --channel conda-forge "cni-plugins=$plugins_version"
+	cp "$work/conda/lib/cni/bridge" "$work/conda/lib/cni/host-local" "$work/vm/plugins"
+}
+
+on_path apt-get && [ "$(uname -m)" = x86_64 ] || die "the VM needs an amd64 Debian"
+install_tools >&2
+if [ ! -d "$folder" ]; then
+	say "installing a kernel, the bridge plugin and cnitool in $folder"
+	mkdir -p "$(dirname "$folder")"
+	work=$(mktemp -d "$folder.XXXXXX")
+	trap 'rm -rf "$work"' EXIT
+	mkdir -p "$work/vm/modules" "$work/vm/plugins"
+	fetch_kernel >&2
+	fetch_plugins >&2
+	GOBIN=$work/vm GOFLAGS='' go install "github.com/containernetworking/cni/cnitool@$libcni_version"
+	mv "$work/vm" "$folder"
+fi
+echo "$folder"
