@@ -284,6 +284,22 @@ linters:
             - github.com/podenroll/podenroll/gate$
             - github.com/podenroll/podenroll/internal/backoff
             - github.com/podenroll/podenroll/retry
+        cni-plugin:
+          files: ["**/gate/cni/plugin/*.go", "**/gate/cni/internal/wire/*.go", "**/cmd/podenroll-cni/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/containernetworking/cni/pkg
+            - github.com/podenroll/podenroll/gate/cni/internal/wire$
+            - github.com/podenroll/podenroll/gate/cni/plugin$
+        cni-daemon:
+          files: ["**/gate/cni/*.go", "**/gate/cni/internal/install/*.go", "**/gate/cni/internal/server/*.go", "!$test"]
+          allow:
+            - $gostd
+            - golang.org/x/sys
+            - github.com/podenroll/podenroll/clock
+            - github.com/podenroll/podenroll/gate$
+            - github.com/podenroll/podenroll/gate/cni/internal
+            - github.com/podenroll/podenroll/internal/plain
         metrics:
           files: ["**/metrics/**", "!$test"]
           list-mode: lax
