@@ -105,7 +105,8 @@ func (n *cniNode) addByCNITool(p *pod) (net.IP, error) {
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil {
-		return nil, fmt.Errorf("%w: %s", err, stderr.String())
+		cause, _, _ := strings.Cut(stderr.String(), "\n") // its usage follows
+		return nil, fmt.Errorf("%w: %s", err, cause)
 	}
 	result, err := types100.NewResult(out)
 	if err != nil {

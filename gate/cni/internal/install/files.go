@@ -15,11 +15,12 @@ import (
 const tempName = ".podenroll.tmp"
 
 // disk changes files so that a reader, or a power cut, finds the old contents or the
-// new ones. It also notes whether anything has changed.
+// new ones.
 type disk struct {
 	// sync is (*os.File).Sync, but for tests.
-	sync    func(*os.File) error
-	changed bool
+	sync func(*os.File) error
+	// tried is set by an attempt to write a file, and changed by any change that shows.
+	tried, changed bool
 }
 
 // ensure gives a file of ours its contents and mode, unless it has them.
@@ -60,6 +61,7 @@ func (d *disk) edit(path string, old, edited []byte) error {
 
 // replace calls stillWanted after the slow steps, just before the new file shows.
 func (d *disk) replace(path string, data []byte, mode fs.FileMode, stillWanted func() error) error {
+	d.tried = true
 	dir := filepath.Dir(path)
 	temp := filepath.Join(dir, tempName)
 	if err := removeIfThere(temp); err != nil {

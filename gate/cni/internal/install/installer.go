@@ -65,7 +65,7 @@ func (in *Installer) wakeUp() {
 // Ensure makes one pass, and writes only what is wrong. It returns nil if the plugin
 // is in the chain.
 func (in *Installer) Ensure() (changed bool, err error) {
-	in.disk.changed = false
+	in.disk.tried, in.disk.changed = false, false
 	// The binary goes first: an entry without it would fail even the exempt pods.
 	err = in.ensureBinary()
 	if err == nil {

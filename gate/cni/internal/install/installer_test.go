@@ -340,3 +340,17 @@ func TestRemoveKeepsTheBinaryWhileAnEntryIsLeft(t *testing.T) {
 		t.Errorf("the error is %v, and the binary's %v", err, binaryErr)
 	}
 }
+
+func TestThePluginLeavesANetworkWhoseVersionItDoesNotSpeak(t *testing.T) {
+	for name, text := range map[string]string{primaryName: primaryText, "05-single.conf": singleText} {
+		downgrade := strings.NewReplacer("1.0.0", "0.2.0", "0.3.1", "0.2.0").Replace
+		n := newNode(t)
+		n.write(name, text)
+		n.ensure()
+		n.write(name, downgrade(n.read(name)))
+		n.wantProblem(`has the cniVersion "0.2.0"`)
+		if got := n.read(name); got != downgrade(text) || strings.Contains(n.chain(newRuntime), "podenroll") {
+			t.Errorf("%s: the files are %q", name, n.files())
+		}
+	}
+}

@@ -12,7 +12,8 @@ const (
 	// pollPeriod bounds the time to notice what the watch on the folder cannot see.
 	pollPeriod = time.Second
 	// firstPause follows a pass, and doubles up to pollPeriod while passes keep
-	// writing: a primary may undo each change at once.
+	// writing: a primary may undo each change at once, and a write that fails wakes
+	// the watch too.
 	firstPause = 10 * time.Millisecond
 )
 
@@ -45,12 +46,13 @@ func (in *Installer) Keep(ctx context.Context, clk clock.Clock, logger *slog.Log
 			inPlace()
 		}
 
+		wrote := changed || in.disk.tried
 		if now.Sub(lastWrite) > 3*pollPeriod {
 			pause = firstPause
-		} else if changed {
+		} else if wrote {
 			pause = min(2*pause, pollPeriod)
 		}
-		if changed {
+		if wrote {
 			lastWrite = now
 		}
 		if clock.SleepUntil(ctx, clk, now.Add(pause)) != nil {

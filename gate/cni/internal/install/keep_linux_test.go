@@ -1,8 +1,12 @@
 package install
 
 import (
+	"context"
+	"log/slog"
 	"os"
+	"slices"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -62,4 +66,38 @@ func TestAChangeOfOnlyTheDropInShowsInTheFolderItself(t *testing.T) {
 	defer stop()
 	n.ensure()
 	n.eventually("the folder has changed", seen.Load)
+}
+
+// hurried is a clock that stands still, on which every wait ends at once. It records
+// them, and calls stop at the fortieth.
+type hurried struct {
+	withoutPolls
+	waits []time.Duration
+	stop  func()
+}
+
+func (c *hurried) NewTimer(d time.Duration) k8sclock.Timer {
+	c.waits = append(c.waits, d)
+	if len(c.waits) == 40 {
+		c.stop()
+	}
+	return c.Clock.NewTimer(0)
+}
+
+// Each attempt to write wakes the installer's own watch, and has the runtime reload.
+func TestWritesThatKeepFailingSlowDown(t *testing.T) {
+	for failing, want := range map[bool]time.Duration{true: pollPeriod, false: firstPause} {
+		n := newNode(t)
+		n.ensure()
+		if failing {
+			n.write(primaryName, primaryText)
+			n.installer.disk.sync = func(*os.File) error { return syscall.ENOSPC }
+		}
+		ctx, cancel := context.WithCancel(t.Context())
+		clk := &hurried{withoutPolls: withoutPolls{clock.Real()}, stop: cancel}
+		n.installer.Keep(ctx, clk, slog.New(slog.DiscardHandler), func() {})
+		if shortest := slices.Min(clk.waits[30:]); shortest != want {
+			t.Errorf("failing=%v: the waits are %v", failing, clk.waits)
+		}
+	}
 }

@@ -56,7 +56,7 @@ func readNetwork(path string) (*network, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &network{path: path, text: text}
+	n := &network{path: path, text: text, list: list{text: text}}
 	if err := n.parse(); err != nil {
 		return nil, fmt.Errorf("%q is no CNI configuration: %w", path, err)
 	}
