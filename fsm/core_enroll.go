@@ -50,7 +50,7 @@ func (c *Core) Enroll(now time.Time, pod Pod) error {
 		p.Claim.ChangeMirror(cmp.Or(pod.MirrorUID, p.Claim.MirrorUID()))
 	}
 	wasWanted := p.Wanted()
-	p.Presence.SeenByRuntime()
+	p.Presence.SeenByRuntime(pod.RuntimeOnly)
 	p.Claim.ExpectObject()
 	p.Desire.WantForRuntime()
 	p.Evidence.Witness()

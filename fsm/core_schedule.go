@@ -100,7 +100,7 @@ func (c *Core) startAt(p *tracked) time.Time {
 
 // writeAt returns from when the pod wants a turn at the API server, or zero.
 func (c *Core) writeAt(p *tracked) time.Time {
-	if !p.atRest() {
+	if !p.atRest() || p.Presence.Objectless() {
 		return time.Time{}
 	}
 	at := p.since

@@ -166,6 +166,9 @@ func (c *Core) inspected(p *tracked, o *outcome) {
 		}
 		p.Leads.TakeBackFirstPlace()
 	}
+	if p.Leads.Current().Sight == podstate.Unseen && neverSetUp(report) {
+		p.foundBare = p.Evidence.Sandbox().Cookie
+	}
 	p.Leads.Saw(report)
 	p.Evidence.SawSandbox(report)
 	p.Attempt.Inspected()
@@ -183,6 +186,17 @@ func (c *Core) inspected(p *tracked, o *outcome) {
 	default:
 		p.Attempt.GoTo(podstate.Change)
 	}
+}
+
+// neverSetUp reports whether a sandbox lacks a part, and shows no sign of an earlier
+// attempt. What a dead sandbox of the pod has left is no such sign.
+func neverSetUp(report *backend.Report) bool {
+	xdp, tc := report.Parts[backend.XDP], report.Parts[backend.TC]
+	if xdp.Condition != backend.Missing && tc.Condition != backend.Missing {
+		return !report.Protected() && !report.Owned() // a daemon with no programs
+	}
+	runs := func(hook backend.Finding) bool { return hook.Owned && hook.Condition != backend.Missing }
+	return !runs(xdp) && !runs(tc)
 }
 
 // served ends a visit whose inspection has seen every part in place.

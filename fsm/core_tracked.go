@@ -28,6 +28,9 @@ type tracked struct {
 	place   clock.Entry[*tracked] // in line for a worker or a writer
 	history []change
 	limiter *noticelimit.Limiter // nil until there is something to tell
+	// foundBare is the cookie of the last sandbox whose first inspection found no program
+	// of ours.
+	foundBare uint64
 }
 
 type podName struct{ namespace, name string }
@@ -57,6 +60,11 @@ func (c *Core) sortedPods() []*tracked {
 // checking reports whether the pod's backend calls are a check, not an attempt.
 func (p *tracked) checking() bool { return p.state == Attached || p.state == Annotated }
 
+// atGoal reports whether the pod's state is the last on its way.
+func (p *tracked) atGoal() bool {
+	return p.state == Annotated || p.state == Unmanaged || p.state == Attached && p.Presence.Objectless()
+}
+
 // busy reports whether the Core waits for a call of the pod.
 func (p *tracked) busy() bool { return p.backendCall.awaited() || p.writeCall.awaited() }
 
@@ -77,7 +85,7 @@ func (p *tracked) asTold() Pod {
 		UID: p.uid, MirrorUID: p.Claim.MirrorUID(), Namespace: p.name.namespace, Name: p.name.name,
 		IPs: shown.IPs, NetnsPath: shown.Path,
 		Intent: intentOf(p.Desire.Goal()), Finished: p.Desire.Finished(), Terminating: p.Presence.Terminating(),
-		Annotated: p.Claim.Annotated(), Version: p.Claim.Version(),
+		RuntimeOnly: p.Presence.Objectless(), Annotated: p.Claim.Annotated(), Version: p.Claim.Version(),
 	}
 }
 

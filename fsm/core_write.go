@@ -55,6 +55,8 @@ func (c *Core) learnFromWrite(call *inflightCall, r *Result, failure *callerr.Fa
 	switch {
 	case failure == nil && !r.Aborted:
 		p.learnFromGoodWrite(call, r.Version)
+	case failure != nil && failure.PodGone() && p.Presence.Objectless():
+		// The host knows that, and the pod runs all the same.
 	case failure != nil && failure.PodGone():
 		wasAbsent := p.Absent()
 		p.Claim.WriteFoundNoObject()

@@ -55,9 +55,11 @@ var table = []row{
 	{from(Detached), settling, hasNoClaim, Unmanaged, "annotation gone"},
 }
 
-func isWanted(p *tracked) bool        { return p.Wanted() }
-func isNotWanted(p *tracked) bool     { return !p.Wanted() }
-func hasAnnotation(p *tracked) bool   { return p.Attempt.Idle() && !p.Claim.MayBeMissing() }
+func isWanted(p *tracked) bool    { return p.Wanted() }
+func isNotWanted(p *tracked) bool { return !p.Wanted() }
+func hasAnnotation(p *tracked) bool {
+	return p.Attempt.Idle() && p.Writable() && !p.Claim.MayBeMissing()
+}
 func lacksAnnotation(p *tracked) bool { return p.Claim.MayBeMissing() }
 func hasNoClaim(p *tracked) bool      { return p.Attempt.Idle() && !p.Claimed() }
 func hasLeftovers(p *tracked) bool    { return p.Unwanted() && (p.Evidence.MayHaveParts() || p.Claimed()) }

@@ -57,7 +57,7 @@ func enterAttached(c *Core, p *tracked, f *firing) {
 		c.counters.enforcement.add(c.now.Sub(exposed))
 		p.Evidence.EndExposure()
 	}
-	if failure := p.Trouble.Failure(); failure != nil && failure.Op != OpAnnotate {
+	if failure := p.Trouble.Failure(); failure != nil && (failure.Op != OpAnnotate || p.atGoal()) {
 		c.recovered(p)
 	}
 	// If nobody is ahead, it is the pod's turn now, and the inspection that has just
@@ -73,8 +73,11 @@ func enterAnnotated(c *Core, p *tracked, f *firing) {
 	c.recovered(p)
 }
 
-func leaveAnnotated(c *Core, p *tracked, _ *firing) {
-	p.Timing.ForgetFailuresIfSteady(c.now, c.settings.Retry.Period)
+// leaveEnforced is for Attached and Annotated, while the pod is still in that state.
+func leaveEnforced(c *Core, p *tracked, _ *firing) {
+	if p.atGoal() {
+		p.Timing.ForgetFailuresIfSteady(c.now, c.settings.Retry.Period)
+	}
 }
 
 func enterFailed(c *Core, p *tracked, f *firing) {

@@ -62,7 +62,8 @@ func newStateMachine() *stateless.StateMachine {
 			m.Configure(entry.state).OnEntryFrom(on, asAction(entry.action))
 		}
 	}
-	m.Configure(Annotated).OnExit(asAction(leaveAnnotated))
+	m.Configure(Attached).OnExit(asAction(leaveEnforced))
+	m.Configure(Annotated).OnExit(asAction(leaveEnforced))
 	return m
 }
 

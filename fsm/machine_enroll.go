@@ -16,10 +16,10 @@ type waiter struct {
 
 // Enroll is for a CNI ADD. It makes the pod wanted in the sandbox that its
 // NetnsPath and IPs lead to, and returns once every part has been seen there.
-// The annotation follows later. The machine need not know the pod, and later
-// updates without IPs, with an older sandbox's, or of unknown intent do not undo
-// this. The pod's other sandboxes stay enforced for as long as they exist, so
-// ADDs may come in any order.
+// The annotation follows later, unless the pod is RuntimeOnly. The machine need not
+// know the pod, and later updates without IPs, with an older sandbox's, or of unknown
+// intent do not undo this. The pod's other sandboxes stay enforced for as long as they
+// exist, so ADDs may come in any order.
 //
 // Failures are retried as always. If ctx ends first, the error matches both
 // ctx's error and the pod's last failure, and the retries go on. Otherwise the
@@ -67,6 +67,9 @@ func (m *Machine) abandonEnroll(uid string, w *waiter, err error) error {
 	m.setWaiters(uid, slices.DeleteFunc(m.waiters[uid], func(other *waiter) bool { return other == w }))
 	if status, _ := m.core.Status(uid); status.Err != nil {
 		return fmt.Errorf("%w; %s failed: %w", err, status.Op, status.Err)
+	}
+	if p := m.core.pods[uid]; p != nil && p.backendCall != nil {
+		return fmt.Errorf("%w; %s has not returned", err, p.backendCall.op)
 	}
 	return err
 }

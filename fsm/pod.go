@@ -39,6 +39,10 @@ type Pod struct {
 	// Terminating tells that the pod's deletion has begun. It stays enforced, and
 	// the loss of its sandbox is no cause for a warning.
 	Terminating bool
+	// RuntimeOnly tells that only the runtime knows of the pod, as of a static pod
+	// without a mirror. It is enforced like any other, and then stays [Attached]:
+	// nothing is written for it until an update names it. Only Enroll reads this.
+	RuntimeOnly bool
 
 	// Annotated tells whether the API object carries the annotation.
 	Annotated bool

@@ -85,7 +85,7 @@ func storePod(pod *Pod) *tape.Pod {
 	return &tape.Pod{
 		UID: pod.UID, MirrorUID: pod.MirrorUID, Namespace: pod.Namespace, Name: pod.Name,
 		IPs: slices.Clone(pod.IPs), NetnsPath: pod.NetnsPath,
-		Intent: tape.Intent(pod.Intent), Finished: pod.Finished, Terminating: pod.Terminating,
+		Intent: tape.Intent(pod.Intent), Finished: pod.Finished, Terminating: pod.Terminating, RuntimeOnly: pod.RuntimeOnly,
 		Annotated: pod.Annotated, Version: pod.Version,
 	}
 }
@@ -94,7 +94,7 @@ func loadPod(s *tape.Pod) Pod {
 	return Pod{
 		UID: s.UID, MirrorUID: s.MirrorUID, Namespace: s.Namespace, Name: s.Name,
 		IPs: s.IPs, NetnsPath: s.NetnsPath,
-		Intent: Intent(s.Intent), Finished: s.Finished, Terminating: s.Terminating,
+		Intent: Intent(s.Intent), Finished: s.Finished, Terminating: s.Terminating, RuntimeOnly: s.RuntimeOnly,
 		Annotated: s.Annotated, Version: s.Version,
 	}
 }

@@ -15,7 +15,8 @@ const (
 	Pending
 	// Attaching pods are being inspected and set up.
 	Attaching
-	// Attached pods were seen enforced, and wait for their annotation.
+	// Attached pods were seen enforced, and wait for their annotation. One that is
+	// [Pod.RuntimeOnly] stays here.
 	Attached
 	// Annotated pods are enforced and say so.
 	Annotated

@@ -173,7 +173,7 @@ func (c *Core) addToStats(s *Stats, p *tracked) {
 	if p.Wanted() && p.Located() && !enforced && !ending {
 		s.Unenforced++
 	}
-	if p.Claim.Annotated() && !p.Absent() && !enforced {
+	if p.Claim.Annotated() && p.Writable() && !enforced {
 		s.FalseClaims++
 	}
 }

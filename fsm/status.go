@@ -38,6 +38,9 @@ type Status struct {
 	// Sandbox is where the pod was last found, and Report what was there.
 	Sandbox backend.Sandbox
 	Report  backend.Report
+	// FoundBare tells that Sandbox had no program of ours when this machine first
+	// inspected it. Unless a gate held it then, its packets have passed unjudged.
+	FoundBare bool
 
 	// Op and Err are the last failure. They stay through the retries, until the
 	// call succeeds or the intent changes.
@@ -61,9 +64,10 @@ func (p *tracked) view() Pod {
 	if best := p.Leads.Best(); !best.Empty() {
 		pod.IPs, pod.NetnsPath = best.IPs, best.Path
 	}
+	pod.Annotated = pod.Annotated && p.Writable()
 	switch {
 	case p.Absent():
-		pod.Intent, pod.Annotated = Unwanted, false
+		pod.Intent = Unwanted
 	case p.Desire.Paused():
 		pod.Intent = Unknown
 	}
@@ -96,6 +100,7 @@ func (c *Core) status(p *tracked) Status {
 		Pod: p.view(), Deleted: p.Absent(), State: p.state, Since: p.since,
 		Enforced: evidence.Enforced(), Protected: p.Protected(), Presumed: c.presumed(p),
 		Inspected: evidence.Inspected() || evidence.Lost(), Sandbox: evidence.Sandbox(),
+		FoundBare:    evidence.Inspected() && p.foundBare == evidence.Sandbox().Cookie,
 		FailingSince: p.Trouble.Since(), NextRetry: p.nextRetry(),
 	}
 	if evidence.Inspected() && !evidence.Lost() {
@@ -107,7 +112,7 @@ func (c *Core) status(p *tracked) Status {
 	if failure := p.Trouble.Withdrawal(); failure != nil {
 		s.WithdrawErr = failure.Err
 	}
-	if p.state != Annotated && p.state != Unmanaged {
+	if !p.atGoal() {
 		s.Failures = p.Timing.Failures()
 	}
 	return s

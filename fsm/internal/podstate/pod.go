@@ -65,8 +65,11 @@ func (p *Pod) Ended() bool { return p.Absent() || p.Desire.Finished() }
 // Halted reports whether the pod must be left as it is.
 func (p *Pod) Halted() bool { return p.Desire.Paused() && !p.Absent() }
 
+// Writable reports whether the pod may have an API object.
+func (p *Pod) Writable() bool { return !p.Absent() && !p.Presence.Objectless() }
+
 // Claimed reports whether the pod may have the annotation.
-func (p *Pod) Claimed() bool { return !p.Absent() && (p.Claim.annotated || p.Claim.maybeSet) }
+func (p *Pod) Claimed() bool { return p.Writable() && (p.Claim.annotated || p.Claim.maybeSet) }
 
 // Located reports whether anything leads to a sandbox of the pod.
 func (p *Pod) Located() bool { return !p.Leads.Empty() }
@@ -97,6 +100,7 @@ func (p *Pod) CheckInvariants() error {
 	must(p.Wanted() || kind != Setup && kind != Check && kind != LastLook, "it is being set up or checked, and is not wanted")
 	must(p.Unwanted() || kind != Teardown, "it is being torn down, and is not unwanted")
 	must(p.Attempt.holdsWriterSlot || kind != LastLook && kind != Write, "it is about to write, and holds no writer's slot")
+	must(!p.Presence.Objectless() || kind != LastLook && kind != Write, "it is about to write, and has no API object")
 	must(!p.Desire.Finished() || p.Desire.Paused() || p.Absent() || !p.Located(), "it has finished, and is still looked for")
 	return errors.Join(errors.Join(errs...), p.Attempt.illegal, p.Leads.checkInvariants())
 }

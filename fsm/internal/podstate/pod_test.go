@@ -50,13 +50,18 @@ func TestPresence(t *testing.T) {
 	p.Delete()
 	must(t, p.Deleted() && !p.EverListed() && !p.Orphan(), "it can be abandoned")
 	p.SeenInAPI(true)
-	p.SeenByRuntime()
+	p.SeenByRuntime(false)
 	must(t, p.Listed() && p.Terminating() && !p.Deleted(), "an ADD leaves a listed pod listed")
 	p.Delete()
 	p.Delete()
 	must(t, p.Deleted() && p.EverListed() && !p.Listed(), "a deleted pod was listed")
-	p.SeenByRuntime()
+	p.SeenByRuntime(false)
 	must(t, !p.Deleted() && !p.EverListed(), "an ADD brings it back as the runtime's")
+	p.SeenByRuntime(true)
+	must(t, p.Objectless(), "it may have no API object")
+	p.SeenInAPI(false)
+	p.SeenByRuntime(true)
+	must(t, p.Listed() && !p.Objectless(), "an update outweighs that, even an earlier one")
 	p.SeenOnlyByMarker()
 	p.Delete()
 	must(t, p.Orphan() && p.Deleted(), "an orphan is deleted")
@@ -259,7 +264,7 @@ func TestInvariantsCanFail(t *testing.T) {
 // A new field fails this test until someone has decided whether a snapshot needs it.
 func TestEveryFieldSurvivesASnapshotOrDecidesNothing(t *testing.T) {
 	p := Pod{
-		Presence: Presence{orphan, true},
+		Presence: Presence{orphan, true, true},
 		Desire:   Desire{GoalFinish, paused},
 		Leads:    Leads{[]Lead{{Misses: 1}}, at(1), at(2), true},
 		Evidence: Evidence{backend.Sandbox{Cookie: 1}, *bare(), true, true, faulty, true, true, true, t0},

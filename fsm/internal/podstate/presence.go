@@ -6,6 +6,9 @@ type Presence struct {
 	kind presenceKind
 	// terminating tells that the last event showed its deletion under way.
 	terminating bool
+	// objectless tells that the last ADD knew of no API object. It counts only while the
+	// kind is runtimeOnly.
+	objectless bool
 }
 
 type presenceKind uint8
@@ -33,16 +36,22 @@ func (p *Presence) Orphan() bool { return p.kind == orphan }
 // Terminating reports whether the pod's deletion has begun.
 func (p *Presence) Terminating() bool { return p.terminating }
 
+// Objectless reports whether the pod runs without an API object to write to.
+func (p *Presence) Objectless() bool { return p.objectless && p.kind == runtimeOnly }
+
 // SeenInAPI takes an update.
 func (p *Presence) SeenInAPI(terminating bool) {
 	p.kind = listed
 	p.terminating = terminating
+	p.objectless = false
 }
 
 // SeenByRuntime takes an ADD, which shows that the pod exists whatever the API said.
-func (p *Presence) SeenByRuntime() {
-	if p.Deleted() {
+// Objectless tells that the host knows of no API object.
+func (p *Presence) SeenByRuntime(objectless bool) {
+	if !p.Listed() {
 		p.kind = runtimeOnly
+		p.objectless = objectless
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 // Snapshot is all of a [Pod] that bears on a decision, laid flat for the flight
 // recorder. Each field is the one of that name in the Pod's types.
 type Snapshot struct {
-	EverListed, Deleted, Orphan, Terminating bool
+	EverListed, Deleted, Orphan, Terminating, Objectless bool
 
 	Goal                  Goal
 	Paused, HeldByRuntime bool
@@ -52,6 +52,7 @@ func (p *Pod) Snapshot() Snapshot {
 	e, c, a := &p.Evidence, &p.Claim, &p.Attempt
 	return Snapshot{
 		EverListed: p.Presence.EverListed(), Deleted: p.Presence.Deleted(), Orphan: p.Presence.Orphan(), Terminating: p.Presence.terminating,
+		Objectless: p.Presence.objectless,
 
 		Goal: p.Desire.goal, Paused: p.Desire.basis == paused, HeldByRuntime: p.Desire.basis == heldByRuntime,
 
@@ -77,7 +78,7 @@ func (p *Pod) Snapshot() Snapshot {
 // Restore returns a Pod for which the machine decides as for the one of the snapshot.
 func Restore(s *Snapshot) Pod {
 	return Pod{
-		Presence: Presence{kind: s.presence(), terminating: s.Terminating},
+		Presence: Presence{kind: s.presence(), terminating: s.Terminating, objectless: s.Objectless},
 		Desire:   Desire{goal: s.Goal, basis: s.basis()},
 		Leads:    Leads{shown: s.Shown, lastAdded: s.LastAdded, list: slices.Clone(s.Leads), markersKnown: s.MarkersKnown},
 		Evidence: Evidence{

@@ -101,6 +101,7 @@ type Pod struct {
 	Intent      Intent       `json:"intent,omitempty"`
 	Finished    bool         `json:"finished,omitempty"`
 	Terminating bool         `json:"terminating,omitempty"`
+	RuntimeOnly bool         `json:"runtimeOnly,omitempty"`
 	Annotated   bool         `json:"annotated,omitempty"`
 	Version     uint64       `json:"version,omitempty"`
 }

@@ -66,7 +66,7 @@ func (t *Tracked) flags() map[string]*bool {
 		"inspected": &t.Inspected, "lost": &t.Lost, "enforced": &t.Enforced, "broken": &t.Faulty,
 		"witnessed": &t.Witnessed, "owned": &t.Owned, "suspected": &t.Suspected,
 		"gone": &t.ObjectGone, "maybeSet": &t.MaybeSet, "maybeCleared": &t.MaybeCleared,
-		"turn": &t.HoldsWriterSlot, "blocksReadiness": &t.BlocksReadiness,
+		"turn": &t.HoldsWriterSlot, "blocksReadiness": &t.BlocksReadiness, "objectless": &t.Objectless,
 		"controlChanged": &t.Changed[backend.Control], "xdpChanged": &t.Changed[backend.XDP], "tcChanged": &t.Changed[backend.TC],
 	}
 }
