@@ -306,6 +306,7 @@ linters:
           allow:
             - github.com/podenroll/podenroll/backend$
             - github.com/podenroll/podenroll/fsm
+            - github.com/podenroll/podenroll/gate$
             - github.com/podenroll/podenroll/internal/plain
           deny: *module
         cmd:

@@ -57,3 +57,12 @@ type Keeper interface {
 	// read. It does not block, and may come twice, without an Admit, or never.
 	Release(sandbox Sandbox)
 }
+
+// Stats counts the wanted pods that a gate has not held.
+type Stats struct {
+	// Ungated counts the sandboxes that started without passing the gate.
+	Ungated uint64
+	// WithoutIP counts the pods that have been on the node for two minutes with no IP
+	// in their status, and have not come to the gate.
+	WithoutIP uint64
+}

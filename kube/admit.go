@@ -2,18 +2,101 @@ package kube
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"time"
 
+	"github.com/podenroll/podenroll/clock"
+	"github.com/podenroll/podenroll/fsm"
 	"github.com/podenroll/podenroll/gate"
 )
 
 var _ gate.Keeper = (*Enroller)(nil)
 
-// Admit is [gate.Keeper.Admit].
+// mirrorWait is the longest that a static pod waits for its mirror.
+const mirrorWait = 2 * time.Second
+
+// Admit is [gate.Keeper.Admit], for packages gate/cni and gate/nri. Set
+// [Config.Gated] to hear of the pods that go round it.
+//
+// The policy decides, once the informers have delivered the pod and its namespace.
+// Until then an ordinary pod is held. A static pod is not, since the API server may
+// depend on it: if its mirror has not come within two seconds, it is judged by the
+// labels that the runtime tells. If they cannot decide, it is enforced until a mirror
+// says otherwise.
 func (e *Enroller) Admit(ctx context.Context, sandbox gate.Sandbox) error {
-	_, err := e.Enroll(ctx, sandbox.PodUID, sandbox.NetnsPath, sandbox.IPs)
+	if sandbox.PodUID == "" {
+		return errors.New("kube: admit: the pod's UID is empty")
+	}
+	if e.audit != nil {
+		e.audit.asked(&sandbox)
+	}
+	if !isStatic(&sandbox) {
+		_, err := e.Enroll(ctx, sandbox.PodUID, sandbox.NetnsPath, sandbox.IPs)
+		return err
+	}
+	// The kubelet replaces a mirror at will. The machine takes that for the pod's
+	// deletion, and refuses those who wait.
+	for {
+		err := e.admitStatic(ctx, &sandbox)
+		if !errors.Is(err, fsm.ErrNotWanted) || ctx.Err() != nil {
+			return err
+		}
+	}
+}
+
+func (e *Enroller) admitStatic(ctx context.Context, sandbox *gate.Sandbox) error {
+	if err := e.awaitMirror(ctx, sandbox); err != nil {
+		return err
+	}
+	pod := e.source.lookupStatic(sandbox)
+	if pod.Intent == fsm.Unknown && sandbox.Occasion == gate.Listed {
+		return nil // it runs already, and a guess could cut it off
+	}
+	_, err := e.enroll(ctx, pod, sandbox.NetnsPath, sandbox.IPs)
 	return err
 }
 
-// Release is [gate.Keeper.Release]. The machine finds out by itself that a sandbox
-// has gone.
-func (e *Enroller) Release(gate.Sandbox) {}
+// awaitMirror returns when a static pod's mirror is known, or has had its time.
+func (e *Enroller) awaitMirror(ctx context.Context, sandbox *gate.Sandbox) error {
+	if sandbox.Occasion == gate.Listed {
+		return e.awaitSource(ctx, sandbox.PodUID, nil, e.source.isSynced) // nothing is held up
+	}
+	if status, _ := e.machine.Status(sandbox.PodUID); status.Pod.RuntimeOnly {
+		return nil // it has had that time before
+	}
+	wait := mirrorWait
+	if deadline, ok := ctx.Deadline(); ok {
+		wait = min(wait, time.Until(deadline)/2) // the rest is for the programs
+	}
+	waited := make(chan struct{})
+	sleep, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		if clk := e.config.Machine.Clock; clock.SleepUntil(sleep, clk, clk.Now().Add(wait)) == nil {
+			close(waited)
+		}
+	}()
+	return e.awaitSource(ctx, sandbox.PodUID, waited, func() bool { return e.source.lookup(sandbox.PodUID).Intent != fsm.Unknown })
+}
+
+// awaitSource returns nil once holds is true or enough is closed. Holds is asked again
+// after each of the source's events.
+func (e *Enroller) awaitSource(ctx context.Context, uid string, enough <-chan struct{}, holds func() bool) error {
+	for changed := e.source.nextChange(); !holds(); changed = e.source.nextChange() {
+		select {
+		case <-changed:
+		case <-enough:
+			return nil
+		case <-e.stopped:
+			return fmt.Errorf("kube: enroll %q: %w", uid, fsm.ErrStopped)
+		case <-ctx.Done():
+			return fmt.Errorf("kube: enroll %q: the API server has not told of the pod and its namespace: %w", uid, ctx.Err())
+		}
+	}
+	return nil
+}
+
+// Release is [gate.Keeper.Release]. It ends a static pod that has no mirror. Of any
+// other pod's end the API server tells.
+func (e *Enroller) Release(sandbox gate.Sandbox) { e.source.release(&sandbox) }

@@ -16,21 +16,26 @@ import (
 //
 // It waits for the informers to deliver the pod and its namespace, and makes no
 // request of its own. Give ctx a deadline, and fail the ADD on any error: the
-// kubelet will try again.
+// kubelet will try again. [Enroller.Admit] also lets a static pod start that has no
+// mirror.
 func (e *Enroller) Enroll(ctx context.Context, uid, netnsPath string, ips []netip.Addr) (enforced bool, err error) {
 	if uid == "" {
 		return false, errors.New("kube: enroll: the pod's UID is empty")
 	}
-	pod, changed := e.source.lookup(uid)
-	for ; pod.Intent == fsm.Unknown; pod, changed = e.source.lookup(uid) {
-		select {
-		case <-changed:
-		case <-e.stopped:
-			return false, fmt.Errorf("kube: enroll %q: %w", uid, fsm.ErrStopped)
-		case <-ctx.Done():
-			return false, fmt.Errorf("kube: enroll %q: the API server has not told of the pod and its namespace: %w", uid, ctx.Err())
-		}
+	var pod fsm.Pod
+	err = e.awaitSource(ctx, uid, nil, func() bool {
+		pod = e.source.lookup(uid)
+		return pod.Intent != fsm.Unknown
+	})
+	if err != nil {
+		return false, err
 	}
+	return e.enroll(ctx, pod, netnsPath, ips)
+}
+
+// enroll has a pod enforced in a sandbox, unless it is unwanted.
+func (e *Enroller) enroll(ctx context.Context, pod fsm.Pod, netnsPath string, ips []netip.Addr) (enforced bool, err error) {
+	uid := pod.UID
 	select {
 	case <-e.stopped: // what the source knows is out of date
 		return false, fmt.Errorf("kube: enroll %q: %w", uid, fsm.ErrStopped)
@@ -40,18 +45,15 @@ func (e *Enroller) Enroll(ctx context.Context, uid, netnsPath string, ips []neti
 		return false, nil
 	}
 	// Machine.Enroll makes a pod wanted, whatever the machine knew:
-	//  1. The lookup above finds the pod wanted.
+	//  1. The lookup finds the pod wanted.
 	//  2. The source tells the machine of an opt-out, or of a deletion.
 	//  3. Machine.Enroll overrides that. So the source tells it once more.
 	defer e.source.retell(uid)
-	pod.NetnsPath, pod.IPs = netnsPath, make([]netip.Addr, len(ips))
-	for i, ip := range ips {
-		pod.IPs[i] = ip.Unmap() // as the pod's status will have it
-	}
+	pod.NetnsPath, pod.IPs = netnsPath, unmapped(ips)
 	err = e.machine.Enroll(ctx, pod)
 	if errors.Is(err, fsm.ErrNotWanted) {
 		// Only an opt-out lets the pod through: a static pod outlives its mirror.
-		if latest, _ := e.source.lookup(uid); latest.Intent == fsm.Unwanted {
+		if e.source.lookup(uid).Intent == fsm.Unwanted {
 			return false, nil
 		}
 	}

@@ -44,6 +44,10 @@ type Config struct {
 	Component string
 	// NoEvents turns Kubernetes Events off.
 	NoEvents bool
+	// Gated tells that a gate calls [Enroller.Admit] before each pod starts. A selected
+	// pod that has gone round it, or that is skipped because it uses the host's
+	// network, then gets an Event. See also [Enroller.GateStats].
+	Gated bool
 
 	// Pods and Namespaces are informers that the daemon already has, and starts
 	// itself. Pods must cover every pod of this node: the programs of one that it

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/podenroll/podenroll/fsm"
@@ -21,6 +22,7 @@ type Enroller struct {
 	writer     *writer
 	source     *source
 	conditions *conditions            // nil without Config.Condition
+	audit      *audit                 // nil without Config.Gated
 	events     atomic.Pointer[events] // nil unless Run is sending them
 
 	// busy is held by Run and by Uninstall, and guards used.
@@ -47,7 +49,7 @@ func New(config Config) (*Enroller, error) {
 	}
 	machine := config.Machine
 	machine.Annotator, machine.OnNotice = e.writer, e.onNotice
-	if config.Condition != "" {
+	if config.Condition != "" || config.Gated {
 		machine.OnTransition = e.onTransition
 	}
 	e.machine, err = fsm.New(machine)
@@ -58,6 +60,10 @@ func New(config Config) (*Enroller, error) {
 	if config.Condition != "" {
 		e.conditions = newConditions(config, e.writer, e.machine.Status)
 		e.source.onPod = e.conditions.setPod
+	}
+	if config.Gated {
+		e.audit = &audit{config: config, status: e.machine.Status, warn: e.warn, pods: map[string]*auditedPod{}}
+		e.source.audit = e.audit
 	}
 	return e, nil
 }
@@ -79,9 +85,22 @@ func (e *Enroller) onNotice(n fsm.Notice) {
 }
 
 func (e *Enroller) onTransition(t fsm.Transition) {
-	e.conditions.enqueue(t.Pod.UID)
+	if e.conditions != nil {
+		e.conditions.enqueue(t.Pod.UID)
+	}
+	if e.audit != nil {
+		e.audit.check(t.Pod.UID)
+	}
 	if observe := e.config.Machine.OnTransition; observe != nil {
 		observe(t)
+	}
+}
+
+// warn tells the log and the pod's Events of something that is no failure of a call.
+func (e *Enroller) warn(pod fsm.Pod, reason, message string) {
+	e.config.Machine.Logger.Warn("a selected pod is, or was, not enforced", "pod", pod.String(), "reason", reason)
+	if events := e.events.Load(); events != nil {
+		events.recorder.Event(referenceTo(pod), corev1.EventTypeWarning, reason, message)
 	}
 }
 
@@ -125,6 +144,9 @@ func (e *Enroller) Run(ctx context.Context) error {
 	defer intake.close()
 	if e.conditions != nil {
 		running.Start(func() { e.conditions.run(inner) })
+	}
+	if e.audit != nil {
+		running.Start(func() { e.audit.run(inner) })
 	}
 	watchErr := make(chan error, 1)
 	running.Start(func() {

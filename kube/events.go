@@ -18,6 +18,9 @@ import (
 const (
 	reasonFailed    = "EnrollmentFailed"
 	reasonRecovered = "EnrollmentRecovered"
+	reasonUngated   = "StartedWithoutGate"
+	reasonNoAddress = "NoPodIP"
+	reasonSkipped   = "EnrollmentSkipped"
 
 	// maxMessage is the longest note that the events.k8s.io API takes.
 	maxMessage = 1024
@@ -34,12 +37,17 @@ func (c Config) startEvents(ctx context.Context) *events {
 	return &events{broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: c.Component, Host: c.Node})}
 }
 
+// referenceTo names a pod by its kubelet UID, by which kubectl describe looks for a
+// static pod's Events.
+func referenceTo(pod fsm.Pod) *corev1.ObjectReference {
+	return &corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: types.UID(pod.UID)}
+}
+
 func (e *events) notice(n fsm.Notice) {
 	if n.Pod.Name == "" {
 		return // about leftovers, which have no pod to describe
 	}
-	// kubectl describe looks for a static pod's Events by its kubelet UID.
-	pod := &corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: n.Pod.Namespace, Name: n.Pod.Name, UID: types.UID(n.Pod.UID)}
+	pod := referenceTo(n.Pod)
 	switch n.Kind {
 	// Events expire, by default after an hour, so the hourly summary renews them.
 	case fsm.NoticeFailing, fsm.NoticeStillFailing:

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"net/netip"
+	"slices"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -67,4 +68,22 @@ func conditionOf(pod *corev1.Pod, kind corev1.PodConditionType) corev1.Condition
 		}
 	}
 	return ""
+}
+
+// unmapped returns a runtime's IPs as the pod's status will have them.
+func unmapped(ips []netip.Addr) []netip.Addr {
+	out := make([]netip.Addr, len(ips))
+	for i, ip := range ips {
+		out[i] = ip.Unmap()
+	}
+	return out
+}
+
+// awaitsContainers reports whether the pod's status shows a container that waits, and
+// none that runs.
+func awaitsContainers(pod *corev1.Pod) bool {
+	all := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
+	waits := func(c corev1.ContainerStatus) bool { return c.State.Waiting != nil }
+	runs := func(c corev1.ContainerStatus) bool { return c.State.Running != nil }
+	return slices.ContainsFunc(all, waits) && !slices.ContainsFunc(all, runs)
 }

@@ -12,7 +12,8 @@ import (
 // Policy reports whether a pod should be enrolled. It is asked whenever the pod
 // or its namespace changes, and for a CNI ADD; never about a pod that uses the
 // host's network or whose namespace is not known, and about one that has finished
-// only for an ADD.
+// only for an ADD. With [Config.Gated] it is also asked about finished pods, and
+// about those on the host's network as if they were not, only to warn of them.
 //
 // It must be quick, and must neither change its arguments nor call the Enroller.
 // The Enroller's own informers keep names, labels and annotations for it: a

@@ -35,14 +35,21 @@ type source struct {
 	mark    annotation
 	machine sink
 	logger  *slog.Logger
+	// policyReadsSpec tells that the policy may need more of a pod than a runtime tells.
+	policyReadsSpec bool
 	// onPod, if set, is handed the holder of each UID that the machine has just
 	// been told of, or nil if there is none. It runs under mu.
 	onPod func(uid string, pod *corev1.Pod)
+	// audit is nil without Config.Gated.
+	audit *audit
 
 	mu         sync.Mutex
 	pods       map[cache.ObjectName]*corev1.Pod
 	claims     map[string][]cache.ObjectName // by kubelet UID
 	namespaces map[string]*corev1.Namespace
+	// mirrorless has the IDs of the sandboxes of each static pod that the machine knows
+	// only from the runtime: see static.go.
+	mirrorless map[string][]string
 	// Until synced the machine is told nothing, since half a list can give the
 	// wrong holder.
 	synced  bool
@@ -53,6 +60,7 @@ func newSource(config Config, mark annotation, machine sink) *source {
 	return &source{
 		node: config.Node, policy: config.Policy, mark: mark, machine: machine, logger: config.Machine.Logger,
 		pods: map[cache.ObjectName]*corev1.Pod{}, claims: map[string][]cache.ObjectName{}, namespaces: map[string]*corev1.Namespace{},
+		mirrorless: map[string][]string{}, policyReadsSpec: config.Pods != nil,
 	}
 }
 
@@ -115,6 +123,10 @@ func (s *source) sync() {
 		s.tell(uid)
 	}
 	s.machine.Synced()
+	if s.audit != nil {
+		s.audit.synced()
+	}
+	s.announceChange()
 }
 
 // retell tells the machine once more how a pod stands.
@@ -129,18 +141,24 @@ func (s *source) tell(uid string) {
 		return
 	}
 	pod := s.holder(uid)
-	if pod == nil {
+	var told fsm.Pod
+	switch {
+	case pod != nil:
+		delete(s.mirrorless, uid)
+		told = s.describe(pod)
+		if err := s.machine.Update(told); err != nil {
+			s.logger.Error("ignoring a pod", "error", err)
+		}
+	case s.mirrorless[uid] == nil:
 		s.machine.Delete(uid)
-	} else if err := s.machine.Update(s.describe(pod)); err != nil {
-		s.logger.Error("ignoring a pod", "error", err)
 	}
 	if s.onPod != nil {
 		s.onPod(uid, pod)
 	}
-	if s.changed != nil {
-		close(s.changed)
-		s.changed = nil
+	if s.audit != nil {
+		s.audit.setPod(uid, pod, s.standingOf(pod, &told))
 	}
+	s.announceChange()
 }
 
 // holder returns the pod that a kubelet UID stands for, or nil.
@@ -188,21 +206,50 @@ func (s *source) describe(pod *corev1.Pod) fsm.Pod {
 	return out
 }
 
-// lookup returns how a pod stands for a CNI ADD; its intent is unknown if the pod
-// is. The channel is closed when that may have changed.
+// standingOf returns what the policy makes of a pod, which may be nil, whatever its phase.
+func (s *source) standingOf(pod *corev1.Pod, told *fsm.Pod) standing {
+	if pod == nil || s.namespaces[pod.Namespace] == nil {
+		return undecided
+	}
+	selected := told.Intent == fsm.Wanted
+	if told.Finished || pod.Spec.HostNetwork {
+		asIfOrdinary := *pod
+		asIfOrdinary.Spec.HostNetwork = false
+		selected = s.intent(&asIfOrdinary) == fsm.Wanted
+	}
+	switch {
+	case !selected:
+		return notSelected
+	case pod.Spec.HostNetwork:
+		return selectedOnHost
+	}
+	return selectedForUs
+}
+
+// lookup returns how a pod stands for a CNI ADD; its intent is unknown if the pod is.
 //
 // An ADD shows that the pod is starting, whatever its phase says: the kubelet
 // starts a static pod again while its mirror is still Failed.
-func (s *source) lookup(uid string) (fsm.Pod, <-chan struct{}) {
+func (s *source) lookup(uid string) fsm.Pod {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	return s.starting(uid)
+}
+
+func (s *source) starting(uid string) fsm.Pod {
 	pod := s.holder(uid)
 	if pod == nil || !s.synced {
-		return fsm.Pod{}, s.nextChange()
+		return fsm.Pod{}
 	}
 	out := identify(pod)
 	out.Finished, out.Intent = false, s.intent(pod)
-	return out, s.nextChange()
+	return out
+}
+
+func (s *source) isSynced() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.synced
 }
 
 // list returns the pods that the machine has been told of.
@@ -219,9 +266,19 @@ func (s *source) list() []*corev1.Pod {
 	return pods
 }
 
+// nextChange returns a channel that is closed once a lookup may give another answer.
 func (s *source) nextChange() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if s.changed == nil {
 		s.changed = make(chan struct{})
 	}
 	return s.changed
+}
+
+func (s *source) announceChange() {
+	if s.changed != nil {
+		close(s.changed)
+		s.changed = nil
+	}
 }

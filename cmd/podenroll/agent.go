@@ -98,6 +98,7 @@ func (o *agentOptions) config(cmd *cobra.Command) (kube.Config, error) {
 	}
 	config.Machine.Settings, config.Machine.Record = o.settings, o.servers.record
 	if o.gate.isOn() {
+		config.Gated = true
 		config.Startup = endlessStartup()
 	}
 	return config, checkConfig(config)
@@ -152,7 +153,7 @@ func (o *agentOptions) run(ctx context.Context, config kube.Config) error {
 	served := make(chan error, 1)
 	go func() {
 		defer stop()
-		served <- o.servers.serve(ctx, enroller.Machine())
+		served <- o.servers.serve(ctx, enroller.Machine(), o.gate.collectors(enroller)...)
 	}()
 	gated := make(chan error, 1)
 	go func() {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/podenroll/podenroll/gate/nri"
 	"github.com/podenroll/podenroll/kube"
 	"github.com/podenroll/podenroll/kube/taint"
+	"github.com/podenroll/podenroll/metrics"
 	"github.com/podenroll/podenroll/retry"
 )
 
@@ -60,6 +62,14 @@ func (o *gateOptions) cniConfig() cni.Config {
 	config.Exempt = append([]string{}, o.exempt...) // not nil, which would mean the default
 	config.Wait, config.FailOpen = o.wait, o.failOpen
 	return config
+}
+
+// collectors returns the gate's metrics, if there is a gate.
+func (o *gateOptions) collectors(enroller *kube.Enroller) []prometheus.Collector {
+	if !o.isOn() {
+		return nil
+	}
+	return []prometheus.Collector{metrics.NewGateCollector(enroller.GateStats)}
 }
 
 // endlessStartup waits for the API server as long as it takes. The server may be a

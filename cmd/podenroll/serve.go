@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
 
 	"github.com/podenroll/podenroll/fsm"
@@ -43,8 +44,9 @@ func (o *serveOptions) addFlags(cmd *cobra.Command) {
 	flags.IntVar(&o.record, "record", defaultRecordSize, "keep up to `N` inputs in the flight recorder; 0 turns it off")
 }
 
-// serve blocks until ctx ends, and then returns nil, or until a server fails.
-func (o *serveOptions) serve(ctx context.Context, machine *fsm.Machine) error {
+// serve blocks until ctx ends, and then returns nil, or until a server fails. The
+// metrics are the machine's, and more.
+func (o *serveOptions) serve(ctx context.Context, machine *fsm.Machine, more ...prometheus.Collector) error {
 	logger := slog.New(slog.NewTextHandler(o.errOut(), nil))
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -53,7 +55,7 @@ func (o *serveOptions) serve(ctx context.Context, machine *fsm.Machine) error {
 		name, address string
 		routes        http.Handler
 	}{
-		{"metrics", o.metricsAddress, metricsRoutes(machine)},
+		{"metrics", o.metricsAddress, metricsRoutes(machine, more)},
 		{"status", o.statusAddress, statusRoutes(machine)},
 	} {
 		if s.address == "" {

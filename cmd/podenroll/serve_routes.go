@@ -15,8 +15,9 @@ import (
 	"github.com/podenroll/podenroll/replay"
 )
 
-func metricsRoutes(machine *fsm.Machine) http.Handler {
+func metricsRoutes(machine *fsm.Machine, more []prometheus.Collector) http.Handler {
 	registry := prometheus.NewRegistry()
+	registry.MustRegister(more...)
 	registry.MustRegister(
 		metrics.NewCollector(machine),
 		collectors.NewGoCollector(),
