@@ -11,7 +11,7 @@ import (
 // What the daemon has already.
 var (
 	ctx      context.Context
-	enroller *kube.Enroller
+	enroller *kube.Enroller // made with Config.Gated
 )
 
 func Example() {
