@@ -35,6 +35,9 @@ func histories(settings fsm.Settings, lengths ...int) *rapid.Generator[*replay.S
 			s.Settings = randomSettings.Draw(t, "settings")
 		}
 		steps := slices.Concat(list.Draw(t, "episodes")...)
+		if sometimes.Draw(t, "gated") {
+			steps = slices.Insert(steps, 0, drawStep(t, "gate"))
+		}
 		s.Steps = assemble(steps[:min(len(steps), maxSteps-1)], s.Settings)
 		return s
 	})

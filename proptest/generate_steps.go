@@ -61,7 +61,7 @@ var vocabulary = oneOf(strings.Fields(`
 	create advance fail restart advance tamper unenroll hold enroll fail release sandbox delete touch advance heal
 	crash start watch reboot create sync foreign cni-add advance finish unknown interface claim retry kill report
 	repeat inject watch release fail restart advance enroll delete unenroll uninstall converge
-	cni-add late-add slow sandbox kill late-add mirror terminate finish advance slow report`)...)
+	cni-add late-add slow sandbox kill late-add mirror terminate finish advance slow report gate mirror`)...)
 
 // An episode is one step or, now and then, a race or a crowd. Single steps would
 // seldom line up so.
@@ -127,6 +127,7 @@ func drawStep(t *rapid.T, verb string) *drawn {
 			s.Count = 3
 		}
 		s.Static = sometimes.Draw(t, "static")
+		s.Unlisted = s.Static && coin.Draw(t, "unlisted")
 		s.What = addresses.Draw(t, "address")
 	case "slow":
 		s.Duration = delays.Draw(t, "delay")
@@ -149,6 +150,11 @@ func drawStep(t *rapid.T, verb string) *drawn {
 		s.What = "paused"
 		if coin.Draw(t, "live") {
 			s.What = "live"
+		}
+	case "gate":
+		s.What = "on"
+		if sometimes.Draw(t, "off") {
+			s.What = "off"
 		}
 	case "heal", "reboot", "sync", "uninstall", "converge":
 	default:

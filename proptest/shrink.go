@@ -85,6 +85,7 @@ var simplerSteps = []func(*replay.Step){
 		s.Stubborn = false
 	},
 	func(s *replay.Step) { s.Applied = false },
+	func(s *replay.Step) { s.Unlisted = false },
 	func(s *replay.Step) { s.Static = false },
 	func(s *replay.Step) { s.Linger = false },
 	func(s *replay.Step) {

@@ -65,6 +65,7 @@ var facts = []fact{
 	truthValue("ready", true, func(p *player, pod *pod) bool { return p.oracle.Ready(pod.Pod) }),
 	truthValue("warned", true, func(p *player, pod *pod) bool { return p.oracle.Warned(pod.Pod) }),
 	{"answer", true, func(r *reader, n *yaml.Node) string { return r.word(n, "answer", answers) }, func(_ *player, pod *pod) string { return pod.answer }},
+	truthValue("started", true, func(_ *player, pod *pod) bool { return pod.Truth.Running && !pod.Sandbox(0).Held }),
 	truthValue("running", false, func(p *player, _ *pod) bool { return p.daemon != nil }),
 	{"leftovers", false, func(r *reader, n *yaml.Node) string { return strconv.Itoa(r.count(n)) }, (*player).leftovers},
 	{"lateChecks", false, func(r *reader, n *yaml.Node) string { return strconv.Itoa(r.count(n)) }, (*player).countLateChecks},

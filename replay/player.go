@@ -101,6 +101,7 @@ type player struct {
 	callsBeforeConverge int
 
 	host
+	gatekeeping
 	process
 	calls
 	sabotage

@@ -111,7 +111,7 @@ func (p *player) programOf(pod *pod) string {
 func (p *player) leftovers(*pod) string {
 	n := 0
 	for pod := range p.cluster.Unclean() {
-		if !pod.Live() || pod.Object.Intent == fsm.Unwanted || p.uninstalling {
+		if !pod.Live() && !pod.Unlisted || pod.Object.Intent == fsm.Unwanted || p.uninstalling {
 			n++
 		}
 	}

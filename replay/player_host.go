@@ -62,6 +62,7 @@ func (p *player) deliver() {
 		}
 		rest = rest[len(batch):]
 		for i := range batch {
+			p.remember(&batch[i])
 			p.tellOracle(&batch[i])
 		}
 		p.daemon.send(batch)
@@ -125,6 +126,7 @@ func (p *player) takeAnswer(pod *pod, a *fsm.Answer) {
 		}
 	}
 	p.oracle.Answer(pod.Pod, a)
+	p.takeGateAnswer(pod, a)
 }
 
 // requirePod returns the pod that the daemon speaks of. If there is none, the play

@@ -16,6 +16,7 @@ type pod struct {
 	interfaces int    // that its next sandbox gets
 	answer     string // to its last ADD
 	counts     counts
+	cached     cached
 }
 
 // pod returns the player's record of a pod of the cluster, or nil for nil.
@@ -40,7 +41,7 @@ func (p *player) createPod(s *Step, name string) {
 	if before := p.cluster.ByName(name); before != nil {
 		p.delete(&Step{}, p.pod(before))
 	}
-	spec := cluster.Spec{Intent: fsm.Unwanted, Annotated: s.Annotated, Static: s.Static}
+	spec := cluster.Spec{Intent: fsm.Unwanted, Annotated: s.Annotated, Static: s.Static, Unlisted: s.Unlisted}
 	if s.Enroll {
 		spec.Intent = fsm.Wanted
 	}
@@ -49,7 +50,9 @@ func (p *player) createPod(s *Step, name string) {
 	p.pods = append(p.pods, pod)
 	if s.Sandbox {
 		p.makeSandbox(s, pod)
-		p.cluster.ShowSandbox(added)
+		if held := p.holdAtGate(pod, true); !held {
+			p.cluster.ShowSandbox(added)
+		}
 	} else {
 		p.look(pod)
 	}
@@ -117,6 +120,7 @@ func (p *player) delete(s *Step, pod *pod) {
 	p.tellFacts(pod)
 	if !s.Force {
 		p.killAll(pod)
+		p.postRelease(pod)
 	}
 }
 
@@ -147,6 +151,7 @@ func (p *player) tamper(s *Step, pod *pod) {
 	case s.What == "control" && pod.Truth.ControlOpaque:
 		// No daemon could notice, so no guarantee covers it.
 	default:
+		p.oracle.Disturbed(pod.Pod)
 		p.must(p.world.Tamper(pod.UID, partNamed(s.What)))
 		p.look(pod)
 	}
@@ -154,6 +159,7 @@ func (p *player) tamper(s *Step, pod *pod) {
 
 func (p *player) foreign(s *Step, pod *pod) {
 	if pod.Truth.Running {
+		p.oracle.Disturbed(pod.Pod)
 		p.must(p.world.SetForeign(pod.UID, partNamed(s.What), !s.Remove))
 		p.look(pod)
 	}

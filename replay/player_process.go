@@ -14,6 +14,7 @@ const maxSelfChecked = 160
 // process is the daemon's life.
 type process struct {
 	daemon       daemon // nil while it is dead
+	daemons      int    // how many have started
 	backend      backend.Backend
 	program      string
 	selfCheck    bool
@@ -44,6 +45,7 @@ func (p *player) start(synced bool) {
 		p.must(err)
 		return
 	}
+	p.daemons++
 	p.oracle.DaemonStarted(p.daemon)
 	p.emit(nil, Event{Kind: EventStart, Reason: p.program})
 	p.checkNothingLost("the start of a daemon")
@@ -112,6 +114,7 @@ func (p *player) stop() {
 	p.uninstalling = false
 	p.outbox = nil
 	p.dropCalls()
+	p.dropQuestions()
 	p.oracle.DaemonStopped()
 	p.cluster.RetireDead()
 }
@@ -124,7 +127,7 @@ func (p *player) reboot(*Step) {
 		if p.ended() {
 			return
 		}
-		comesBack := pod.Truth.Running && pod.Live()
+		comesBack := pod.Truth.Running && (pod.Live() || pod.Unlisted)
 		p.look(p.pod(pod))
 		if comesBack {
 			p.newSandbox(&Step{}, p.pod(pod))

@@ -22,6 +22,7 @@ func (p *player) makeSandbox(s *Step, pod *pod) {
 	}
 	if !s.Linger || p.runtime == nil {
 		p.kill(&Step{}, pod)
+		p.postRelease(pod)
 	}
 	if choice != cluster.AddressDefault {
 		p.setAside(pod)
@@ -72,7 +73,9 @@ func (p *player) newSandbox(s *Step, pod *pod) {
 		return
 	}
 	p.makeSandbox(s, pod)
+	held := p.holdAtGate(pod, !s.Silent)
 	switch {
+	case held:
 	case !s.Silent:
 		p.cluster.ReportSandbox(pod.Pod)
 	case pod.Shown == nil:
@@ -83,8 +86,11 @@ func (p *player) newSandbox(s *Step, pod *pod) {
 func (p *player) report(_ *Step, pod *pod) { p.cluster.ReportSandbox(pod.Pod) }
 
 func (p *player) cniAdd(s *Step, pod *pod) {
-	if pod.CanStart() {
-		p.makeSandbox(s, pod)
+	if !pod.CanStart() {
+		return
+	}
+	p.makeSandbox(s, pod)
+	if held := p.holdAtGate(pod, false); !held {
 		p.postAdd(pod, pod.Sandbox(0))
 	}
 }
@@ -97,13 +103,19 @@ func (p *player) lateAdd(s *Step, pod *pod) {
 
 // postAdd has the daemon's Enroll called, if its policy wants the pod.
 func (p *player) postAdd(pod *pod, named *cluster.Sandbox) {
-	o := pod.Object
-	if o.Intent == fsm.Unwanted || p.uninstalling || p.daemon == nil {
-		return
+	if pod.Object.Intent != fsm.Unwanted && !p.uninstalling && p.daemon != nil {
+		p.postEnroll(pod, named, pod.Unlisted)
 	}
+}
+
+func (p *player) postEnroll(pod *pod, named *cluster.Sandbox, runtimeOnly bool) {
 	p.cluster.MakePresent(pod.Pod)
 	pod.answer = answerWaiting
-	request := fsm.Pod{UID: o.UID, MirrorUID: o.MirrorUID, Namespace: o.Namespace, Name: o.Name, IPs: named.IPs, NetnsPath: named.Path}
+	o := &pod.Object
+	request := fsm.Pod{UID: o.UID, Namespace: o.Namespace, Name: o.Name, IPs: named.IPs, NetnsPath: named.Path, RuntimeOnly: runtimeOnly}
+	if !runtimeOnly {
+		request.MirrorUID = o.MirrorUID
+	}
 	p.post(message{kind: messageEnroll, pod: pod.Pod, object: request, sandbox: named})
 }
 
@@ -114,6 +126,7 @@ func (p *player) addInterface(_ *Step, pod *pod) {
 		p.refuse("this gives a pod more interfaces than the limit of 256")
 	default:
 		pod.interfaces++
+		p.oracle.Disturbed(pod.Pod)
 		p.must(p.world.AddInterface(pod.UID))
 		p.look(pod)
 	}

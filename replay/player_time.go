@@ -43,7 +43,7 @@ func (p *player) advance(by time.Duration) {
 func (p *player) settle() {
 	p.deliver()
 	for start := p.result.Calls; p.daemon != nil && !p.ended(); {
-		progress := p.stepCalls()
+		progress := p.stepCalls() || p.askGate()
 		if !progress {
 			break
 		}

@@ -57,7 +57,7 @@ type Step struct {
 	Pod string
 
 	Enroll, Sandbox, Annotated bool // create
-	Static                     bool // create
+	Static, Unlisted           bool // create
 	Interfaces                 int  // create
 	Count                      int  // create; negative means one pod, without a suffix
 	IPs, Stale                 bool // touch
@@ -70,8 +70,9 @@ type Step struct {
 	Stubborn                   bool // hold
 	Synced                     bool // start, restart
 
-	// What is the step's one choice: watch's "paused" or "live", tamper's remove,
-	// foreign's hook, inject's fault, or the address of create, sandbox and cni-add.
+	// What is the step's one choice: watch's "paused" or "live", gate's "on" or "off",
+	// tamper's remove, foreign's hook, inject's fault, or the address of create, sandbox
+	// and cni-add.
 	What string
 	// Op is the op of fail, hold, slow and release, or crash's after.
 	Op backend.Op

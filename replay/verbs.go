@@ -65,6 +65,7 @@ func init() {
 			count("interfaces", func(s *Step) *int { return &s.Interfaces }),
 			count("count", func(s *Step) *int { return &s.Count }),
 			flag("static", func(s *Step) *bool { return &s.Static }),
+			flag("unlisted", func(s *Step) *bool { return &s.Unlisted }),
 			address,
 		}},
 		"enroll":   onPods((*player).enroll),
@@ -88,6 +89,7 @@ func init() {
 		"tamper":    onPods((*player).tamper, what("remove", "control", "xdp", "tc", "annotation")),
 		"foreign":   onPods((*player).foreign, what("hook", "xdp", "tc"), flag("remove", func(s *Step) *bool { return &s.Remove })),
 		"watch":     {do: (*player).watch, bare: true, args: []argument{what("state", "paused", "live")}},
+		"gate":      {do: (*player).setGate, bare: true, args: []argument{what("state", "on", "off")}},
 
 		"fail": {do: (*player).addFault, args: []argument{
 			required(op),

@@ -106,5 +106,10 @@ var mutants = []mutant{
 	one("let a Failed pod keep a false claim", teardown, "	if p.Evidence.Faulty() {\n", "	if false {\n"),
 	one("let a stranger hold up the uninstall", teardown, "!c.uninstalling || p.Evidence.Owned() || p.Claimed() {", "true {"),
 	one("keep a deleted pod's name", events, "	c.releaseName(p)\n	wasAbsent", "	wasAbsent"),
+	before("let a pod start before its last part", setup, "	p.Attempt.Changed(partOf(o.op))\n",
+		"for _, at := range p.Leads.EndWaits() { c.answer(p, at, nil) }"),
+	one("prune a running pod that only the runtime knew", teardown, "case p.Ended() && report.Running &&", "case p.Ended() && !p.Presence.Orphan() && report.Running &&"),
+	one("write to a pod without an API object", schedule, "!p.atRest() || p.Presence.Objectless() {", "!p.atRest() {"),
+	one("hold static pods until the API server answers", "fsm/core_enroll.go", "	if wasWanted {\n", "	if !c.synced && pod.RuntimeOnly { p.Presence.Delete() }\n	if wasWanted {\n"),
 	one("credit a new mirror with the old one's write", calls, " && call.mirrorUID == p.Claim.MirrorUID() {", " {"),
 }

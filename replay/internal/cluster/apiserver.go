@@ -47,6 +47,7 @@ func (c *Cluster) Finish(pod *Pod) {
 func (c *Cluster) Delete(pod *Pod) {
 	c.Publish(pod)
 	pod.Deleted = true
+	pod.Unlisted = false
 }
 
 // ReportSandbox is the kubelet's status update: the pod runs, in its newest sandbox.
@@ -70,6 +71,7 @@ func (c *Cluster) ShowSandbox(pod *Pod) {
 // written to the old one.
 func (c *Cluster) ReplaceMirror(pod *Pod) {
 	pod.Deleted = false
+	pod.Unlisted = false
 	pod.previous = fsm.Pod{}
 	pod.Object.MirrorUID = c.nextMirrorUID()
 	pod.Object.Annotated = false

@@ -46,6 +46,9 @@ type Pod struct {
 	// Object is its API object, or the last that it had if it is Deleted.
 	Object  fsm.Pod
 	Deleted bool
+	// Unlisted tells that it is a static pod that has yet to get a mirror. It counts
+	// as Deleted, and runs all the same.
+	Unlisted bool
 
 	// Truth is about its current sandbox, and about all of them for Clean and Stale.
 	Truth backend.Truth
@@ -80,6 +83,8 @@ type Spec struct {
 	Intent    fsm.Intent
 	Annotated bool
 	Static    bool
+	// Unlisted makes it static, and keeps the object back until [Cluster.ReplaceMirror].
+	Unlisted bool
 }
 
 // Add makes a pod with a new UID and no sandbox. An earlier pod of that name must
@@ -89,10 +94,10 @@ func (c *Cluster) Add(name string, spec Spec) *Pod {
 	uid := fmt.Sprintf("00000000-0000-4000-8000-%012d", number)
 	namespace, shortName, _ := strings.Cut(name, "/")
 	pod := &Pod{
-		Name: name, UID: uid, Number: number, Truth: backend.Truth{Clean: true},
+		Name: name, UID: uid, Number: number, Deleted: spec.Unlisted, Unlisted: spec.Unlisted, Truth: backend.Truth{Clean: true},
 		Object: fsm.Pod{UID: uid, Namespace: namespace, Name: shortName, Intent: spec.Intent, Annotated: spec.Annotated},
 	}
-	if spec.Static {
+	if spec.Static || spec.Unlisted {
 		pod.Object.MirrorUID = c.nextMirrorUID()
 	}
 	c.takeName(pod)
@@ -138,7 +143,7 @@ func (c *Cluster) Unclean() iter.Seq[*Pod] { return maps.Keys(c.unclean) }
 func (c *Cluster) RetireDead() {
 	still := c.present[:0]
 	for _, pod := range c.present {
-		pod.retired = pod.Deleted && pod.Truth.Clean && len(pod.Living) == 0
+		pod.retired = pod.Deleted && !pod.Unlisted && pod.Truth.Clean && len(pod.Living) == 0
 		if !pod.retired {
 			still = append(still, pod)
 		}
@@ -164,5 +169,5 @@ func (pod *Pod) Annotated() bool { return !pod.Deleted && pod.Object.Annotated }
 func (pod *Pod) Static() bool { return pod.Object.MirrorUID != "" }
 
 // CanStart reports whether the kubelet would give the pod a sandbox. It starts a
-// static pod again whatever its mirror's phase.
-func (pod *Pod) CanStart() bool { return pod.Live() || pod.Static() && !pod.Deleted }
+// static pod again whatever its mirror's phase, and without one.
+func (pod *Pod) CanStart() bool { return pod.Live() || pod.Static() && !pod.Deleted || pod.Unlisted }

@@ -20,6 +20,8 @@ type Sandbox struct {
 	Path string
 	// Cookie is zero until it lingers.
 	Cookie uint64
+	// Held tells that a gate has not let its containers start.
+	Held bool
 	// Truth is about this sandbox alone. It is not Running once it is gone.
 	Truth backend.Truth
 }
@@ -49,6 +51,9 @@ func (c *Cluster) AddSandbox(pod *Pod, choice AddressChoice) *Sandbox {
 	pod.sandboxes = append(pod.sandboxes[max(len(pod.sandboxes)-MaxAge, 0):], made)
 	return made
 }
+
+// SetHeld tells whether a sandbox's containers wait for a gate.
+func (c *Cluster) SetHeld(s *Sandbox, held bool) { s.Held = held }
 
 // SetAside lets the pod's current sandbox linger under a cookie, which is zero if
 // it has none. Either way the next gets a new path.

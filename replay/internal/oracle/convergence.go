@@ -50,6 +50,10 @@ func (o *Oracle) ExpectConverged(of *cluster.Pod, probe func() bool) {
 	switch {
 	case p.intent.halted():
 		// It stays as it is.
+	case p.objectless() && p.intent.wanted() && o.canConverge(p):
+		o.expectOutcome(p, Convergence, outcome{state: fsm.Attached, enforced: true}, probe())
+		o.checkEverySandboxIsEnforced(p)
+		o.checkAddsAreAnswered(p)
 	case (p.Deleted || p.intent.finished()) && len(p.living) > 0 && !o.uninstalling:
 		o.checkEndedPodsClaim(p) // it keeps what it has
 	case p.Deleted || !p.intent.wanted():
@@ -78,8 +82,7 @@ func (o *Oracle) expectOutcome(p *pod, guarantee Guarantee, wanted outcome, enfo
 // canConverge reports whether a wanted pod has a sandbox that the daemon can find,
 // and none that nothing can be attached to.
 func (o *Oracle) canConverge(p *pod) bool {
-	unusable := func(s *sandbox) bool { return s.Truth.Interfaces == 0 || s.Truth.XDP.Foreign > 0 }
-	if !p.Truth.Running || p.anySandbox(unusable) {
+	if !p.Truth.Running || p.anySandbox((*sandbox).unusable) {
 		return false
 	}
 	current, shown := p.notesOn(p.Sandbox(0)), p.location.shown

@@ -23,7 +23,7 @@ func (p *pod) obligations() (call, withdraw time.Duration) {
 	if p.intent.halted() || !p.calls.idle() {
 		return never, never
 	}
-	if !p.intent.wanted() || !p.annotation.mayBeSet() {
+	if !p.intent.wanted() || !p.annotation.mayBeSet() || p.objectless() {
 		return p.nextCall.by, never
 	}
 	return p.nextCall.by, max(p.claim.withdrawBy, p.backoff.writeAfter)

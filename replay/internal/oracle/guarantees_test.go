@@ -68,6 +68,32 @@ var stories = []struct {
 		}
 		r.AtRest()
 	}},
+	{NoFirstPacket, "its containers start", func(r *run, breaks bool) {
+		r.tell(pick(breaks, fsm.Unwanted, fsm.Wanted))
+		r.see(bare)
+		r.Admitted(r.pod, r.pod.Shown)
+	}},
+	{NoFirstPacket, "no longer judged", func(r *run, breaks bool) {
+		r.converge()
+		r.Admitted(r.pod, r.pod.Shown)
+		r.DaemonStopped()
+		if !breaks {
+			r.Disturbed(r.pod)
+		}
+		r.see(bare)
+	}},
+	{NoFirstPacket, "the gate still holds it", func(r *run, breaks bool) {
+		r.tell(fsm.Wanted)
+		r.see(bare)
+		r.config.Cluster.SetHeld(r.pod.Shown, breaks)
+		r.ExpectNotHeld(r.pod)
+	}},
+	{LatestIntent, "only the runtime knows", func(r *run, breaks bool) {
+		r.ToldAdd(r.pod, &fsm.Pod{RuntimeOnly: breaks}, r.pod.Shown)
+		r.see(enforced)
+		r.inspect(allInPlace)
+		r.begin(fsm.OpAnnotate)
+	}},
 	{HonestReadiness, "has had no inspection", func(r *run, breaks bool) {
 		r.tell(fsm.Wanted)
 		r.begin(backend.OpResolve)

@@ -40,7 +40,7 @@ func (o *Oracle) checkNewPodsGoFirst(served *pod) {
 	switch {
 	case routine && o.now-waiting.turn.since <= firstAttemptWithin:
 		o.violated(waiting, Isolation, "its first attempt waits for a check or a retry of "+served.Name)
-	case waiting.adds.waiting() && !served.location.everAdded:
+	case waiting.adds.waiting() && served.location.everAdded == nil:
 		o.violated(waiting, Isolation, "a CNI plugin waits for it, and "+served.Name+" goes first")
 	}
 }

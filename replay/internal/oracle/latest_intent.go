@@ -24,6 +24,8 @@ type intent struct {
 	paused bool
 	// heldByAdd tells that an ADD wants the pod, and no update has decided since.
 	heldByAdd bool
+	// optedOut tells that the last update's intent was unwanted, whatever the phase.
+	optedOut bool
 }
 
 func (i *intent) untold() bool   { return i.aim == aimUntold }
@@ -43,6 +45,7 @@ func (i *intent) set(aim aim) {
 
 // update takes an API object's word. It leaves aim for Oracle.setAim to change.
 func (i *intent) update(object *fsm.Pod, uninstalling bool) {
+	i.optedOut = object.Intent == fsm.Unwanted
 	switch {
 	case object.Finished:
 		i.decide(aimFinished)
@@ -85,5 +88,7 @@ func (o *Oracle) checkCallFollowsIntent(c *Call) {
 		o.forbidden(c, LatestIntent, "for a pod that is no longer wanted")
 	case c.kind == callWrite && intent.deleted():
 		o.forbidden(c, LatestIntent, "for a deleted pod")
+	case c.kind == callWrite && c.pod.objectless():
+		o.forbidden(c, LatestIntent, "for a pod that only the runtime knows")
 	}
 }

@@ -1,6 +1,7 @@
 package oracle
 
 import (
+	"slices"
 	"time"
 
 	"github.com/podenroll/podenroll/backend"
@@ -120,7 +121,9 @@ func (o *Oracle) checkWithdrawalsGoFirst(c *Call) {
 func (o *Oracle) checkNoStandIn(p *pod) {
 	shown := p.location.shown
 	// The API lags the runtime, so no daemon can tell that an ADD's sandbox is the older.
-	mayVouch := func(s *sandbox) bool { return s.named || s.Number > shown.Number || s.SharesAnIP(shown) }
+	mayVouch := func(s *sandbox) bool {
+		return slices.ContainsFunc(p.location.everAdded, s.SharesAnIP) || s.Number > shown.Number || s.SharesAnIP(shown)
+	}
 	if !p.announcedIsMissing() || p.anySandbox(mayVouch) {
 		return
 	}

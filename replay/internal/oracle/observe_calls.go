@@ -148,6 +148,8 @@ func (o *Oracle) writeEnded(c *Call, r *fsm.Result) {
 	switch {
 	case r.Err == nil:
 		p.annotation.written(c.Op == fsm.OpAnnotate, r.Version)
+	case errors.Is(r.Err, fsm.ErrPodGone) && p.objectless():
+		// That is no news, and the pod runs all the same.
 	case errors.Is(r.Err, fsm.ErrPodGone):
 		o.setAim(p, aimDeleted)
 		c.overtaken = true

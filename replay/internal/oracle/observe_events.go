@@ -1,6 +1,8 @@
 package oracle
 
 import (
+	"cmp"
+
 	"github.com/podenroll/podenroll/fsm"
 	"github.com/podenroll/podenroll/replay/internal/cluster"
 )
@@ -51,14 +53,14 @@ func (o *Oracle) ToldAdd(of *cluster.Pod, request *fsm.Pod, named *cluster.Sandb
 	p := o.told(of)
 	if !p.object.exists() {
 		p.object.reported = false
-		p.setMirror(request.MirrorUID)
+		p.object.runtimeOnly = request.RuntimeOnly
+		p.setMirror(cmp.Or(request.MirrorUID, p.object.mirrorUID))
 	}
 	p.location.add(named)
 	p.intent.add()
 	o.setAim(p, aimWanted)
 	p.adds = append(p.adds, named)
 	if s := p.notesOn(named); s != nil {
-		s.named = true
 		s.added = true
 		s.finding = findingNone
 	}
@@ -86,6 +88,7 @@ func (o *Oracle) ToldUninstall() {
 	o.uninstalling = true
 	for _, present := range o.config.Cluster.Present() {
 		p := o.pod(present)
+		p.unguard()
 		if p.unheardOf() {
 			continue
 		}
@@ -139,6 +142,9 @@ func (o *Oracle) setAim(p *pod, aim aim) {
 	o.touch(p)
 	changed := p.intent.aim != aim
 	p.intent.set(aim)
+	if aim == aimUnwanted {
+		p.unguard()
+	}
 	if !changed {
 		return
 	}

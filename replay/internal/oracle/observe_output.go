@@ -12,7 +12,7 @@ func (o *Oracle) Transition(of *cluster.Pod, t *fsm.Transition) {
 	o.touch(p)
 	o.checkSteadyPodStays(p, t)
 	justConverged := p.backoff.convergedWithin(o.now, o.config.Settings.Retry.Period)
-	if (t.From == fsm.Annotated || t.From == fsm.Unmanaged) && !justConverged {
+	if (p.isEnrolledIn(t.From) || t.From == fsm.Unmanaged) && !justConverged {
 		p.backoff.forgetFailures()
 	}
 	p.checks.enter(t.To)
@@ -27,6 +27,9 @@ func (o *Oracle) Transition(of *cluster.Pod, t *fsm.Transition) {
 		p.evidence.lostSince = never
 		p.evidence.news = false
 		p.evidence.failed = false
+		if p.objectless() {
+			p.backoff.convergedAt = o.now
+		}
 	case fsm.Annotated:
 		p.backoff.convergedAt = o.now
 	case fsm.Failed:
@@ -42,10 +45,15 @@ func (o *Oracle) Transition(of *cluster.Pod, t *fsm.Transition) {
 	}
 }
 
+// isEnrolledIn reports whether nothing more is owed to a wanted pod in that state.
+func (p *pod) isEnrolledIn(state fsm.State) bool {
+	return state == fsm.Annotated || state == fsm.Attached && p.objectless()
+}
+
 func (o *Oracle) becamePending(p *pod, t *fsm.Transition, justConverged bool) {
 	p.calls.overtake()
 	if t.From == fsm.Annotated || t.From == fsm.Attached {
-		o.expectRepair(p, t.From == fsm.Annotated && justConverged)
+		o.expectRepair(p, p.isEnrolledIn(t.From) && justConverged)
 	}
 	if !p.location.known() && !p.anySandbox(o.findableByMarker) {
 		p.nextCall.cancel() // it waits for a sandbox

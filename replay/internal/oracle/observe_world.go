@@ -29,6 +29,7 @@ func (o *Oracle) DaemonStopped() {
 func (o *Oracle) Looked(of *cluster.Pod) {
 	p := o.pod(of)
 	p.followSandboxes()
+	o.checkGuardedStayCovered(p)
 	if !p.intact() {
 		p.condition.unharmed = false
 	}

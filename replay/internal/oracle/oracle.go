@@ -13,6 +13,7 @@
 //	observe_events.go  ToldUpdate and the other Told methods, before each event is delivered
 //	observe_calls.go   CallBegan, CallTookEffect, CallTimedOut, CallReturned
 //	observe_output.go  Transition, Notice, Answer, and then OutputEnded
+//	no_first_packet.go Admitted and Disturbed, where there is a gate
 //	deadlines.go       AtRest, once all that is due has run, and again by NextDeadline
 //
 // # Guarantees
@@ -40,6 +41,7 @@ const (
 	HonestAnnotation Guarantee = "honest-annotation"
 	HonestAnswer     Guarantee = "honest-answer"
 	HonestReadiness  Guarantee = "honest-readiness"
+	NoFirstPacket    Guarantee = "no-first-packet"
 	NoStaleClaim     Guarantee = "no-stale-claim"
 	LatestIntent     Guarantee = "latest-intent"
 	NeverGiveUp      Guarantee = "never-give-up"

@@ -82,7 +82,6 @@ func (p *pod) forget() {
 	p.deadline.Remove()
 	p.podNotes = newPodNotes()
 	for _, s := range p.living {
-		s.named = false
 		s.added = false
 		s.finding = findingNone
 	}

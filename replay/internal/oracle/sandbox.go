@@ -17,10 +17,12 @@ type sandbox struct {
 	marked bool
 	// attachTried tells that a daemon has called an attach for the pod while it existed.
 	attachTried bool
+	// guarded tells that it has passed a gate as wanted, and nobody has had cause or
+	// occasion to strip it since.
+	guarded bool
 
-	// These are about the running daemon.
-	named   bool // an ADD has named it
-	added   bool // and the pod has been wanted since
+	// These two are about the running daemon.
+	added   bool // an ADD has named it, and the pod has been wanted since
 	finding finding
 }
 
@@ -56,6 +58,9 @@ func (s *sandbox) seenIncomplete() bool {
 }
 
 func (s *sandbox) enforced() bool { return Enforces(&s.Truth) }
+
+// unusable reports whether no daemon could enforce it.
+func (s *sandbox) unusable() bool { return s.Truth.Interfaces == 0 || s.Truth.XDP.Foreign > 0 }
 
 func (s *sandbox) holdsParts() bool {
 	return s.Truth.Control || s.Truth.XDP.Covered > 0 || s.Truth.TC.Covered > 0

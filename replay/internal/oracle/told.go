@@ -12,6 +12,7 @@ type object struct {
 	gone        bool // and then it was said to be gone
 	terminating bool
 	mirrorUID   string
+	runtimeOnly bool // the last ADD knew of none
 }
 
 // exists reports whether the daemon believes that the pod has an API object.
@@ -20,27 +21,31 @@ func (b *object) exists() bool { return b.reported && !b.gone }
 func (b *object) updated(terminating bool) {
 	b.reported = true
 	b.gone = false
+	b.runtimeOnly = false
 	b.terminating = terminating
 }
 
+// objectless reports whether the daemon holds the pod, and knows that it cannot write to it.
+func (p *pod) objectless() bool { return p.object.runtimeOnly && !p.intent.deleted() }
+
 // location is what the daemon has been told of where a pod's sandbox is.
 type location struct {
-	shown     *cluster.Sandbox // by the API
-	added     *cluster.Sandbox // by the last ADD, until the API has moved past it
-	everAdded bool
-	announced bool // the API has moved to a sandbox since its first update
-	moves     int  // how often the API has shown a new sandbox
+	shown     *cluster.Sandbox   // by the API
+	added     *cluster.Sandbox   // by the last ADD, until the API has moved past it
+	everAdded []*cluster.Sandbox // by any ADD
+	announced bool               // the API has moved to a sandbox since its first update
+	moves     int                // how often the API has shown a new sandbox
 }
 
-func (l *location) known() bool { return l.shown != nil || l.everAdded }
+func (l *location) known() bool { return l.shown != nil || l.everAdded != nil }
 
 // single reports whether the daemon has heard of no other sandbox than the one that
 // the API showed first.
-func (l *location) single() bool { return l.shown != nil && !l.everAdded && l.moves <= 1 }
+func (l *location) single() bool { return l.shown != nil && l.everAdded == nil && l.moves <= 1 }
 
 func (l *location) add(named *cluster.Sandbox) {
 	l.added = named
-	l.everAdded = true
+	l.everAdded = append(l.everAdded, named)
 }
 
 // finish forgets the sandboxes of a pod whose IPs may be another's by now.
@@ -50,7 +55,7 @@ func (l *location) finish() {
 	}
 	l.shown = nil
 	l.added = nil
-	l.everAdded = false
+	l.everAdded = nil
 }
 
 // differsFrom reports whether an update shows another sandbox than the last did.
