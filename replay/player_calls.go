@@ -55,7 +55,13 @@ func (p *player) stepCalls() bool {
 
 // collect takes note of the calls that a concurrent daemon has begun by itself.
 func (p *player) collect() {
-	for _, begun := range p.daemon.begun() {
+	together := p.daemon.begun()
+	for i := range together {
+		if pod := p.cluster.ByUID(together[i].Pod.UID); pod != nil {
+			p.oracle.BeganTogether(pod, together[i].Op)
+		}
+	}
+	for _, begun := range together {
 		p.begin(begun)
 	}
 }

@@ -109,6 +109,17 @@ var stories = []struct {
 		r.begin(backend.OpResolve)
 		r.AtRest()
 	}},
+	{HonestReadiness, "though it has had all its parts", func(r *run, breaks bool) {
+		r.converge()
+		r.ToldAdd(r.pod, &r.pod.Object, r.pod.Shown)
+		r.says.Protected = false
+		if breaks {
+			r.begin(backend.OpResolve)
+		} else {
+			r.fail(backend.OpResolve, errBusy)
+		}
+		r.AtRest()
+	}},
 	{NoStaleClaim, "its annotation is not withdrawn", func(r *run, breaks bool) {
 		r.converge()
 		r.see(bare)

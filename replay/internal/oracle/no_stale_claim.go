@@ -122,7 +122,7 @@ func (o *Oracle) checkNoStandIn(p *pod) {
 	shown := p.location.shown
 	// The API lags the runtime, so no daemon can tell that an ADD's sandbox is the older.
 	mayVouch := func(s *sandbox) bool {
-		return slices.ContainsFunc(p.location.everAdded, s.SharesAnIP) || s.Number > shown.Number || s.SharesAnIP(shown)
+		return slices.ContainsFunc(p.location.everAdded, s.SharesAnIP) || s.Number > shown.Number && s.marked || s.SharesAnIP(shown)
 	}
 	if !p.announcedIsMissing() || p.anySandbox(mayVouch) {
 		return

@@ -6,6 +6,7 @@ import (
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/fsm"
+	"github.com/podenroll/podenroll/replay/internal/cluster"
 	"github.com/podenroll/podenroll/retry"
 )
 
@@ -22,6 +23,14 @@ func (o *Oracle) CallBegan(c *Call) {
 		o.podCallBegan(c)
 	}
 	o.addInFlight(c)
+}
+
+// BeganTogether comes before CallBegan for each of several calls that a concurrent
+// daemon has begun at once. Their order cannot be seen, so none has waited for another.
+func (o *Oracle) BeganTogether(of *cluster.Pod, op backend.Op) {
+	if kind, _ := classify(op); kind != callWrite {
+		o.pod(of).turn.overdue = false
+	}
 }
 
 func (o *Oracle) podCallBegan(c *Call) {
@@ -208,7 +217,7 @@ func (o *Oracle) inspectedWanted(c *Call, report *backend.Report) {
 	if report.Owned() {
 		p.evidence.touchedKernel = true
 	}
-	if cookie == 0 && report.Running && len(p.living) == 1 && findingOf(report) == findingNoHooks {
+	if cookie == 0 && len(report.Others) > 0 && len(p.living) == 1 && findingOf(report) == findingNoHooks {
 		p.living[0].finding = findingNoHooks // the marker can only have led there
 	}
 	if cookie == 0 || !report.Running {
