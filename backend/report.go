@@ -3,7 +3,9 @@ package backend
 // Report is what an inspection found.
 type Report struct {
 	// Running tells that the sandbox exists; for the zero Sandbox, that one of
-	// the marked ones does. Unless it is set, no part is Current.
+	// the marked ones does. Unless it is set, no part is Current. A marked sandbox
+	// that is known to exist and cannot be found is not in Others, and its parts
+	// read as Missing.
 	Running bool
 	// Parts has one finding for each [Part].
 	Parts [3]Finding

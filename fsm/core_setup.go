@@ -158,6 +158,11 @@ func (c *Core) inspected(p *tracked, o *outcome) {
 		c.leadNotFound(p, c.failureOf(backend.OpInspect, backend.ErrNoSandbox))
 		return
 	}
+	if !report.Protected() && p.Leads.WouldStripYielded(report.Others) {
+		p.Leads.Postpone()
+		c.visitNext(p, false)
+		return
+	}
 	if !report.Protected() && p.Leads.WouldStrip(report.Others) {
 		if !p.Leads.Current().Yielded {
 			p.Leads.Defer(report.Others)
@@ -166,8 +171,8 @@ func (c *Core) inspected(p *tracked, o *outcome) {
 		}
 		p.Leads.TakeBackFirstPlace()
 	}
-	if p.Leads.Current().Sight == podstate.Unseen && neverSetUp(report) {
-		p.foundBare = p.Evidence.Sandbox().Cookie
+	if p.Leads.Current().Sight == podstate.Unseen {
+		p.Evidence.SawFirst(report)
 	}
 	p.Leads.Saw(report)
 	p.Evidence.SawSandbox(report)
@@ -186,17 +191,6 @@ func (c *Core) inspected(p *tracked, o *outcome) {
 	default:
 		p.Attempt.GoTo(podstate.Change)
 	}
-}
-
-// neverSetUp reports whether a sandbox lacks a part, and shows no sign of an earlier
-// attempt. What a dead sandbox of the pod has left is no such sign.
-func neverSetUp(report *backend.Report) bool {
-	xdp, tc := report.Parts[backend.XDP], report.Parts[backend.TC]
-	if xdp.Condition != backend.Missing && tc.Condition != backend.Missing {
-		return !report.Protected() && !report.Owned() // a daemon with no programs
-	}
-	runs := func(hook backend.Finding) bool { return hook.Owned && hook.Condition != backend.Missing }
-	return !runs(xdp) && !runs(tc)
 }
 
 // served ends a visit whose inspection has seen every part in place.

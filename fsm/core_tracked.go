@@ -28,9 +28,6 @@ type tracked struct {
 	place   clock.Entry[*tracked] // in line for a worker or a writer
 	history []change
 	limiter *noticelimit.Limiter // nil until there is something to tell
-	// foundBare is the cookie of the last sandbox whose first inspection found no program
-	// of ours.
-	foundBare uint64
 }
 
 type podName struct{ namespace, name string }

@@ -224,6 +224,61 @@ func TestABackendThatKeepsOneSandboxKeepsTheNewestAfterAnError(t *testing.T) {
 	}
 }
 
+func TestABackendThatKeepsOneSandboxKeepsTheNewestThroughFailingChecks(t *testing.T) {
+	for _, op := range []backend.Op{backend.OpResolve, backend.OpInspect} {
+		for times := 1; times <= 4; times++ {
+			onNode(t, func(c *fsm.Config) { c.Backend = oneSandbox{c.Backend, new(backend.Sandbox)} }, func(n *node) {
+				n.update(n.lingering("db", "first"))
+				n.enrollAsync(n.t.Context(), n.sandbox("db"))
+				n.advance(time.Minute)
+				n.kernel.Fail(fake.Fault{Op: op, Err: syscall.EIO, Times: times})
+				n.advance(time.Minute)
+				if n.expect("db", fsm.Annotated); n.truth("db").TC.Current != 2 || n.count("tc.attach") != 2 {
+					t.Errorf("%v failed %d times, and after %d attaches: %+v", op, times, n.count("tc.attach"), n.truth("db"))
+				}
+			})
+		}
+	}
+}
+
+// blind answers as backend/kernel does when no resolver finds a sandbox whose links live.
+type blind struct{ backend.Backend }
+
+func (blind) Resolve(context.Context, backend.Pod) (backend.Sandbox, error) {
+	return backend.Sandbox{}, backend.ErrNoSandbox
+}
+
+func (b blind) Inspect(ctx context.Context, uid string, sandbox backend.Sandbox) (backend.Report, error) {
+	seen, err := b.Backend.Inspect(ctx, uid, sandbox)
+	report := backend.Report{Running: seen.Running && sandbox.Cookie == 0}
+	for part := range report.Parts {
+		report.Parts[part].Owned = seen.Parts[part].Owned
+	}
+	return report, err
+}
+
+func TestABlindDaemonLeavesPodsReady(t *testing.T) {
+	for _, runs := range []bool{true, false} {
+		onNode(t, nil, func(n *node) {
+			pod := n.create("web")
+			n.stop()
+			if !runs {
+				if err := n.kernel.DestroySandbox("web"); err != nil {
+					t.Fatal(err)
+				}
+			}
+			n.boot("v1", func(c *fsm.Config) { c.Backend = blind{c.Backend} })
+			n.run()
+			n.update(pod)
+			n.Synced()
+			n.advance(time.Minute)
+			if s, _ := n.Status("web"); s.State != fsm.Failed || s.Presumed != runs {
+				t.Errorf("its sandbox runs: %v; it is %v, and presumed is %v", runs, s.State, s.Presumed)
+			}
+		})
+	}
+}
+
 func TestADDsThatPileUpAreBoundedAndAllAnswered(t *testing.T) {
 	onNode(t, nil, func(n *node) {
 		n.kernel.Fail(fake.Fault{Op: backend.OpResolve, Err: syscall.EIO})

@@ -100,7 +100,7 @@ func (c *Core) status(p *tracked) Status {
 		Pod: p.view(), Deleted: p.Absent(), State: p.state, Since: p.since,
 		Enforced: evidence.Enforced(), Protected: p.Protected(), Presumed: c.presumed(p),
 		Inspected: evidence.Inspected() || evidence.Lost(), Sandbox: evidence.Sandbox(),
-		FoundBare:    evidence.Inspected() && p.foundBare == evidence.Sandbox().Cookie,
+		FoundBare:    evidence.FoundBare(),
 		FailingSince: p.Trouble.Since(), NextRetry: p.nextRetry(),
 	}
 	if evidence.Inspected() && !evidence.Lost() {

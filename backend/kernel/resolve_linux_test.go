@@ -232,6 +232,9 @@ func TestRunningIsKnownFromTheMarkerAlone(t *testing.T) {
 		wantRunning(true, kernel.FromProc(""))
 		r.must(second.Stop())
 		wantRunning(r.cfg.TCMode == kernel.TCX, kernel.FromProc(""))
+		if report, _ := r.daemon.Inspect(r.Context(), p.UID, backend.Sandbox{}); len(report.Others) > 0 {
+			r.Fatalf("it lists %v, which it cannot enter", report.Others)
+		}
 		wantRunning(true, kernel.FromNetnsDirs(r.node.NetnsDir))
 		r.must(errors.Join(p.Close(), r.node.Settle()))
 		wantRunning(false, kernel.FromProc(""), kernel.FromNetnsDirs(r.node.NetnsDir))

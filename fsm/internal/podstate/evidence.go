@@ -28,6 +28,9 @@ type Evidence struct {
 	owned, suspected bool
 	// exposedSince is since when the pod is wanted, has a sandbox and is not enforced.
 	exposedSince time.Time
+	// foundBare is the cookie of the last sandbox whose first inspection found no program
+	// of ours. No decision rests on it.
+	foundBare uint64
 }
 
 type verdict uint8
@@ -80,7 +83,8 @@ func (e *Evidence) Recall(report *backend.Report) {
 	if report.Owned() {
 		e.SawMarker()
 	}
-	if !report.Running || sightOf(report) == Bare {
+	entered := len(report.Others) > 0 // otherwise its parts are unknown, and not missing
+	if !report.Running || entered && sightOf(report) == Bare {
 		e.Witness()
 	}
 }
@@ -99,6 +103,27 @@ func (e *Evidence) SawSandbox(report *backend.Report) {
 	if !report.Enforced() {
 		e.verdict = faulty
 	}
+}
+
+// SawFirst comes before SawSandbox for a lead's first inspection.
+func (e *Evidence) SawFirst(report *backend.Report) {
+	if neverSetUp(report) {
+		e.foundBare = e.sandbox.Cookie
+	}
+}
+
+// FoundBare reports whether the sandbox had no program of ours at first.
+func (e *Evidence) FoundBare() bool { return e.inspected && e.foundBare == e.sandbox.Cookie }
+
+// neverSetUp reports whether a sandbox lacks a part, and shows no sign of an earlier
+// attempt. What a dead sandbox of the pod has left is no such sign.
+func neverSetUp(report *backend.Report) bool {
+	xdp, tc := report.Parts[backend.XDP], report.Parts[backend.TC]
+	if xdp.Condition != backend.Missing && tc.Condition != backend.Missing {
+		return !report.Protected() && !report.Owned() // a daemon with no programs
+	}
+	runs := func(hook backend.Finding) bool { return hook.Owned && hook.Condition != backend.Missing }
+	return !runs(xdp) && !runs(tc)
 }
 
 // SawRemains takes an inspection in a teardown, which is about all sandboxes.

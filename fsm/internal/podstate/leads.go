@@ -249,7 +249,7 @@ func (ls *Leads) Best() (best Location) {
 }
 
 func (ls *Leads) checkInvariants() error {
-	reported, visiting := 0, 0
+	reported, visiting, yielded := 0, 0, 0
 	for _, l := range ls.list {
 		if l.Waiting && !l.Added || l.Announced && !l.Reported || l.Location.Empty() && (l.Added || l.Reported) {
 			return fmt.Errorf("a lead contradicts itself: %+v", l)
@@ -260,6 +260,12 @@ func (ls *Leads) checkInvariants() error {
 		if l.Progress == Visiting {
 			visiting++
 		}
+		if l.Yielded {
+			yielded++
+		}
+	}
+	if yielded > 1 {
+		return fmt.Errorf("%d leads have yielded the first place", yielded)
 	}
 	if reported > 1 || visiting > 1 || (reported == 1) == ls.shown.Empty() {
 		return fmt.Errorf("%d leads are reported and %d being visited, and the API shows %v", reported, visiting, ls.shown.IPs)

@@ -188,6 +188,35 @@ func TestAVisitThatWouldStripIsDeferred(t *testing.T) {
 	}
 }
 
+func TestALeadThatHasYieldedIsNotStrippedAndTakesItsPlaceBack(t *testing.T) {
+	var ls Leads
+	ls.Show(at(1), false)
+	ls.Add(at(2))
+	pass(t, &ls, 1, 2)
+	ls.BeginPass()
+	ls.VisitNext()
+	ls.Failed(false)
+
+	ls.BeginPass()
+	ls.VisitNext()
+	must(t, ls.Current().Location.Equal(at(1)) && !ls.Current().Yielded, "the other lead goes first")
+	must(t, ls.WouldStripYielded(nil) && !ls.WouldStripYielded([]backend.Sandbox{sandbox(2)}), "it may strip one that the backend does not list")
+	ls.Postpone()
+	ls.VisitNext()
+	must(t, ls.Current().Yielded && !ls.Protected(), "the one that has yielded comes next")
+	ls.Failed(false)
+
+	ls.BeginPass()
+	ls.VisitNext()
+	ls.Served()
+	ls.VisitNext()
+	ls.TakeBackFirstPlace()
+	wantPass(t, &ls, []byte{1, 2}, []byte{2, 1}, nil)
+
+	ls.list[1].Yielded = true
+	must(t, ls.checkInvariants() != nil, "only one lead can have yielded")
+}
+
 func TestSights(t *testing.T) {
 	const missing, outdated, current = backend.Missing, backend.Outdated, backend.Current
 	for want, report := range map[Sight]*backend.Report{

@@ -169,6 +169,25 @@ func (ls *Leads) atRisk(l Lead, others []backend.Sandbox) bool {
 	return seenEnforced(l) && l.Sandbox.Cookie != ls.current().Sandbox.Cookie && !lists(others, l.Sandbox)
 }
 
+// WouldStripYielded is [Leads.WouldStrip] for a sandbox that an earlier pass saw covered,
+// and that only an error has put behind the current one.
+func (ls *Leads) WouldStripYielded(others []backend.Sandbox) bool {
+	current := ls.current().Sandbox
+	return slices.ContainsFunc(ls.list, func(l Lead) bool {
+		wasCovered := l.Sight == Enforced || l.Sight == Outdated || l.Sight == OldPrograms
+		return l.Yielded && l.Progress == ToVisit && wasCovered && l.Sandbox.Cookie != current.Cookie && !lists(others, l.Sandbox)
+	})
+}
+
+// Postpone ends a visit, which the pass makes again after all others.
+func (ls *Leads) Postpone() {
+	i := ls.currentIndex()
+	postponed := ls.list[i]
+	postponed.Progress = ToVisit
+	postponed.Sight = Unseen
+	ls.list = append(slices.Delete(ls.list, i, i+1), postponed)
+}
+
 // Defer ends a visit that would strip another sandbox. There are two ways in which
 // that one can be missing from the others, so it is visited again:
 //  1. It is still there. The backend keeps a single sandbox for each pod, and the

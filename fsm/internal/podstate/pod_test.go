@@ -153,6 +153,44 @@ func TestEvidence(t *testing.T) {
 	must(t, !e.Enforced() && !p.Protected(), "a detach ends that")
 }
 
+func TestAMarkerCountsUntilItsSandboxIsSeenGoneOrBare(t *testing.T) {
+	for report, witnessed := range map[*backend.Report]bool{
+		allCurrent(sandbox(1)): false,
+		bare():                 false, // it exists, and could not be entered
+		bare(sandbox(1)):       true,
+		{}:                     true,
+	} {
+		var e Evidence
+		if e.Recall(report); e.Witnessed() != witnessed || e.Owned() != report.Owned() {
+			t.Errorf("after %+v: %+v", report, e)
+		}
+	}
+}
+
+func TestFoundBare(t *testing.T) {
+	const missing, outdated, current = backend.Missing, backend.Outdated, backend.Current
+	noPrograms := &backend.Report{Running: true, Parts: [3]backend.Finding{{}, {Condition: current}, {Condition: current}}}
+	for report, want := range map[*backend.Report]bool{
+		bare():                                true,
+		reportOf(current, missing, missing):   true,
+		noPrograms:                            true,
+		reportOf(current, current, missing):   false,
+		reportOf(missing, missing, outdated):  false,
+		reportOf(missing, outdated, outdated): false,
+		allCurrent():                          false,
+	} {
+		var e Evidence
+		e.TurnTo(sandbox(1))
+		e.SawFirst(report)
+		e.SawSandbox(allCurrent())
+		if e.FoundBare() != want {
+			t.Errorf("%+v: found bare is %v", report.Parts, !want)
+		}
+		e.TurnTo(sandbox(2))
+		must(t, !e.FoundBare(), "it says nothing of the next sandbox")
+	}
+}
+
 func TestAnAttemptChangesEachPartOnce(t *testing.T) {
 	var a Attempt
 	report := reportOf(backend.Missing, backend.Current, backend.Outdated)
@@ -267,7 +305,7 @@ func TestEveryFieldSurvivesASnapshotOrDecidesNothing(t *testing.T) {
 		Presence: Presence{orphan, true, true},
 		Desire:   Desire{GoalFinish, paused},
 		Leads:    Leads{[]Lead{{Misses: 1}}, at(1), at(2), true},
-		Evidence: Evidence{backend.Sandbox{Cookie: 1}, *bare(), true, true, faulty, true, true, true, t0},
+		Evidence: Evidence{backend.Sandbox{Cookie: 1}, *bare(), true, true, faulty, true, true, true, t0, 1},
 		Claim:    Claim{"mirror", true, true, 1, true, true, t0, t1, t2},
 		Attempt:  Attempt{Step{Check, Lookup}, sched.Retry, t0, true, [3]bool{true}, failure, t1, errors.New("illegal")},
 		Timing:   Timing{backoff.Restore(3), t0, t1, t2},
@@ -275,6 +313,7 @@ func TestEveryFieldSurvivesASnapshotOrDecidesNothing(t *testing.T) {
 	}
 	s := p.Snapshot()
 	p.Evidence.exposedSince, p.Attempt.illegal, p.Trouble.withdrawal = time.Time{}, nil, nil
+	p.Evidence.foundBare = 0
 	if got := Restore(&s); !reflect.DeepEqual(got, p) {
 		t.Errorf("got  %+v\nwant %+v", got, p)
 	}
