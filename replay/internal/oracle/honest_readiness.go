@@ -175,6 +175,8 @@ func (o *Oracle) checkMayTurnUnready(p *pod) {
 	case p.evidence.news && p.evidence.failed:
 		// For all that the daemon knows, the pod runs in a sandbox that it cannot see.
 	case p.announcedIsMissing():
+	case !o.config.RuntimeWorld && !p.location.known():
+		// The API shows no IP, and the backend need not tell where its marker is.
 	default:
 		o.violated(p, HonestReadiness, "its condition turns false, though it has had all its parts throughout")
 	}
