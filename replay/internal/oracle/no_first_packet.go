@@ -12,7 +12,7 @@ import (
 // Admitted tells that the gate has let a sandbox's containers start.
 func (o *Oracle) Admitted(of *cluster.Pod, started *cluster.Sandbox) {
 	p := o.pod(of)
-	if p.intent.aim == aimUnwanted || o.uninstalling || p.intent.finished() && p.intent.optedOut {
+	if p.intent.optedOut || o.uninstalling {
 		return
 	}
 	if !Enforces(&started.Truth) {
