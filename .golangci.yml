@@ -254,6 +254,7 @@ linters:
             - github.com/podenroll/podenroll/backend$
             - github.com/podenroll/podenroll/fsm$
             - github.com/podenroll/podenroll/retry
+            - k8s.io/utils/ptr
         replay-oracle:
           files: ["**/replay/internal/oracle/*.go", "!$test"]
           allow:

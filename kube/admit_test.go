@@ -47,12 +47,9 @@ func (c *cluster) wantAdmitted(sandbox gate.Sandbox, after time.Duration) {
 }
 
 // staticPod returns the mirror that a static pod would have.
-func staticPod(namespace string, edits ...func(*corev1.Pod)) *corev1.Pod {
+func staticPod(namespace string) *corev1.Pod {
 	pod := newPod(namespace, "static")
 	annotated(corev1.MirrorPodAnnotationKey, staticUID)(pod)
-	for _, edit := range edits {
-		edit(pod)
-	}
 	return pod
 }
 

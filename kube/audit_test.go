@@ -28,9 +28,9 @@ var (
 	running = inState(corev1.ContainerState{Running: &corev1.ContainerStateRunning{}})
 )
 
-// schedule makes a pod that has no sandbox yet.
-func (c *cluster) schedule(namespace string) *corev1.Pod {
-	pod := newPod(namespace, "web")
+// schedule makes a wanted pod that has no sandbox yet.
+func (c *cluster) schedule() *corev1.Pod {
+	pod := newPod("on", "web")
 	c.put(podsResource, pod)
 	return pod
 }
@@ -57,25 +57,25 @@ var auditStories = []struct {
 	tell   func(c *cluster, goesRound bool)
 }{
 	{"a new pod", reasonUngated, func(c *cluster, goesRound bool) {
-		c.runPod(c.schedule("on"), !goesRound, corev1.PodRunning)
+		c.runPod(c.schedule(), !goesRound, corev1.PodRunning)
 	}},
 	{"its second sandbox", reasonUngated, func(c *cluster, goesRound bool) {
-		pod := c.schedule("on")
+		pod := c.schedule()
 		c.runPod(pod, true, corev1.PodRunning)
 		c.runPod(pod, !goesRound, corev1.PodRunning)
 	}},
 	{"a short job", reasonUngated, func(c *cluster, goesRound bool) {
-		c.runPod(c.schedule("on"), !goesRound, corev1.PodSucceeded)
+		c.runPod(c.schedule(), !goesRound, corev1.PodSucceeded)
 	}},
 	{"a job that fails, or that the kubelet rejects", reasonUngated, func(c *cluster, goesRound bool) {
-		pod := c.schedule("on")
+		pod := c.schedule()
 		if goesRound {
 			c.runPod(pod, false, corev1.PodFailed)
 		}
 		c.edit(pod, func(p *corev1.Pod) { p.Status.Phase = corev1.PodFailed })
 	}},
 	{"a pod that the last daemon let pass, or did not", reasonUngated, func(c *cluster, goesRound bool) {
-		pod := c.schedule("on")
+		pod := c.schedule()
 		sandbox := c.sandbox(pod)
 		if !goesRound {
 			c.wantAdmitted(sandbox, 0)
@@ -91,12 +91,12 @@ var auditStories = []struct {
 		}
 	}},
 	{"a pod that loses its programs", reasonUngated, func(c *cluster, goesRound bool) {
-		c.runPod(c.schedule("on"), !goesRound, corev1.PodRunning)
+		c.runPod(c.schedule(), !goesRound, corev1.PodRunning)
 		c.must(c.kernel.Tamper("web-uid", backend.XDP))
 		c.must(c.kernel.Tamper("web-uid", backend.TC))
 	}},
 	{"a sandbox whose containers the runtime has refused", reasonUngated, func(c *cluster, goesRound bool) {
-		pod := c.schedule("on")
+		pod := c.schedule()
 		sandbox := c.sandbox(pod)
 		sandbox.Occasion = gate.Rechecking
 		c.edit(pod, waiting)
@@ -108,7 +108,7 @@ var auditStories = []struct {
 		c.edit(pod, running)
 	}},
 	{"a pod with no IP", reasonNoAddress, func(c *cluster, goesRound bool) {
-		sandbox := c.sandbox(c.schedule("on"))
+		sandbox := c.sandbox(c.schedule())
 		c.advance(addressWait - time.Second)
 		if !goesRound {
 			c.wantAdmitted(sandbox, 0)
@@ -155,7 +155,7 @@ func TestTheAuditForgetsPodsThatAreGone(t *testing.T) {
 			defer c.enroller.audit.mu.Unlock()
 			return len(c.enroller.audit.pods)
 		}
-		pod := c.schedule("on")
+		pod := c.schedule()
 		c.runPod(pod, true, corev1.PodRunning)
 		_, err := c.admit(c.sandbox(newPod("on", "unheard-of")))
 		wantError(c.T, err, "has not told of the pod")
