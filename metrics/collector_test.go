@@ -22,6 +22,7 @@ import (
 	"github.com/podenroll/podenroll/backend/fake"
 	"github.com/podenroll/podenroll/fsm"
 	"github.com/podenroll/podenroll/internal/bubble"
+	"github.com/podenroll/podenroll/gate"
 	"github.com/podenroll/podenroll/metrics"
 	"github.com/podenroll/podenroll/retry"
 )
@@ -133,7 +134,7 @@ func TestTheManualHasExactlyTheMetrics(t *testing.T) {
 		manual, err := os.ReadFile("../docs/operations.md")
 		n.must(err)
 		registry := prometheus.NewRegistry()
-		registry.MustRegister(metrics.NewCollector(n.Machine))
+		registry.MustRegister(metrics.NewCollector(n.Machine), metrics.NewGateCollector(func() gate.Stats { return gate.Stats{} }))
 		families, err := registry.Gather()
 		n.must(err)
 		served, listed := map[string]string{}, map[string]string{}
