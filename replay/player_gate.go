@@ -48,6 +48,9 @@ func (p *player) remember(m *message) {
 	switch pod := p.pod(m.pod); m.kind {
 	case messageUpdate:
 		*p.cacheOf(pod) = cached{daemon: p.daemons, intent: m.object.Intent, listed: true}
+		if m.object.Intent == fsm.Unknown {
+			p.timeOutQuestion(pod)
+		}
 	case messageDelete:
 		*p.cacheOf(pod) = cached{daemon: p.daemons}
 	case messageEnroll:
@@ -127,6 +130,16 @@ func (p *player) startContainers(h *heldSandbox, admitted bool) {
 	}
 	if h.report {
 		p.cluster.ReportSandbox(h.pod.Pod)
+	}
+}
+
+// timeOutQuestion is for a pod that the machine leaves alone, and so does not answer
+// for. The runtime gives up waiting, and asks again.
+func (p *player) timeOutQuestion(pod *pod) {
+	for _, h := range p.held {
+		if h.pod == pod {
+			h.asked = false
+		}
 	}
 }
 
