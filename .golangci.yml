@@ -126,6 +126,17 @@ linters:
             - github.com/podenroll/podenroll/backend/kernel/internal/fsread$
             - github.com/podenroll/podenroll/backend/kernel/internal/netns$
             - github.com/podenroll/podenroll/backend/kernel/internal/rtnl$
+        kernel-neighbours:
+          files: ["**/backend/kernel/internal/neighbours/*.go", "!$test"]
+          allow:
+            - $gostd
+            - golang.org/x/sys
+            - github.com/cilium/ebpf
+            - github.com/podenroll/podenroll/backend$
+            - github.com/podenroll/podenroll/backend/kernel/internal/failure$
+            - github.com/podenroll/podenroll/backend/kernel/internal/netns$
+            - github.com/podenroll/podenroll/backend/kernel/internal/programs$
+            - github.com/podenroll/podenroll/backend/kernel/internal/rtnl$
         kernel-hook:
           files: ["**/backend/kernel/internal/hook/*.go", "!$test"]
           allow:

@@ -133,6 +133,9 @@ var (
 	// ErrOccupied means that someone else's program holds a hook that has room
 	// for one.
 	ErrOccupied = errors.New("another program holds the hook")
+	// ErrBypassed means that a program is attached, and that packets get past it. The
+	// error's text has the cause and a remedy.
+	ErrBypassed = errors.New("packets bypass the program")
 	// ErrMapFull means that the control map has no room for the pod.
 	ErrMapFull = errors.New("the control map is full")
 )

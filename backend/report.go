@@ -50,8 +50,8 @@ type Finding struct {
 type Condition uint8
 
 const (
-	// Missing means that some hook runs no program of ours, or that the control
-	// state is not set.
+	// Missing means that some hook runs no program of ours, or is [Bypassed], or that
+	// the control state is not set.
 	Missing Condition = iota
 	// Outdated means that every hook runs a program of ours, but some hook runs
 	// an older load, runs two, or is not attached as configured; or that the part
@@ -76,10 +76,11 @@ type Hook struct {
 	// Interface is the interface's name inside the pod.
 	Interface string
 	// Point is "xdp", "tc-ingress" or "tc-egress"; on the interface's
-	// host-side peer, "peer-tc-ingress" or "peer-tc-egress".
+	// host-side peer, "peer-tc-ingress" or "peer-tc-egress". The last, the first and
+	// "tc-ingress" see what the pod receives, and the others what it sends.
 	Point string
-	// Mode tells how Found is attached, such as "driver", "generic", "tcx" or
-	// "cls_bpf".
+	// Mode tells how Found is attached, such as "driver", "generic", "tcx",
+	// "netkit" or "cls_bpf".
 	Mode string
 	// Want is the daemon's program.
 	Want Program
@@ -89,7 +90,30 @@ type Hook struct {
 	// Ahead lists the programs of others that run before ours, and so can keep
 	// packets from it.
 	Ahead []Program
+	// Skipped lists the programs of others that run after ours, if ours can be seen to
+	// return TC_ACT_OK. They miss the packets for which it does.
+	Skipped []Program
+
+	// Verdict tells whether packets meet Found. Unless it is [Covered], Cause tells
+	// why, and what to do. Both are empty if the hook runs no program of ours.
+	Verdict Verdict
+	Cause   string
 }
+
+// Verdict tells whether the packets of one interface and direction meet a program
+// that is attached. A backend that cannot tell leaves it empty.
+type Verdict string
+
+const (
+	// Covered means that no way round the hook is known.
+	Covered Verdict = "covered"
+	// Doubtful means that someone else's program could redirect packets past ours, or
+	// end the chain ahead of it. The pod still counts as enforced.
+	Doubtful Verdict = "doubtful"
+	// Bypassed means that packets are known to get past. The part is [Missing], and its
+	// Attach fails with [ErrBypassed].
+	Bypassed Verdict = "bypassed"
+)
 
 // Program is a loaded BPF program.
 type Program struct {

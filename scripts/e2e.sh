@@ -3,7 +3,7 @@
 # It needs root. Arguments go to go test.
 #
 # kube-apiserver and etcd come from KUBEBUILDER_ASSETS, else from PATH, else from
-# conda-forge by micromamba, into the user's cache folder. scripts/e2e-vm.sh installs
+# conda-forge by micromamba, into the user's cache folder. scripts/vm-files.sh installs
 # what the test of the CNI gate needs for its VM.
 set -eu
 cd "$(dirname "$0")/.."
@@ -34,7 +34,7 @@ elif ! on_path kube-apiserver || ! on_path etcd; then
 fi
 
 # Without this the test of the CNI gate skips, or in CI fails.
-PODENROLL_E2E_VM=$(scripts/e2e-vm.sh) || echo "e2e: the VM could not be prepared" >&2
+PODENROLL_E2E_VM=$(scripts/vm-files.sh) || echo "e2e: the VM could not be prepared" >&2
 export PODENROLL_E2E_VM
 
 # The tests build the agent in a network namespace that reaches no module proxy.

@@ -119,7 +119,7 @@ func (s *sandboxSession) attachHooks(ctx context.Context, part backend.Part) err
 func (s *sandboxSession) attachToDevice(d *device, part backend.Part) error {
 	var wanted, unwanted []hook.Hook
 	for _, h := range s.hooks(d, part, allHooks) {
-		want, err := s.programFor(h)
+		want, err := s.programFor(d, h)
 		if err != nil {
 			return err
 		}
@@ -135,6 +135,10 @@ func (s *sandboxSession) attachToDevice(d *device, part backend.Part) error {
 			return err
 		}
 	}
+	// While packets get past the new hooks, the old ones may still see them.
+	if err := s.checkVerdicts(d, wanted); err != nil {
+		return err
+	}
 	for _, h := range unwanted {
 		if err := s.b.remove(h); err != nil {
 			return err
@@ -146,7 +150,7 @@ func (s *sandboxSession) attachToDevice(d *device, part backend.Part) error {
 // programFor returns what belongs on a hook, or nil. Beyond h.Want, it knows of an
 // interface that is down and runs a program of ours without an entry: one of
 // earlier code, or one whose entry was lost. That keeps its program too.
-func (s *sandboxSession) programFor(h hook.Hook) (*programs.Program, error) {
+func (s *sandboxSession) programFor(d *device, h hook.Hook) (*programs.Program, error) {
 	if h.Want != nil || h.Interface.Up {
 		return h.Want, nil
 	}
@@ -154,5 +158,5 @@ func (s *sandboxSession) programFor(h hook.Hook) (*programs.Program, error) {
 	if err != nil || !seen.Ours {
 		return nil, err
 	}
-	return s.b.programs[h.Point], nil
+	return d.want[h.Point], nil
 }

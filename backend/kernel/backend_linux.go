@@ -13,6 +13,7 @@ import (
 	"github.com/podenroll/podenroll/backend/kernel/internal/discover"
 	"github.com/podenroll/podenroll/backend/kernel/internal/hook/tc"
 	"github.com/podenroll/podenroll/backend/kernel/internal/hook/xdp"
+	"github.com/podenroll/podenroll/backend/kernel/internal/neighbours"
 	"github.com/podenroll/podenroll/backend/kernel/internal/netns"
 	"github.com/podenroll/podenroll/backend/kernel/internal/pins"
 	"github.com/podenroll/podenroll/backend/kernel/internal/point"
@@ -22,8 +23,8 @@ import (
 // Backend is the dataplane of one daemon on this node.
 type Backend struct {
 	cfg Config
-	// programs has what belongs on each point, or nil.
-	programs   [point.Count]*programs.Program
+	// programs has one for each of Config.programFields, or nil.
+	programs   [programCount]*programs.Program
 	controlMap *ebpf.Map
 
 	// home is the daemon's own namespace. It may be the host's too.
@@ -33,6 +34,7 @@ type Backend struct {
 	identifier *programs.Identifier
 	xdp        *xdp.Driver
 	tc         *tc.Driver
+	neighbours *neighbours.Survey
 
 	// calls is held for reading by every call, and for writing by Close.
 	calls  sync.RWMutex
@@ -125,14 +127,27 @@ func (b *Backend) uses(part backend.Part) bool {
 		return b.controlMap != nil || b.cfg.SetControl != nil
 	}
 	for _, p := range point.All {
-		if p.Part() == part && b.programs[p] != nil {
+		if p.Part() == part && b.mayUse(p) {
 			return true
 		}
 	}
 	return false
 }
 
-// usesPeers reports whether part has a program for host-side peers.
+// mayUse reports whether the daemon has a program that can go on a point.
+func (b *Backend) mayUse(p point.Point) bool {
+	switch {
+	case b.programs[p] != nil:
+		return true
+	case p == point.XDP:
+		return false
+	case p.Inbound():
+		return b.programs[inbound] != nil
+	}
+	return b.programs[outbound] != nil
+}
+
+// usesPeers reports whether part has a program that can only go on host-side peers.
 func (b *Backend) usesPeers(part backend.Part) bool {
 	return part == backend.TC && (b.programs[point.PeerIngress] != nil || b.programs[point.PeerEgress] != nil)
 }

@@ -22,6 +22,17 @@ type Config struct {
 	// daemon's identity: keep it the same from one version to the next.
 	PinPath string
 
+	// Inbound and Outbound are TC programs that see what the pod receives, and what it
+	// sends. For each interface the backend picks a hook that the network does not
+	// bypass, so prefer them to the fields below, which name their hooks. Nil means none.
+	//
+	// Inbound excludes TCPodIngress and TCPeerEgress, and Outbound excludes TC and
+	// TCPodEgress. The packet begins with its Ethernet header. Hand a permitted one on,
+	// as for TC.
+	Inbound, Outbound *ebpf.Program
+	// Strict fails a pod whose hook is [backend.Doubtful], as if it were Bypassed.
+	Strict bool
+
 	// XDP runs on each of the pod's interfaces, and sees what the pod receives.
 	// Nil means none.
 	//
@@ -30,7 +41,8 @@ type Config struct {
 	// changed from AttachNone to AttachXDP.
 	XDP *ebpf.Program
 	// XDPMode applies to new attachments. One that exists keeps its mode, since
-	// the kernel cannot change that without a gap. Zero means [XDPAuto].
+	// the kernel cannot change that without a gap. Zero means [XDPAuto]. Each mode has
+	// a cost that Inbound has not: see the constants.
 	XDPMode XDPMode
 
 	// TC runs on the ingress of each interface's host-side peer, and sees what
@@ -108,9 +120,12 @@ const (
 	// XDPAuto is XDPDriver where the interface allows it, and XDPGeneric where
 	// not, as on a veth with a jumbo MTU.
 	XDPAuto XDPMode = "auto"
-	// XDPDriver runs the program in the interface's driver.
+	// XDPDriver runs the program in the interface's driver. On a veth that turns off
+	// segmentation offload, which multiplies a TCP stream's packets, and keeps the MTU
+	// from being raised. A CNI's bpf_redirect_peer bypasses it.
 	XDPDriver XDPMode = "driver"
-	// XDPGeneric runs the program in the network stack, on any interface.
+	// XDPGeneric runs the program in the network stack, on any interface. A CNI's
+	// bpf_redirect bypasses it.
 	XDPGeneric XDPMode = "generic"
 )
 
@@ -159,24 +174,35 @@ func (c Config) withDefaults() Config {
 	return c
 }
 
-// programs returns the program for each point, or nil.
-func (c Config) programs() [point.Count]*ebpf.Program {
-	return [...]*ebpf.Program{
-		point.XDP:         c.XDP,
-		point.PeerIngress: c.TC,
-		point.PeerEgress:  c.TCPeerEgress,
-		point.PodIngress:  c.TCPodIngress,
-		point.PodEgress:   c.TCPodEgress,
+// programField is one of Config's programs.
+type programField struct {
+	name    string
+	program *ebpf.Program // or nil
+	kind    ebpf.ProgramType
+}
+
+// The places of Inbound and Outbound among the programFields. Those before are points.
+const (
+	inbound = point.Count + iota
+	outbound
+	programCount
+)
+
+func (c Config) programFields() [programCount]programField {
+	return [...]programField{
+		point.XDP:         {"XDP", c.XDP, ebpf.XDP},
+		point.PeerIngress: {"TC", c.TC, ebpf.SchedCLS},
+		point.PeerEgress:  {"TCPeerEgress", c.TCPeerEgress, ebpf.SchedCLS},
+		point.PodIngress:  {"TCPodIngress", c.TCPodIngress, ebpf.SchedCLS},
+		point.PodEgress:   {"TCPodEgress", c.TCPodEgress, ebpf.SchedCLS},
+		inbound:           {"Inbound", c.Inbound, ebpf.SchedCLS},
+		outbound:          {"Outbound", c.Outbound, ebpf.SchedCLS},
 	}
 }
 
-// programFields names those fields, for errors.
-var programFields = [point.Count]string{
-	point.XDP:         "XDP",
-	point.PeerIngress: "TC",
-	point.PeerEgress:  "TCPeerEgress",
-	point.PodIngress:  "TCPodIngress",
-	point.PodEgress:   "TCPodEgress",
+func (c Config) hasProgram() bool {
+	fields := c.programFields()
+	return slices.ContainsFunc(fields[:], func(f programField) bool { return f.program != nil })
 }
 
 func (c Config) validate() error {
@@ -197,17 +223,16 @@ func (c Config) validate() error {
 		return errors.New("TakeOver has an empty name, which would match anyone's unnamed program")
 	case slices.Contains(c.Resolvers, nil):
 		return errors.New("a Resolvers entry is nil")
-	case c.programs() == [point.Count]*ebpf.Program{} && c.ControlMap == nil && c.SetControl == nil:
-		return errors.New("nothing to attach: set XDP, TC, ControlMap or SetControl")
+	case !c.hasProgram() && c.ControlMap == nil && c.SetControl == nil:
+		return errors.New("nothing to attach: set Inbound, Outbound, XDP, TC, ControlMap or SetControl")
+	case c.Inbound != nil && (c.TCPodIngress != nil || c.TCPeerEgress != nil):
+		return errors.New("with Inbound, leave out TCPodIngress and TCPeerEgress: it may need their hooks")
+	case c.Outbound != nil && (c.TC != nil || c.TCPodEgress != nil):
+		return errors.New("with Outbound, leave out TC and TCPodEgress: it may need their hooks")
 	}
-	for _, p := range point.All {
-		prog := c.programs()[p]
-		want := ebpf.SchedCLS
-		if p == point.XDP {
-			want = ebpf.XDP
-		}
-		if prog != nil && prog.Type() != want {
-			return fmt.Errorf("%s is a program of type %s: want %s", programFields[p], prog.Type(), want)
+	for _, f := range c.programFields() {
+		if f.program != nil && f.program.Type() != f.kind {
+			return fmt.Errorf("%s is a program of type %s: want %s", f.name, f.program.Type(), f.kind)
 		}
 	}
 	return nil

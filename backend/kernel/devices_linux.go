@@ -20,6 +20,7 @@ type device struct {
 	hostPeer bool
 	// eligible tells that Config.Interfaces has chosen it.
 	eligible bool
+	placement
 }
 
 // has reports whether the point exists on the device.
@@ -43,7 +44,7 @@ func (s *sandboxSession) listDevices() error {
 		})
 		s.devices = append(s.devices, device{Interface: found, hostPeer: hostPeer, eligible: eligible})
 	}
-	return nil
+	return s.placePrograms()
 }
 
 // learnHostID returns the sandbox's number for the host's namespace. The kernel
@@ -71,8 +72,8 @@ func (s *sandboxSession) checkCoverable(d *device, part backend.Part) error {
 	if !d.eligible || d.hostPeer || d.Internal() || !s.b.usesPeers(part) {
 		return nil
 	}
-	return fmt.Errorf("this %s interface has no peer in the host's namespace: attach TC inside the pod, or leave it out with Config.Interfaces",
-		cmp.Or(d.Kind, "hardware"))
+	return fmt.Errorf("this %s interface has no peer in the host's namespace, so %w: use Inbound and Outbound, or leave it out with Config.Interfaces",
+		cmp.Or(d.Kind, "hardware"), backend.ErrBypassed)
 }
 
 // checkHasInterface fails if part needs an interface and has none.

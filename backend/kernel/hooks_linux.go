@@ -17,6 +17,11 @@ const (
 	allHooks
 )
 
+// hookAt returns one hook of d, without a program.
+func (s *sandboxSession) hookAt(d *device, p point.Point) hook.Hook {
+	return hook.Hook{Point: p, Interface: &d.Interface, OnNetkit: d.onNetkit && p == point.PeerIngress, Pod: s.ns, Host: s.b.host, Ledger: s.ledger}
+}
+
 // hooks returns the hooks of part on d, each with the program that belongs there.
 func (s *sandboxSession) hooks(d *device, part backend.Part, scope hookScope) []hook.Hook {
 	var hooks []hook.Hook
@@ -24,14 +29,14 @@ func (s *sandboxSession) hooks(d *device, part backend.Part, scope hookScope) []
 		if p.Part() != part || !d.has(p) {
 			continue
 		}
-		h := hook.Hook{Point: p, Interface: &d.Interface, Pod: s.ns, Host: s.b.host, Ledger: s.ledger}
+		h := s.hookAt(d, p)
 		// An interface that is down keeps its programs, so that it has them when it
 		// comes up.
 		if d.eligible || h.InLedger() && !d.Up {
-			h.Want = s.b.programs[p]
+			h.Want = d.want[p]
 		}
 		expected := h.Want != nil || h.InLedger()
-		couldRunOurs := !d.Loopback && (s.b.programs[p] != nil || len(s.b.cfg.TakeOver) > 0)
+		couldRunOurs := !d.Loopback && (s.b.mayUse(p) || len(s.b.cfg.TakeOver) > 0)
 		if expected || scope == allHooks && couldRunOurs {
 			h.MarkForRemoval = s.markForRemoval
 			hooks = append(hooks, h)

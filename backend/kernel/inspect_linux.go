@@ -146,8 +146,14 @@ func (s *sandboxSession) inspectHooks(part backend.Part, report *backend.Report)
 		d := &s.devices[i]
 		for _, h := range s.hooks(d, part, scope) {
 			seen, err := s.b.look(h)
+			if err == nil && seen.Ours && h.Want != nil && d.eligible {
+				err = s.judge(d, h.Point, &seen)
+			}
 			if err != nil {
 				return failure.During(d.Name, err)
+			}
+			if s.b.refuses(seen.Verdict) {
+				seen.Condition = backend.Missing
 			}
 			finding.Condition = worseOf(finding.Condition, conditionOfHook(d, h, seen))
 			if seen.Ours {

@@ -5,8 +5,10 @@ package kernel
 type Object struct {
 	// Path is the file.
 	Path string
-	// XDP, TC and ControlMap become the fields of [Config] that are so called.
-	XDP, TC, ControlMap string
+	// These become the fields of [Config] that are so called.
+	XDP, TC, ControlMap                     string
+	Inbound, Outbound                       string
+	TCPeerEgress, TCPodIngress, TCPodEgress string
 }
 
 // Load is [New] with programs and a control map that it loads from a file.

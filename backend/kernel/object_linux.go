@@ -26,11 +26,10 @@ func (o Object) open(spec *ebpf.CollectionSpec, cfg Config) (*Backend, error) {
 		return nil, fmt.Errorf("kernel: the object %q: %w", o.Path, err)
 	}
 	defer loaded.Close()
-	if o.XDP != "" {
-		cfg.XDP = loaded.Programs[o.XDP]
-	}
-	if o.TC != "" {
-		cfg.TC = loaded.Programs[o.TC]
+	for field, name := range o.programNames(&cfg) {
+		if name != "" {
+			*field = loaded.Programs[name]
+		}
 	}
 	if o.ControlMap != "" {
 		cfg.ControlMap = loaded.Maps[o.ControlMap]
@@ -38,12 +37,23 @@ func (o Object) open(spec *ebpf.CollectionSpec, cfg Config) (*Backend, error) {
 	return New(cfg)
 }
 
+// programNames returns the name of the program for each field of cfg, or "".
+func (o Object) programNames(cfg *Config) map[**ebpf.Program]string {
+	return map[**ebpf.Program]string{
+		&cfg.Inbound: o.Inbound, &cfg.Outbound: o.Outbound, &cfg.XDP: o.XDP, &cfg.TC: o.TC,
+		&cfg.TCPeerEgress: o.TCPeerEgress, &cfg.TCPodIngress: o.TCPodIngress, &cfg.TCPodEgress: o.TCPodEgress,
+	}
+}
+
+// named returns those names, sorted.
+func (o Object) named() []string { return slices.Sorted(maps.Values(o.programNames(&Config{}))) }
+
 func (o Object) load(spec *ebpf.CollectionSpec, pinPath string) (*ebpf.Collection, error) {
 	if err := o.check(spec); err != nil {
 		return nil, err
 	}
 	// The others need not even pass this kernel's verifier.
-	maps.DeleteFunc(spec.Programs, func(name string, _ *ebpf.ProgramSpec) bool { return name != o.XDP && name != o.TC })
+	maps.DeleteFunc(spec.Programs, func(name string, _ *ebpf.ProgramSpec) bool { return !slices.Contains(o.named(), name) })
 	setXDPAttachType(spec)
 
 	var options ebpf.CollectionOptions
@@ -83,7 +93,7 @@ func setXDPAttachType(spec *ebpf.CollectionSpec) {
 }
 
 func (o Object) check(spec *ebpf.CollectionSpec) error {
-	for _, name := range [...]string{o.XDP, o.TC} {
+	for _, name := range o.named() {
 		if name != "" && spec.Programs[name] == nil {
 			return fmt.Errorf("it has no program %q, only %q", name, slices.Sorted(maps.Keys(spec.Programs)))
 		}

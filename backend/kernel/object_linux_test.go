@@ -102,7 +102,7 @@ func TestLoadNamesWhatIsWrong(t *testing.T) {
 		`no program "in", only ["authz_in" "authz_out"]`:         {Path: exampleObject.Path, XDP: "in"},
 		`no map "pods"`:                                          {Path: exampleObject.Path, ControlMap: "pods"},
 		"XDP is a program of type SchedCLS: want XDP":            {Path: exampleObject.Path, XDP: "authz_out"},
-		"nothing to attach: set XDP, TC, ControlMap or SetContr": {Path: exampleObject.Path},
+		"nothing to attach: set Inbound, Outbound, XDP, TC, Control": {Path: exampleObject.Path},
 	} {
 		_, err := kernel.Load(object, r.cfg)
 		r.wantError(err, want)

@@ -12,9 +12,9 @@ import (
 	"github.com/podenroll/podenroll/backend/kernel/internal/hook/tc"
 	"github.com/podenroll/podenroll/backend/kernel/internal/hook/tcx"
 	"github.com/podenroll/podenroll/backend/kernel/internal/hook/xdp"
+	"github.com/podenroll/podenroll/backend/kernel/internal/neighbours"
 	"github.com/podenroll/podenroll/backend/kernel/internal/netns"
 	"github.com/podenroll/podenroll/backend/kernel/internal/pins"
-	"github.com/podenroll/podenroll/backend/kernel/internal/point"
 	"github.com/podenroll/podenroll/backend/kernel/internal/programs"
 )
 
@@ -61,21 +61,21 @@ func (b *Backend) open() error {
 			Programs: b.identifier,
 		},
 	}
+	b.neighbours = &neighbours.Survey{Host: b.host, Programs: b.identifier, KernelHasTCX: kernelHasTCX}
 	return nil
 }
 
 // holdObjects takes references of our own to the programs and the control map.
 func (b *Backend) holdObjects() error {
-	given := b.cfg.programs()
-	for _, p := range point.All {
-		if given[p] == nil {
+	for i, field := range b.cfg.programFields() {
+		if field.program == nil {
 			continue
 		}
-		held, err := programs.Hold(given[p])
+		held, err := programs.Hold(field.program)
 		if err != nil {
-			return failure.During(programFields[p], err)
+			return failure.During(field.name, err)
 		}
-		b.programs[p] = held
+		b.programs[i] = held
 	}
 	controlMap, err := b.cfg.ControlMap.Clone()
 	if err != nil {
@@ -140,12 +140,12 @@ func (b *Backend) openStore() error {
 }
 
 func (b *Backend) claimPrograms(identity pins.Identity) error {
-	for _, p := range point.All {
-		if b.programs[p] == nil {
+	for i, field := range b.cfg.programFields() {
+		if b.programs[i] == nil {
 			continue
 		}
-		if err := b.programs[p].Claim(identity.Hash); err != nil {
-			return failure.During(programFields[p]+": note the program's owner", err)
+		if err := b.programs[i].Claim(identity.Hash); err != nil {
+			return failure.During(field.name+": note the program's owner", err)
 		}
 	}
 	return nil

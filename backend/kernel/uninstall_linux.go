@@ -26,6 +26,8 @@ func uninstall(cfg Config, detach func(*Backend) error) error {
 
 // forUninstall returns a valid Config without programs.
 func (c Config) forUninstall() Config {
+	c.Inbound = nil
+	c.Outbound = nil
 	c.XDP = nil
 	c.TC = nil
 	c.TCPeerEgress = nil

@@ -6,8 +6,8 @@
 // pods with veths, processes in pod cgroups, test programs and packets, and
 // [NewWorld] puts those together as a backend.World.
 //
-// Only Options, NewWorld, Available, Isolate, Main and Require exist on other
-// systems than Linux.
+// Only Options, NewWorld, Available, Isolate, Main, Require and RequireVM exist on
+// other systems than Linux.
 package testnet
 
 import (
@@ -59,4 +59,14 @@ func Require(t testing.TB) {
 	} else if err != nil {
 		t.Skip(err)
 	}
+}
+
+// RequireVM is [Require] for a test of kernel features that could harm the machine. It
+// skips the test everywhere but under scripts/test-vm.sh.
+func RequireVM(t testing.TB) {
+	t.Helper()
+	if os.Getenv("PODENROLL_IN_VM") != "true" {
+		t.Skip("runs only in a VM: make test-network")
+	}
+	Require(t)
 }

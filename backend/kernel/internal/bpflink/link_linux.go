@@ -84,6 +84,8 @@ func describe(handle link.Link) (Link, error) {
 		l.isXDP = true
 	} else if tcx := info.TCX(); tcx != nil {
 		l.Index = int(tcx.Ifindex)
+	} else if netkit := info.Netkit(); netkit != nil {
+		l.Index = int(netkit.Ifindex)
 	}
 	return l, nil
 }

@@ -29,6 +29,8 @@ type Hook struct {
 	Interface *rtnl.Interface
 	// Want is nil if nothing of ours belongs here.
 	Want *programs.Program
+	// OnNetkit puts Want on the netkit hook that comes before the peer's ingress.
+	OnNetkit bool
 
 	// Pod and Host are the two namespaces.
 	Pod, Host *netns.Netns
@@ -41,12 +43,14 @@ type Hook struct {
 
 // Observation is what a hook runs.
 type Observation struct {
-	// Hook has Found, Mode and Ahead filled in.
+	// Hook has Found, Mode, Ahead and Skipped filled in.
 	backend.Hook
 	// Condition is that of the wanted program.
 	Condition backend.Condition
 	// Ours tells that the hook runs any program of ours.
 	Ours bool
+	// Redirector is the kind of a filter ahead of ours that redirects packets, or "".
+	Redirector string
 }
 
 // Target returns the interface that the hook is on.
@@ -55,6 +59,12 @@ func (h Hook) Target() (ns *netns.Netns, index int) {
 		return h.Host, h.Interface.LinkIndex
 	}
 	return h.Pod, h.Interface.Index
+}
+
+// HasNetkitHook reports whether packets pass a netkit hook right before this one, and
+// the host can manage that.
+func (h Hook) HasNetkitHook() bool {
+	return h.Point == point.PeerIngress && h.Interface.Kind == rtnl.KindNetkit && !h.Interface.Netkit.Primary
 }
 
 // Pin returns the ledger's entry for a link on the hook.

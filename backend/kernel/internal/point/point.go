@@ -42,5 +42,8 @@ func (p Point) Part() backend.Part { return table[p].part }
 // OnPeer reports whether the point is on the host-side peer.
 func (p Point) OnPeer() bool { return table[p].peer }
 
+// Inbound reports whether the point sees what the pod receives.
+func (p Point) Inbound() bool { return p.OnPeer() == p.Egress() }
+
 // Egress reports whether the point sees what its interface sends.
 func (p Point) Egress() bool { return table[p].egress }

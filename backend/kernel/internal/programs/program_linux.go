@@ -11,6 +11,8 @@ type Program struct {
 	*ebpf.Program
 	ID   ebpf.ProgramID
 	Name string
+	// EndsChain tells that it is a TC program that can be seen to return TC_ACT_OK.
+	EndsChain bool
 }
 
 // Hold takes a reference of our own to prog. The caller closes both.
@@ -24,7 +26,12 @@ func Hold(prog *ebpf.Program) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Program{Program: clone, ID: id, Name: info.Name}, nil
+	held := &Program{Program: clone, ID: id, Name: info.Name}
+	// Some kernels show the code only to those who may see kernel addresses.
+	if code, err := info.Instructions(); err == nil && info.Type == ebpf.SchedCLS {
+		held.EndsChain = returnsZero(code)
+	}
+	return held, nil
 }
 
 // Describe returns the program as a report shows it.

@@ -35,6 +35,16 @@ func (c *Conn) HoldsAny(ips []netip.Addr) (bool, error) {
 	return false, nil
 }
 
+// Addressed lists the interfaces that have an address which is not link-local, by index.
+func (c *Conn) Addressed() ([]int, error) {
+	request := newRequest(unix.RTM_GETADDR, unix.NLM_F_DUMP, nl.NewIfAddrmsg(unix.AF_UNSPEC))
+	indexes, err := dump(c, request, func(reply []byte) (int, bool) {
+		header := nl.DeserializeIfAddrmsg(reply)
+		return int(header.Index), header.Family == unix.AF_INET || header.Scope != unix.RT_SCOPE_LINK
+	})
+	return indexes, failure.During("list addresses", err)
+}
+
 func (c *Conn) addresses(family int) ([]netip.Addr, error) {
 	ips, err := dump(c, newRequest(unix.RTM_GETADDR, unix.NLM_F_DUMP, nl.NewIfAddrmsg(family)), parseAddress)
 	return ips, failure.During("list addresses", err)

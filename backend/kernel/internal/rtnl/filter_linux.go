@@ -28,6 +28,8 @@ type Filter struct {
 	// Protocol is in network byte order.
 	Protocol uint16
 	Handle   uint32
+	// Redirects tells that it has an action which sends packets to another interface.
+	Redirects bool
 
 	// The rest is set for KindBPF. Program is an ID.
 	Program      uint32
@@ -88,11 +90,34 @@ func parseFilter(reply []byte) (Filter, bool) {
 	}
 	f := Filter{Kind: unix.ByteSliceToString(attribute(attrs, nl.TCA_KIND)), Handle: header.Handle}
 	f.Priority, f.Protocol = netlink.MajorMinor(header.Info)
+	options := attribute(attrs, nl.TCA_OPTIONS)
+	if actions, ok := actionsAttribute[f.Kind]; ok {
+		f.Redirects = redirects(attribute(options, actions))
+	}
 	if f.Kind == KindBPF {
-		options := attribute(attrs, nl.TCA_OPTIONS)
 		f.Program = uint32Of(attribute(options, nl.TCA_BPF_ID))
 		f.Name = unix.ByteSliceToString(attribute(options, nl.TCA_BPF_NAME))
 		f.DirectAction = uint32Of(attribute(options, nl.TCA_BPF_FLAGS))&nl.TCA_BPF_FLAG_ACT_DIRECT != 0
 	}
 	return f, true
+}
+
+// actionsAttribute tells where each kind of filter has its list of actions.
+var actionsAttribute = map[string]uint16{
+	"u32": nl.TCA_U32_ACT, "matchall": nl.TCA_MATCHALL_ACT, "flower": nl.TCA_FLOWER_ACT, "fw": nl.TCA_FW_ACT, KindBPF: nl.TCA_BPF_ACT,
+}
+
+// redirects reports whether a list of actions has a mirred that does not just mirror.
+func redirects(actions []byte) bool {
+	for _, action := range attributes(actions) {
+		parameters := attribute(attribute(action, nl.TCA_ACT_OPTIONS), nl.TCA_MIRRED_PARMS)
+		if unix.ByteSliceToString(attribute(action, nl.TCA_ACT_KIND)) != "mirred" || len(parameters) < nl.SizeofTcMirred {
+			continue
+		}
+		does := netlink.MirredAct(nl.DeserializeTcMirred(parameters).Eaction)
+		if does == netlink.TCA_EGRESS_REDIR || does == netlink.TCA_INGRESS_REDIR {
+			return true
+		}
+	}
+	return false
 }

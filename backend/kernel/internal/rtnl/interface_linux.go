@@ -2,6 +2,7 @@ package rtnl
 
 import (
 	"cmp"
+	"encoding/binary"
 	"slices"
 
 	"github.com/vishvananda/netlink/nl"
@@ -15,6 +16,9 @@ type NetnsID int32
 
 // NoNetnsID stands for a namespace that has been given no number.
 const NoNetnsID NetnsID = unix.NETNSA_NSID_NOT_ASSIGNED
+
+// KindNetkit is the kind of both ends of a netkit pair.
+const KindNetkit = "netkit"
 
 // Interface is a network interface.
 type Interface struct {
@@ -30,6 +34,23 @@ type Interface struct {
 	LinkNetns NetnsID
 	// XDP is what its XDP hook runs.
 	XDP XDP
+
+	// Ethernet tells that its packets begin with an Ethernet header.
+	Ethernet bool
+	// Enslaved tells that it is a port of a bridge, a bond or the like.
+	Enslaved bool
+	// L3S tells that it is an ipvlan in l3s mode.
+	L3S bool
+	// Netkit is zero for any other kind.
+	Netkit Netkit
+}
+
+// Netkit is how one end of a netkit pair is set up.
+type Netkit struct {
+	// Primary tells that it is the end through which both ends' hooks are managed.
+	Primary bool
+	// DropsByDefault tells that it drops what it sends while its hook is empty.
+	DropsByDefault bool
 }
 
 // XDP is the state of an XDP hook.
@@ -48,7 +69,7 @@ func (i *Interface) Internal() bool { return i.Loopback || i.Kind != "" && !i.Li
 // namespace. An index alone means nothing outside its own namespace, and a
 // macvlan's link is its parent, which others share.
 func (i *Interface) PairedInto(id NetnsID) bool {
-	isPair := i.Kind == "veth" || i.Kind == "netkit"
+	isPair := i.Kind == "veth" || i.Kind == KindNetkit
 	return isPair && i.LinksOut && id != NoNetnsID && i.LinkNetns == id
 }
 
@@ -69,13 +90,16 @@ func parseInterface(reply []byte) (Interface, bool) {
 		LinkIndex: int(header.Index),
 		Up:        header.Flags&unix.IFF_UP != 0,
 		Loopback:  header.Flags&unix.IFF_LOOPBACK != 0,
+		Ethernet:  header.Type == unix.ARPHRD_ETHER || header.Type == unix.ARPHRD_LOOPBACK,
 	}
 	for kind, value := range attributes(reply[unix.SizeofIfInfomsg:]) {
 		switch kind {
 		case unix.IFLA_IFNAME:
 			found.Name = unix.ByteSliceToString(value)
 		case unix.IFLA_LINKINFO:
-			found.Kind = unix.ByteSliceToString(attribute(value, unix.IFLA_INFO_KIND))
+			found.parseLinkInfo(value)
+		case unix.IFLA_MASTER:
+			found.Enslaved = uint32Of(value) != 0
 		case unix.IFLA_LINK:
 			found.LinkIndex = int(uint32Of(value))
 		case unix.IFLA_LINK_NETNSID:
@@ -86,6 +110,19 @@ func parseInterface(reply []byte) (Interface, bool) {
 		}
 	}
 	return found, true
+}
+
+func (i *Interface) parseLinkInfo(info []byte) {
+	const ipvlanL3S, netkitDrop = 2, 2 // IPVLAN_MODE_L3S, NETKIT_DROP
+	i.Kind = unix.ByteSliceToString(attribute(info, unix.IFLA_INFO_KIND))
+	switch data := attribute(info, unix.IFLA_INFO_DATA); i.Kind {
+	case "ipvlan":
+		mode := attribute(data, unix.IFLA_IPVLAN_MODE)
+		i.L3S = len(mode) >= 2 && binary.NativeEndian.Uint16(mode) == ipvlanL3S
+	case KindNetkit:
+		i.Netkit.Primary = slices.Contains(attribute(data, unix.IFLA_NETKIT_PRIMARY), 1)
+		i.Netkit.DropsByDefault = uint32Of(attribute(data, unix.IFLA_NETKIT_POLICY)) == netkitDrop
+	}
 }
 
 func parseXDP(value []byte) XDP {

@@ -3,7 +3,6 @@ package clsbpf
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
@@ -64,8 +63,7 @@ func (m Mechanism) List(h hook.Hook) ([]Attachment, error) {
 			return nil, err
 		}
 	}
-	// Other kinds, such as u32, list one filter as several.
-	filters = slices.CompactFunc(filters, func(a, b rtnl.Filter) bool { return a.Kind != rtnl.KindBPF && a.Priority == b.Priority })
+	filters = mergeParts(filters)
 	list := make([]Attachment, 0, len(filters))
 	for _, f := range filters {
 		found, err := m.identify(f)
@@ -75,6 +73,19 @@ func (m Mechanism) List(h hook.Hook) ([]Attachment, error) {
 		list = append(list, Attachment{Found: found, Filter: f})
 	}
 	return list, nil
+}
+
+// mergeParts joins the entries of a filter such as u32, which the kernel lists as several.
+func mergeParts(parts []rtnl.Filter) (merged []rtnl.Filter) {
+	for _, part := range parts {
+		last := len(merged) - 1
+		if last < 0 || part.Kind == rtnl.KindBPF || part.Priority != merged[last].Priority {
+			merged = append(merged, part)
+		} else if part.Redirects {
+			merged[last].Redirects = true
+		}
+	}
+	return merged
 }
 
 func (m Mechanism) identify(f rtnl.Filter) (programs.Found, error) {

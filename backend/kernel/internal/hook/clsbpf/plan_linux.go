@@ -46,8 +46,7 @@ func (m Mechanism) plan(list []Attachment, want *programs.Program) (plan, error)
 			inTheWay = append(inTheWay, f)
 		case f.Kind != rtnl.KindBPF || f.Protocol != rtnl.AllProtocols:
 			// The filters of one priority share their kind and protocol.
-			return plan{}, fmt.Errorf("priority %d is taken by the %s filter %q, which cannot share it: choose another Config.TCPriority",
-				f.Priority, f.Kind, a.Name)
+			return plan{}, fmt.Errorf("priority %d is taken by the %s filter %q, which cannot share it: %s", f.Priority, f.Kind, a.Name, m.remedy())
 		}
 	}
 	handle := m.freeHandle(list)
@@ -56,6 +55,14 @@ func (m Mechanism) plan(list []Attachment, want *programs.Program) (plan, error)
 		p.spare = m.filterAt(m.freePriority(list), handle)
 	}
 	return p, nil
+}
+
+// remedy is for a priority that is taken. A later one would let that filter decide first.
+func (m Mechanism) remedy() string {
+	if m.Priority > 1 {
+		return "choose a lower Config.TCPriority"
+	}
+	return "use Inbound or Outbound, or TCX; at a higher TCPriority that filter could take packets first"
 }
 
 func (m Mechanism) filterAt(priority uint16, handle uint32) rtnl.Filter {

@@ -8,28 +8,41 @@ import (
 	"github.com/podenroll/podenroll/backend/kernel/internal/hook/clsbpf"
 	"github.com/podenroll/podenroll/backend/kernel/internal/hook/tcx"
 	"github.com/podenroll/podenroll/backend/kernel/internal/programs"
+	"github.com/podenroll/podenroll/backend/kernel/internal/rtnl"
 )
 
-// chain is what runs on a hook: first all TCX programs, and then the filters.
+// chain is what runs on a hook: first the programs on a netkit's own hook, if it has
+// one, then all TCX programs, and then the filters.
 type chain struct {
-	tcx     []tcx.Attachment
-	filters []clsbpf.Attachment
+	netkit, tcx []tcx.Attachment
+	filters     []clsbpf.Attachment
 }
 
-func (c chain) countOurs() int {
-	count := 0
+// member is one program or filter of a chain.
+type member struct {
+	programs.Found
+	mode   Mode
+	filter rtnl.Filter // with ModeClsBPF
+}
+
+// members returns the chain in the order in which it runs.
+func (c chain) members() []member {
+	all := make([]member, 0, len(c.netkit)+len(c.tcx)+len(c.filters))
+	for _, a := range c.netkit {
+		all = append(all, member{Found: a.Found, mode: ModeNetkit})
+	}
 	for _, a := range c.tcx {
-		if a.Ours {
-			count++
-		}
+		all = append(all, member{Found: a.Found, mode: ModeTCX})
 	}
 	for _, a := range c.filters {
-		if a.Ours {
-			count++
-		}
+		all = append(all, member{Found: a.Found, mode: ModeClsBPF, filter: a.Filter})
 	}
-	return count
+	return all
 }
+
+func isOurs(m member) bool { return m.Ours }
+
+func (c chain) hasOurs() bool { return slices.ContainsFunc(c.members(), isOurs) }
 
 func (c chain) hasOurFilter() bool {
 	return slices.ContainsFunc(c.filters, func(a clsbpf.Attachment) bool { return a.Ours })
@@ -44,30 +57,37 @@ func (e ledgerEntries) recordAlone() bool { return e.record && !e.pin }
 // observe reports on the first program of ours in the chain. That is Current if it
 // is the wanted one, the only one of ours, and attached and noted as Ensure would
 // leave it.
-func (d *Driver) observe(c chain, want *programs.Program, entries ledgerEntries) hook.Observation {
-	var ahead []backend.Program
-	describe := func(ours programs.Found, mode Mode, asEnsured bool) hook.Observation {
-		condition := backend.Outdated
-		if want != nil && ours.Is(want) && c.countOurs() == 1 && mode == d.Mode && asEnsured {
-			condition = backend.Current
-		}
-		return hook.Observation{
-			Hook:      backend.Hook{Found: ours.Program, Mode: string(mode), Ahead: ahead},
-			Condition: condition,
-			Ours:      true,
+func (d *Driver) observe(c chain, h hook.Hook, entries ledgerEntries) hook.Observation {
+	all := c.members()
+	first := slices.IndexFunc(all, isOurs)
+	if first < 0 {
+		return hook.Observation{}
+	}
+	ours, behind := all[first], all[first+1:]
+	seen := hook.Observation{Hook: backend.Hook{Found: ours.Program, Mode: string(ours.mode)}, Condition: backend.Outdated, Ours: true}
+	for _, m := range all[:first] {
+		seen.Ahead = append(seen.Ahead, m.Program)
+		if m.filter.Redirects {
+			seen.Redirector = m.filter.Kind
 		}
 	}
-	for _, a := range c.tcx {
-		if a.Ours {
-			return describe(a.Found, ModeTCX, entries.pinAlone())
-		}
-		ahead = append(ahead, a.Program)
+	if h.Want == nil || !ours.Is(h.Want) || slices.ContainsFunc(behind, isOurs) {
+		return seen
 	}
-	for _, a := range c.filters {
-		if a.Ours {
-			return describe(a.Found, ModeClsBPF, entries.recordAlone() && d.ClsBPF.AsConfigured(a.Filter))
-		}
-		ahead = append(ahead, a.Program)
+	if ours.mode == d.modeOf(h) && d.asEnsured(ours, entries) {
+		seen.Condition = backend.Current
 	}
-	return hook.Observation{}
+	if h.Want.EndsChain {
+		for _, m := range behind {
+			seen.Skipped = append(seen.Skipped, m.Program)
+		}
+	}
+	return seen
+}
+
+func (d *Driver) asEnsured(ours member, entries ledgerEntries) bool {
+	if ours.mode == ModeClsBPF {
+		return entries.recordAlone() && d.ClsBPF.AsConfigured(ours.filter)
+	}
+	return entries.pinAlone()
 }

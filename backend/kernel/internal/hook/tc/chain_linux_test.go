@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/backend/kernel/internal/hook"
 	"github.com/podenroll/podenroll/backend/kernel/internal/hook/clsbpf"
 	"github.com/podenroll/podenroll/backend/kernel/internal/hook/tcx"
 	"github.com/podenroll/podenroll/backend/kernel/internal/programs"
@@ -40,8 +41,8 @@ func TestObserve(t *testing.T) {
 		want    backend.Condition
 	}{
 		"link":                  {ModeTCX, chain{tcx: links(foreign, wanted, foreign)}, pin, backend.Current},
-		"filter":                {ModeClsBPF, chain{links(foreign), filters(1, wanted, foreign)}, record, backend.Current},
-		"a pin is no proof":     {ModeTCX, chain{links(foreign), filters(1, foreign)}, pin, backend.Missing},
+		"filter":                {ModeClsBPF, chain{tcx: links(foreign), filters: filters(1, wanted, foreign)}, record, backend.Current},
+		"a pin is no proof":     {ModeTCX, chain{tcx: links(foreign), filters: filters(1, foreign)}, pin, backend.Missing},
 		"older program":         {ModeTCX, chain{tcx: links(older)}, pin, backend.Outdated},
 		"a second link":         {ModeTCX, chain{tcx: links(wanted, older)}, pin, backend.Outdated},
 		"a second filter":       {ModeClsBPF, chain{filters: filters(1, wanted, older)}, record, backend.Outdated},
@@ -54,7 +55,7 @@ func TestObserve(t *testing.T) {
 		"other priority":        {ModeClsBPF, chain{filters: filters(2, wanted)}, record, backend.Outdated},
 	} {
 		d := Driver{Mode: c.mode, ClsBPF: clsbpf.Mechanism{Priority: 1}}
-		if got := d.observe(c.chain, &programs.Program{ID: wanted}, c.entries); got.Condition != c.want || got.Ours != (c.want != backend.Missing) {
+		if got := d.observe(c.chain, hook.Hook{Want: &programs.Program{ID: wanted}}, c.entries); got.Condition != c.want || got.Ours != (c.want != backend.Missing) {
 			t.Errorf("%s: got %+v, want %v", name, got, c.want)
 		}
 	}
@@ -62,7 +63,7 @@ func TestObserve(t *testing.T) {
 
 func TestAllTCXProgramsAreAheadOfAFilter(t *testing.T) {
 	d := Driver{Mode: ModeTCX}
-	got := d.observe(chain{links(foreign), filters(1, foreign, older, foreign)}, nil, ledgerEntries{})
+	got := d.observe(chain{tcx: links(foreign), filters: filters(1, foreign, older, foreign)}, hook.Hook{}, ledgerEntries{})
 	if len(got.Ahead) != 2 || got.Found.ID != older || got.Mode != "cls_bpf" || got.Condition != backend.Outdated {
 		t.Errorf("got %+v", got)
 	}

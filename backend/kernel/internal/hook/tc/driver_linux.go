@@ -2,6 +2,7 @@ package tc
 
 import (
 	"errors"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -18,6 +19,8 @@ type Mode string
 const (
 	ModeTCX    Mode = "tcx"
 	ModeClsBPF Mode = "cls_bpf"
+	// ModeNetkit is no mode of a Driver: see [hook.Hook.OnNetkit].
+	ModeNetkit Mode = "netkit"
 )
 
 // Driver implements [hook.Driver].
@@ -30,14 +33,37 @@ type Driver struct {
 	ClsBPF       clsbpf.Mechanism
 }
 
+// netkit returns the mechanism for netkit hooks.
+func (d *Driver) netkit() tcx.Mechanism {
+	m := d.TCX
+	m.Netkit = true
+	return m
+}
+
+// modeOf returns the mechanism that attaches to a hook.
+func (d *Driver) modeOf(h hook.Hook) Mode {
+	if h.OnNetkit {
+		return ModeNetkit
+	}
+	return d.Mode
+}
+
+// Links tells how the links on a hook stand: whether there is one of someone else's
+// ahead of ours, and whether there is one at all on its netkit hook.
+func (d *Driver) Links(h hook.Hook) (foreignAhead, foreignOnNetkit bool, err error) {
+	found, err := d.list(h, false)
+	seen := d.observe(found, hook.Hook{}, ledgerEntries{})
+	return len(seen.Ahead) > 0, slices.ContainsFunc(found.netkit, func(a tcx.Attachment) bool { return !a.Ours }), err
+}
+
 // Look implements [hook.Driver].
 func (d *Driver) Look(h hook.Hook) (hook.Observation, error) {
 	entries := ledgerEntries{pin: h.HasPin(), record: h.HasRecord()}
 	// A filter of ours gets its record before a link gets its pin, so a pin alone
-	// spares the search for filters.
-	withFilters := d.Mode == ModeClsBPF || !entries.pinAlone()
+	// spares the search for filters, unless ours may skip them.
+	withFilters := d.Mode == ModeClsBPF || !entries.pinAlone() || h.Want != nil && h.Want.EndsChain
 	found, err := d.list(h, withFilters)
-	seen := d.observe(found, h.Want, entries)
+	seen := d.observe(found, h, entries)
 	if seen.Ours {
 		// If only the filters could not be listed, ours is a TCX program and Outdated.
 		// The repair then meets the error.
@@ -54,10 +80,14 @@ func (d *Driver) Ensure(h hook.Hook) error {
 		return err
 	}
 	var obsolete pins.Entry
-	if d.Mode == ModeTCX {
+	switch d.modeOf(h) {
+	case ModeNetkit:
+		obsolete = h.Record()
+		found.netkit, err = d.netkit().Place(h, found.netkit)
+	case ModeTCX:
 		obsolete = h.Record()
 		found.tcx, err = d.TCX.Place(h, found.tcx)
-	} else {
+	case ModeClsBPF:
 		obsolete = h.Pin()
 		found.filters, err = d.ClsBPF.Place(h, found.filters)
 	}
@@ -92,7 +122,7 @@ func (d *Driver) beginChange(h hook.Hook) (chain, error) {
 	if err != nil {
 		return chain{}, err
 	}
-	if found.countOurs() > 0 {
+	if found.hasOurs() {
 		if err := h.MarkForRemoval(); err != nil {
 			return chain{}, err
 		}
@@ -107,7 +137,10 @@ func (d *Driver) beginChange(h hook.Hook) (chain, error) {
 
 // list reads the hook. An interface that has vanished runs nothing.
 func (d *Driver) list(h hook.Hook, withFilters bool) (found chain, err error) {
-	if d.KernelHasTCX {
+	if h.HasNetkitHook() {
+		found.netkit, err = d.netkit().List(h)
+	}
+	if err == nil && d.KernelHasTCX {
 		found.tcx, err = d.TCX.List(h)
 	}
 	if err == nil && withFilters {
@@ -120,19 +153,29 @@ func (d *Driver) list(h hook.Hook, withFilters bool) (found chain, err error) {
 }
 
 func (d *Driver) removeOurs(h hook.Hook, found chain) error {
-	for _, a := range found.tcx {
-		if !a.Ours {
-			continue
-		}
-		if err := d.TCX.Remove(h, a); err != nil && !isGone(err) {
-			return err
-		}
+	if err := removeOurLinks(d.netkit(), h, found.netkit); err != nil {
+		return err
+	}
+	if err := removeOurLinks(d.TCX, h, found.tcx); err != nil {
+		return err
 	}
 	for _, a := range found.filters {
 		if !a.Ours {
 			continue
 		}
 		if err := d.ClsBPF.Remove(h, a); err != nil && !isGone(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+func removeOurLinks(m tcx.Mechanism, h hook.Hook, list []tcx.Attachment) error {
+	for _, a := range list {
+		if !a.Ours {
+			continue
+		}
+		if err := m.Remove(h, a); err != nil && !isGone(err) {
 			return err
 		}
 	}

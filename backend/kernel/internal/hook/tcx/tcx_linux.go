@@ -16,6 +16,8 @@ import (
 
 // Mechanism lists, places and removes TCX programs.
 type Mechanism struct {
+	// Netkit makes it work on a netkit's peer hook, which has the same interface.
+	Netkit bool
 	// Last puts a new link behind the programs that are there, and not ahead.
 	Last     bool
 	Programs *programs.Identifier
@@ -47,8 +49,11 @@ func Probe(prog *ebpf.Program, index int) error {
 	return attached.Close()
 }
 
-func attachType(h hook.Hook) ebpf.AttachType {
-	if h.Point.Egress() {
+func (m Mechanism) attachType(h hook.Hook) ebpf.AttachType {
+	switch {
+	case m.Netkit:
+		return ebpf.AttachNetkitPeer
+	case h.Point.Egress():
 		return ebpf.AttachTCXEgress
 	}
 	return ebpf.AttachTCXIngress
@@ -57,16 +62,16 @@ func attachType(h hook.Hook) ebpf.AttachType {
 // List returns the hook's TCX programs in the order in which they run.
 func (m Mechanism) List(h hook.Hook) ([]Attachment, error) {
 	ns, index := h.Target()
-	var result *link.QueryResult
+	var linked []link.AttachedProgram
 	err := ns.Run(func() (err error) {
-		result, err = query(index, attachType(h))
+		linked, err = programs.Query(index, m.attachType(h))
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	list := make([]Attachment, 0, len(result.Programs))
-	for _, attached := range result.Programs {
+	list := make([]Attachment, 0, len(linked))
+	for _, attached := range linked {
 		found, err := m.Programs.Identify(attached.ID)
 		if err != nil {
 			return nil, err
@@ -75,18 +80,6 @@ func (m Mechanism) List(h hook.Hook) ([]Attachment, error) {
 		list = append(list, Attachment{Found: found, Link: id})
 	}
 	return list, nil
-}
-
-func query(index int, direction ebpf.AttachType) (result *link.QueryResult, err error) {
-	const attempts = 10
-	for range attempts {
-		result, err = link.QueryPrograms(link.QueryOptions{Target: index, Attach: direction})
-		// ENOSPC means that a program came between counting and listing.
-		if !errors.Is(err, unix.ENOSPC) {
-			break
-		}
-	}
-	return result, err
 }
 
 // Place leaves the wanted program in a pinned link, a listed one if possible. It
@@ -147,7 +140,11 @@ func (m Mechanism) newLink(h hook.Hook) error {
 	ns, index := h.Target()
 	var attached link.Link
 	err := ns.Run(func() (err error) {
-		attached, err = link.AttachTCX(link.TCXOptions{Interface: index, Program: h.Want.Program, Attach: attachType(h), Anchor: anchor})
+		if m.Netkit {
+			attached, err = link.AttachNetkit(link.NetkitOptions{Interface: index, Program: h.Want.Program, Attach: m.attachType(h), Anchor: anchor})
+		} else {
+			attached, err = link.AttachTCX(link.TCXOptions{Interface: index, Program: h.Want.Program, Attach: m.attachType(h), Anchor: anchor})
+		}
 		return err
 	})
 	if err != nil {
@@ -160,7 +157,7 @@ func (m Mechanism) newLink(h hook.Hook) error {
 // Remove takes a listed program off the hook. A pin of its link stays.
 func (m Mechanism) Remove(h hook.Hook, a Attachment) error {
 	if a.Link == 0 {
-		return detachProgram(h, ebpf.ProgramID(a.ID))
+		return m.detachProgram(h, ebpf.ProgramID(a.ID))
 	}
 	attached, err := bpflink.OpenByID(a.Link)
 	if err != nil {
@@ -170,7 +167,7 @@ func (m Mechanism) Remove(h hook.Hook, a Attachment) error {
 	return attached.Detach()
 }
 
-func detachProgram(h hook.Hook, id ebpf.ProgramID) error {
+func (m Mechanism) detachProgram(h hook.Hook, id ebpf.ProgramID) error {
 	prog, err := ebpf.NewProgramFromID(id)
 	if err != nil {
 		return err
@@ -178,6 +175,6 @@ func detachProgram(h hook.Hook, id ebpf.ProgramID) error {
 	defer prog.Close()
 	ns, index := h.Target()
 	return ns.Run(func() error {
-		return link.RawDetachProgram(link.RawDetachProgramOptions{Target: index, Program: prog, Attach: attachType(h)})
+		return link.RawDetachProgram(link.RawDetachProgramOptions{Target: index, Program: prog, Attach: m.attachType(h)})
 	})
 }

@@ -1,19 +1,25 @@
 #!/bin/sh
-# Installs what the end-to-end test of the CNI gate needs for its VM, and prints the
-# folder that has it. scripts/e2e.sh calls this. It needs an amd64 Debian 12.
+# Installs what the tests in a VM need, and prints the folder that has it. It needs an
+# amd64 Debian 12, and root only if qemu or another tool is missing.
 #
-#   vmlinuz, modules/   Debian's Linux 6.12; the modules sort in the order of loading
-#   plugins/            the bridge and host-local plugins, from conda-forge
+#   scripts/vm-files.sh [6.12|6.1]
+#
+#   vmlinuz, modules/   Debian's Linux of that version; the modules sort in the order of loading
+#   plugins/            CNI plugins, from conda-forge
 #   cnitool             a runtime on the libcni of go.newest.mod, which loads drop-ins
 set -eu
 cd "$(dirname "$0")/.."
 PATH=$PATH:/usr/sbin:/sbin
 
+kernel=${1:-6.12}
+modules="virtio_pci virtio_net veth bridge macvlan ipvlan tun ifb dummy sch_ingress sch_tbf cls_bpf cls_u32 cls_matchall act_mirred"
+plugins="bridge ptp macvlan ipvlan bandwidth host-local static"
 plugins_version=1.3.0
 libcni_version=$(awk '$1 == "github.com/containernetworking/cni" {print $2}' go.newest.mod)
-folder=${XDG_CACHE_HOME:-$HOME/.cache}/podenroll/e2e-vm-$plugins_version-$libcni_version
+contents=$(echo "$modules $plugins $plugins_version $libcni_version" | cksum | cut -d' ' -f1)
+folder=${XDG_CACHE_HOME:-$HOME/.cache}/podenroll/vm-$kernel-$contents
 
-say() { echo "e2e: $*" >&2; }
+say() { echo "vm-files: $*" >&2; }
 die() {
 	say "$*"
 	exit 2
@@ -33,17 +39,18 @@ install_tools() {
 }
 
 newest_kernel() {
-	apt-cache search --names-only '^linux-image-6\.12\.[0-9]+\+deb12-cloud-amd64$' | cut -d' ' -f1 | sort -V | tail -n 1
+	apt-cache search --names-only "^linux-image-${kernel}[.][0-9]+(-[0-9]+|[+]deb12)-cloud-amd64\$" | cut -d' ' -f1 | sort -V | tail -n 1
 }
 download_kernel() { (cd "$work" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$(newest_kernel)"); }
 
 fetch_kernel() {
 	# The lists of packages may be missing, or name a file that has been withdrawn.
-	download_kernel 2>/dev/null || { apt-get -qq update && download_kernel; } || die "apt cannot fetch Debian 12's Linux 6.12"
+	download_kernel 2>/dev/null || { apt-get -qq update && download_kernel; } || die "apt cannot fetch Debian 12's Linux $kernel"
 	dpkg-deb -x "$work"/*.deb "$work/kernel"
 	release=$(ls "$work/kernel/lib/modules")
 	depmod -b "$work/kernel" "$release"
-	modprobe -d "$work/kernel" -S "$release" --show-depends --all virtio_pci virtio_net veth bridge >"$work/needed"
+	# shellcheck disable=SC2086 # a list of words
+	modprobe -d "$work/kernel" -S "$release" --show-depends --all $modules >"$work/needed"
 	awk '$1 == "insmod" && !seen[$2]++ {print NR + 100, $2}' "$work/needed" | while read -r place module; do
 		xz --decompress --force --stdout "$module" >"$work/vm/modules/$place.ko"
 	done
@@ -53,13 +60,15 @@ fetch_kernel() {
 fetch_plugins() {
 	on_path micromamba || die "micromamba is needed to fetch the CNI plugins"
 	micromamba create --quiet --yes --prefix "$work/conda" --override-channels --channel conda-forge "cni-plugins=$plugins_version"
-	cp "$work/conda/lib/cni/bridge" "$work/conda/lib/cni/host-local" "$work/vm/plugins"
+	for plugin in $plugins; do
+		cp "$work/conda/lib/cni/$plugin" "$work/vm/plugins"
+	done
 }
 
 on_path apt-get && [ "$(uname -m)" = x86_64 ] || die "the VM needs an amd64 Debian"
 install_tools >&2
 if [ ! -d "$folder" ]; then
-	say "installing a kernel, the bridge plugin and cnitool in $folder"
+	say "installing Linux $kernel, CNI plugins and cnitool in $folder"
 	mkdir -p "$(dirname "$folder")"
 	work=$(mktemp -d "$folder.XXXXXX")
 	trap 'rm -rf "$work"' EXIT
