@@ -83,11 +83,14 @@ func (e *Evidence) Recall(report *backend.Report) {
 	if report.Owned() {
 		e.SawMarker()
 	}
-	entered := len(report.Others) > 0 // otherwise its parts are unknown, and not missing
-	if !report.Running || entered && sightOf(report) == Bare {
+	if !report.Running || couldEnter(report) && sightOf(report) == Bare {
 		e.Witness()
 	}
 }
+
+// couldEnter reports whether an inspection by markers has looked into a sandbox. If not,
+// its parts are unknown, though they read as missing.
+func couldEnter(report *backend.Report) bool { return len(report.Others) > 0 }
 
 // Suspect has a teardown look into the pod's sandbox, whatever is known of it.
 func (e *Evidence) Suspect() { e.suspected = true }

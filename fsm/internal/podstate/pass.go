@@ -170,7 +170,10 @@ func (ls *Leads) atRisk(l Lead, others []backend.Sandbox) bool {
 }
 
 // WouldStripYielded is [Leads.WouldStrip] for a sandbox that an earlier pass saw covered,
-// and that only an error has put behind the current one.
+// and that only an error has put behind the current one:
+//  1. The pod runs in B, which is enforced. A lingers, and is left bare for its sake.
+//  2. One check of B fails, so B goes behind A.
+//  3. The next pass finds A bare before it has seen B. So it must see B first.
 func (ls *Leads) WouldStripYielded(others []backend.Sandbox) bool {
 	current := ls.current().Sandbox
 	return slices.ContainsFunc(ls.list, func(l Lead) bool {
