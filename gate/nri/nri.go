@@ -47,6 +47,9 @@ type Config struct {
 // reconnectPolicy keeps the waits short, since pods start unasked during each.
 var reconnectPolicy = retry.Policy{Initial: 50 * time.Millisecond, Factor: 2, Fast: 5, Period: time.Second, Jitter: 0.1}
 
+// refusalsAsProof is how many refusals in a row show that an unknown runtime has no validators.
+const refusalsAsProof = 5
+
 // Run answers the runtime's questions with the keeper's word until ctx ends, and then
 // returns nil. It waits for a runtime that is not there, and connects again whenever
 // the connection is lost. Its only error is for a nil keeper.
@@ -79,7 +82,11 @@ func run(ctx context.Context, timers clock.Clock, keeper gate.Keeper, config Con
 	}
 	for {
 		err := connect(true)
-		// A runtime from before validators hangs up on a plugin that wants to be one.
+		// A runtime from before validators hangs up on a plugin that wants to be one. Any
+		// runtime does so after a late answer, so once is no proof.
+		for refusals := 1; refusals < refusalsAsProof && errors.Is(err, errEventsRefused); refusals++ {
+			err = connect(true)
+		}
 		if errors.Is(err, errEventsRefused) {
 			err = connect(false)
 		}

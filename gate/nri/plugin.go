@@ -20,8 +20,9 @@ const listedTimeout = 30 * time.Second
 type plugin struct {
 	*session
 	// lifetime ends with the session, or when the daemon is told to stop.
-	lifetime     context.Context
-	subscribed   atomic.Bool
+	lifetime context.Context
+	// runtime is what Configure was told, or nil before that.
+	runtime      atomic.Pointer[runtimeInfo]
 	synchronized chan struct{}
 }
 
@@ -37,14 +38,14 @@ var _ interface {
 } = (*plugin)(nil)
 
 // Configure returns the requests that the plugin wants.
-func (p *plugin) Configure(context.Context, string, string, string) (api.EventMask, error) {
+func (p *plugin) Configure(_ context.Context, _, name, version string) (api.EventMask, error) {
 	containerEvent := api.Event_CREATE_CONTAINER
 	if p.validates {
 		containerEvent = api.Event_VALIDATE_CONTAINER_ADJUSTMENT
 	}
 	var events api.EventMask
 	events.Set(api.Event_RUN_POD_SANDBOX, containerEvent, api.Event_STOP_POD_SANDBOX, api.Event_REMOVE_POD_SANDBOX)
-	p.subscribed.Store(true)
+	p.runtime.Store(&runtimeInfo{name, version})
 	return events, nil
 }
 

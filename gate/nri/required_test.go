@@ -3,6 +3,7 @@ package nri
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"testing"
 
 	"github.com/containerd/nri/pkg/adaptation"
@@ -104,5 +105,33 @@ func TestARuntimeWithoutValidatorsIsGatedToo(t *testing.T) {
 	d.awaitLog(t, "takes no NRI validator")
 	for _, ask := range questions {
 		wantRefusal(t, ask(r, newPod("web")), "not enforced")
+	}
+}
+
+func TestALateHandshakeDoesNotEndTheValidator(t *testing.T) {
+	t.Parallel()
+	var handshakes atomic.Int32
+	late := func(ctx context.Context, request *ttrpc.Request, response *ttrpc.Response, _ *ttrpc.UnaryClientInfo, invoke ttrpc.Invoker) error {
+		err := invoke(ctx, request, response)
+		if request.Method == "Configure" && handshakes.Add(1) < refusalsAsProof {
+			return context.DeadlineExceeded
+		}
+		return err
+	}
+	r := newRuntimeWith(t, []adaptation.Option{adaptation.WithTTRPCOptions([]ttrpc.ClientOpts{ttrpc.WithUnaryClientInterceptor(late)}, nil)})
+	r.listen()
+	k := newKeeper(stuckUntil(t.Context().Done()))
+	r.connect(newFakeClock(), k)
+	wantRefusal(t, createWhileThePluginDies(t, r, k), "podenroll")
+}
+
+func TestWhichRuntimesAreKnownToHaveValidators(t *testing.T) {
+	for runtime, want := range map[runtimeInfo]bool{
+		{"containerd", "v2.2.10"}: true, {"containerd", "2.10.0+unknown"}: true, {"containerd", "3.0"}: true,
+		{"containerd", "v2.1.4"}: false, {"containerd", "1.7.27"}: false, {"containerd", "main"}: false, {"cri-o", "2.2"}: false,
+	} {
+		if runtime.hasValidators() != want {
+			t.Errorf("%v: got %v", runtime, !want)
+		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strings"
 	"sync"
 	"time"
 
@@ -33,6 +34,16 @@ var (
 	errConnectionLost = errors.New("the connection was closed: the runtime has stopped, or an answer came too late")
 	errEventsRefused  = errors.New("the runtime closed the connection when the plugin had subscribed")
 )
+
+// runtimeInfo is how a runtime names itself.
+type runtimeInfo struct{ name, version string }
+
+// hasValidators reports whether the runtime is known to: containerd from 2.2 on.
+func (r *runtimeInfo) hasValidators() bool {
+	var major, minor int
+	_, err := fmt.Sscanf(strings.TrimPrefix(r.version, "v"), "%d.%d", &major, &minor)
+	return r.name == "containerd" && err == nil && (major > 2 || major == 2 && minor >= 2)
+}
 
 // session is one connection to the runtime.
 type session struct {
@@ -113,7 +124,7 @@ func (s *session) handshake(ctx context.Context, conn *watchedConn, p *plugin) e
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if p.subscribed.Load() {
+	if runtime := p.runtime.Load(); runtime != nil && !runtime.hasValidators() {
 		return errEventsRefused
 	}
 	return err
