@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/clock"
 	"github.com/podenroll/podenroll/fsm"
 	"github.com/podenroll/podenroll/gate"
@@ -22,23 +23,32 @@ const mirrorWait = 2 * time.Second
 // The policy decides, once the informers have delivered the pod and its namespace.
 // Until then an ordinary pod is held. A static pod is not, since the API server may
 // depend on it: if its mirror has not come within two seconds, it is judged by the
-// labels that the runtime tells. If they cannot decide, it is enforced until a mirror
-// says otherwise.
+// labels that the runtime tells. If they cannot decide, it is enforced until they
+// or a mirror can.
 func (e *Enroller) Admit(ctx context.Context, sandbox gate.Sandbox) error {
 	if sandbox.PodUID == "" {
 		return errors.New("kube: admit: the pod's UID is empty")
 	}
-	if e.audit != nil {
-		e.audit.asked(&sandbox)
+	if e.audit == nil {
+		return e.admit(ctx, &sandbox)
 	}
-	if !isStatic(&sandbox) {
+	e.audit.beginQuestion(sandbox.PodUID)
+	err := e.admit(ctx, &sandbox)
+	// Once ctx has ended the runtime may have gone ahead without the answer.
+	e.audit.endQuestion(&sandbox, err == nil && ctx.Err() == nil)
+	return err
+}
+
+func (e *Enroller) admit(ctx context.Context, sandbox *gate.Sandbox) error {
+	if !isStatic(sandbox) {
 		_, err := e.Enroll(ctx, sandbox.PodUID, sandbox.NetnsPath, sandbox.IPs)
 		return err
 	}
+	e.source.addStatic(sandbox)
 	// The kubelet replaces a mirror at will. The machine takes that for the pod's
 	// deletion, and refuses those who wait.
 	for {
-		err := e.admitStatic(ctx, &sandbox)
+		err := e.admitStatic(ctx, sandbox)
 		if !errors.Is(err, fsm.ErrNotWanted) || ctx.Err() != nil {
 			return err
 		}
@@ -50,8 +60,11 @@ func (e *Enroller) admitStatic(ctx context.Context, sandbox *gate.Sandbox) error
 		return err
 	}
 	pod := e.source.lookupStatic(sandbox)
-	if pod.Intent == fsm.Unknown && sandbox.Occasion == gate.Listed {
-		return nil // it runs already, and a guess could cut it off
+	switch {
+	case pod.UID == "":
+		return fmt.Errorf("kube: enroll %q: the runtime has released the sandbox: %w", sandbox.PodUID, backend.ErrNoSandbox)
+	case pod.Intent == fsm.Unknown && sandbox.Occasion == gate.Listed:
+		return nil // the source decides once it can
 	}
 	_, err := e.enroll(ctx, pod, sandbox.NetnsPath, sandbox.IPs)
 	return err
@@ -59,10 +72,8 @@ func (e *Enroller) admitStatic(ctx context.Context, sandbox *gate.Sandbox) error
 
 // awaitMirror returns when a static pod's mirror is known, or has had its time.
 func (e *Enroller) awaitMirror(ctx context.Context, sandbox *gate.Sandbox) error {
-	if sandbox.Occasion == gate.Listed {
-		return e.awaitSource(ctx, sandbox.PodUID, nil, e.source.isSynced) // nothing is held up
-	}
-	if status, _ := e.machine.Status(sandbox.PodUID); status.Pod.RuntimeOnly {
+	status, _ := e.machine.Status(sandbox.PodUID)
+	if status.Pod.RuntimeOnly || sandbox.Occasion != gate.Starting {
 		return nil // it has had that time before
 	}
 	wait := mirrorWait

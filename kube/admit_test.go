@@ -2,8 +2,8 @@ package kube
 
 import (
 	"context"
-	"errors"
 	"net/netip"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -142,6 +142,7 @@ func TestAStaticPodWaitsForItsMirrorForHalfItsTimeAtMost(t *testing.T) {
 		c.wantAdmitted(sandbox, time.Second)
 		c.wantClean(static)
 
+		c.enroller.Release(sandbox)
 		c.deletePod(static)
 		ctx, cancel := context.WithTimeout(c.Context(), time.Second)
 		defer cancel()
@@ -194,13 +195,70 @@ func TestAStaticPodWithoutAMirror(t *testing.T) {
 
 func TestARunningStaticPodIsNotEnforcedOnAGuess(t *testing.T) {
 	inCluster(t, func(c *cluster) {
-		c.startWithoutAPIServer()
-		static := staticPod("plain")
+		bringBack := c.startWithoutAPIServer()
+		static := staticPod("on")
 		sandbox := c.sandbox(static)
 		sandbox.Labels, sandbox.Occasion = map[string]string{}, gate.Listed
-		if _, err := c.admit(sandbox); !errors.Is(err, context.DeadlineExceeded) || c.enforced(static) {
-			c.Errorf("enforced is %v, and the answer %v", c.enforced(static), err)
+		c.wantAdmitted(sandbox, 0)
+		c.advance(time.Hour)
+		if c.enforced(static) {
+			c.Fatal("it is enforced while nothing can decide")
 		}
+		bringBack()
+		if !c.enforced(static) {
+			c.Error("it is not enforced once its namespace is known")
+		}
+	})
+}
+
+func TestAPodWithoutAMirrorFollowsItsNamespace(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		bringBack := c.startWithoutAPIServer()
+		static := staticPod("plain")
+		sandbox := c.sandbox(static)
+		sandbox.Labels = map[string]string{}
+		c.wantAdmitted(sandbox, mirrorWait)
+		got := []bool{c.enforced(static)}
+		bringBack()
+		got = append(got, !c.truth(static).Clean)
+		for _, labels := range []map[string]string{optIn, nil, optIn} {
+			c.setNamespace("plain", labels)
+			got = append(got, c.enforced(static))
+		}
+		if want := []bool{true, false, true, false, true}; !slices.Equal(got, want) || c.patchCount() != 0 {
+			c.Errorf("enforced is %v, want %v; %d patches", got, want, c.patchCount())
+		}
+	})
+}
+
+func TestAStaticPodWhoseMirrorGoesKeepsItsIntent(t *testing.T) {
+	for namespace, wanted := range map[string]bool{"on": true, "plain": false} {
+		inCluster(t, func(c *cluster) {
+			c.start("v1")
+			static := staticPod(namespace)
+			c.put(podsResource, static)
+			c.wantAdmitted(c.sandbox(static), 0)
+			c.deletePod(static)
+			c.must(c.kernel.Tamper(staticUID, backend.XDP))
+			c.advance(time.Minute)
+			if c.enforced(static) != wanted {
+				c.Errorf("%s: enforced is %v: %+v", namespace, !wanted, c.status(static))
+			}
+		})
+	}
+}
+
+func TestAnotherPodCannotAnswerAsAStaticPodsMirror(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		c.start("v1")
+		c.put(podsResource, staticPod("plain"))
+		static := staticPod("on")
+		c.wantAdmitted(c.sandbox(static), mirrorWait)
+		if !c.enforced(static) {
+			c.Fatal("it has passed bare")
+		}
+		c.put(podsResource, static)
+		c.wantEnrolled(static)
 	})
 }
 
@@ -260,7 +318,7 @@ func TestAPodWithoutAMirrorEndsWithItsLastSandbox(t *testing.T) {
 		c.must(c.kernel.DestroySandbox(staticUID))
 		c.enroller.Release(second)
 		c.advance(0)
-		if _, held := c.enroller.Machine().Status(staticUID); held || !c.truth(static).Clean || len(c.enroller.source.mirrorless) != 0 {
+		if _, held := c.enroller.Machine().Status(staticUID); held || !c.truth(static).Clean || len(c.enroller.source.static) != 0 {
 			c.Errorf("held is %v, and the kernel has %+v", held, c.truth(static))
 		}
 	})

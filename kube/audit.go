@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"net/netip"
 	"slices"
 	"sync"
 	"time"
@@ -32,55 +31,6 @@ type audit struct {
 	stats    gate.Stats
 }
 
-// standing is what the policy makes of a pod.
-type standing uint8
-
-const (
-	undecided standing = iota
-	notSelected
-	selectedForUs
-	selectedOnHost // it uses the host's network, so it is not wanted
-)
-
-type sandboxIPs []netip.Addr
-
-// auditedPod is what the audit knows of one pod.
-type auditedPod struct {
-	// object is nil while the API does not have the pod.
-	object   *corev1.Pod
-	standing standing
-	// since is when the object came, or else the last question from the runtime.
-	since time.Time
-	// isNew tells that the object came after the first list, and without an IP. So no
-	// earlier daemon can have let the pod pass.
-	isNew bool
-
-	// excused has the sandboxes that the gate was asked about in time, and those that ran
-	// while the pod was not selected.
-	excused []sandboxIPs
-	// judged is the cookie of the last sandbox that was found bare, and excused or counted.
-	judged uint64
-	// Each of these warnings comes once for a pod.
-	warnedOfEnd, warnedOfAddress, warnedOfHost bool
-}
-
-// heldBack reports whether the pod may have a sandbox in which nothing has run. With
-// NRI's required_plugins, the runtime makes one and then refuses its containers.
-func (p *auditedPod) heldBack() bool { return p.object != nil && awaitsContainers(p.object) }
-
-func (p *auditedPod) excuse(ips sandboxIPs) {
-	if len(ips) > 0 && !p.isExcused(ips) {
-		p.excused = keepLast(p.excused, ips)
-	}
-}
-
-// isExcused reports whether one sandbox that is excused had all of these IPs.
-func (p *auditedPod) isExcused(ips sandboxIPs) bool {
-	return slices.ContainsFunc(p.excused, func(had sandboxIPs) bool {
-		return !slices.ContainsFunc(ips, func(ip netip.Addr) bool { return !slices.Contains(had, ip) })
-	})
-}
-
 // GateStats returns what has gone round the gate. It is zero without [Config.Gated].
 func (e *Enroller) GateStats() gate.Stats {
 	if e.audit == nil {
@@ -104,26 +54,37 @@ func (a *audit) synced() {
 	a.watching = true
 }
 
-// asked takes a question from the runtime, before the machine hears of it.
-func (a *audit) asked(sandbox *gate.Sandbox) {
+// beginQuestion comes before the machine hears of a sandbox from the runtime.
+func (a *audit) beginQuestion(uid string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	p := a.pod(sandbox.PodUID)
+	p := a.pod(uid)
+	p.openQuestions++
 	if p.object == nil {
 		p.since = a.config.Machine.Clock.Now()
 	}
-	if sandbox.Occasion == gate.Starting || p.heldBack() {
-		p.excuse(unmapped(sandbox.IPs))
+}
+
+// endQuestion follows each beginQuestion. A pass counts only if it has come before the
+// sandbox's first container.
+func (a *audit) endQuestion(sandbox *gate.Sandbox, passed bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	p := a.pod(sandbox.PodUID)
+	p.openQuestions--
+	inTime := sandbox.Occasion == gate.Starting || p.object != nil && awaitsFirstContainer(p.object)
+	if passed && inTime {
+		p.addPass(sandbox.ID, unmapped(sandbox.IPs))
 	}
 }
 
 // setPod takes the pod that a kubelet UID stands for now, or nil if none does.
-func (a *audit) setPod(uid string, object *corev1.Pod, standing standing) {
+func (a *audit) setPod(uid string, object *corev1.Pod, selected selection) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	p := a.pod(uid)
 	before := p.object
-	p.object, p.standing = object, standing
+	p.object = object
 	if object == nil {
 		return // forgetIfGone drops it, unless a static pod gets another mirror
 	}
@@ -132,12 +93,12 @@ func (a *audit) setPod(uid string, object *corev1.Pod, standing standing) {
 		p.since = a.config.Machine.Clock.Now()
 		p.isNew = a.watching && len(pod.IPs) == 0 && !isMirror(object)
 	}
-	switch standing {
+	switch selected {
 	case notSelected:
-		p.excuse(pod.IPs)
+		p.addPass("", pod.IPs)
 	case selectedOnHost:
 		a.checkHostNetwork(p, pod)
-	case selectedForUs:
+	case selectedAndWanted:
 		a.checkEnd(p, pod)
 	case undecided:
 	}
@@ -154,7 +115,7 @@ func (a *audit) checkHostNetwork(p *auditedPod, pod fsm.Pod) {
 // checkEnd is for a job so short that the machine never saw its sandbox.
 func (a *audit) checkEnd(p *auditedPod, pod fsm.Pod) {
 	hasRun := p.object.Status.Phase == corev1.PodSucceeded || pod.Finished && len(pod.IPs) > 0
-	if !hasRun || !p.isNew || len(p.excused) > 0 || p.judged != 0 || p.warnedOfEnd {
+	if !hasRun || !p.isNew || len(p.passes) > 0 || p.checkedCookie != 0 || p.warnedOfEnd {
 		return
 	}
 	p.warnedOfEnd = true
@@ -175,11 +136,8 @@ func (a *audit) check(uid string) {
 	if !known || p == nil || status.Pod.Intent != fsm.Wanted {
 		return
 	}
-	if status.FoundBare && status.Sandbox.Cookie != p.judged && !p.heldBack() {
-		p.judged = status.Sandbox.Cookie
-		if !p.isExcused(status.Pod.IPs) {
-			a.countUngated(status.Pod)
-		}
+	if status.FoundBare && status.Sandbox.Cookie != p.checkedCookie && p.openQuestions == 0 {
+		a.checkBareSandbox(p, &status)
 	}
 	unlocated := status.State == fsm.Pending && len(status.Pod.IPs) == 0 && status.Sandbox.Cookie == 0
 	if unlocated && !p.warnedOfAddress && a.config.Machine.Clock.Since(p.since) >= addressWait {
@@ -187,6 +145,18 @@ func (a *audit) check(uid string) {
 		a.stats.WithoutIP++
 		a.warn(status.Pod, reasonNoAddress, fmt.Sprintf(
 			"The pod has been on the node for %v with no IP in its status, and has not come to the gate. If it runs, it is not enforced", addressWait))
+	}
+}
+
+// checkBareSandbox leaves one for later that has neither passed nor run.
+func (a *audit) checkBareSandbox(p *auditedPod, status *fsm.Status) {
+	hadPass := p.usePasses(status.Pod.IPs)
+	if !hadPass && !p.hasRunAt(status.Pod.IPs) {
+		return
+	}
+	p.checkedCookie = status.Sandbox.Cookie
+	if !hadPass {
+		a.countUngated(status.Pod)
 	}
 }
 
@@ -211,7 +181,7 @@ func (a *audit) forgetIfGone(uid string) {
 	_, known := a.status(uid)
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if p := a.pods[uid]; !known && p.object == nil && a.config.Machine.Clock.Since(p.since) >= addressWait {
+	if p := a.pods[uid]; !known && p.object == nil && p.openQuestions == 0 && a.config.Machine.Clock.Since(p.since) >= addressWait {
 		delete(a.pods, uid)
 	}
 }

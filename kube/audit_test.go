@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"context"
 	"slices"
 	"testing"
 	"time"
@@ -106,6 +107,68 @@ var auditStories = []struct {
 		}
 		c.wantAdmitted(sandbox, 0)
 		c.edit(pod, running)
+	}},
+	{"an init container that has ended", reasonUngated, func(c *cluster, goesRound bool) {
+		pod := c.schedule()
+		sandbox := c.sandbox(pod)
+		sandbox.Occasion = gate.Rechecking
+		c.edit(pod, func(p *corev1.Pod) {
+			ended := corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}
+			waiting(p)
+			shows(sandbox, corev1.PodPending)(p)
+			p.Status.InitContainerStatuses = []corev1.ContainerStatus{{State: ended}}
+			if !goesRound { // all that was in an earlier sandbox
+				p.Status.ContainerStatuses[0].LastTerminationState = ended
+			}
+		})
+		c.wantAdmitted(sandbox, 0)
+		c.edit(pod, running)
+	}},
+	{"a runtime that goes ahead without the answer", reasonUngated, func(c *cluster, goesRound bool) {
+		pod := c.schedule()
+		sandbox := c.sandbox(pod)
+		_, release := c.kernel.Hold(backend.OpXDPAttach, "")
+		defer release()
+		ctx, cancel := context.WithTimeout(c.Context(), time.Second)
+		defer cancel()
+		wantError(c.T, c.enroller.Admit(ctx, sandbox), "has not returned")
+		if goesRound {
+			c.edit(pod, shows(sandbox, corev1.PodRunning))
+		}
+	}},
+	{"a question that comes before the first list", reasonUngated, func(c *cluster, goesRound bool) {
+		c.must(c.stop())
+		pod := c.schedule()
+		sandbox, answer := c.sandbox(pod), make(chan error)
+		sandbox.Occasion = gate.Rechecking
+		c.edit(pod, shows(sandbox, corev1.PodPending))
+		if !goesRound {
+			c.edit(pod, waiting)
+		}
+		c.must(c.kernel.Crash())
+		c.build("v1")
+		go func() {
+			_, err := c.admit(sandbox)
+			answer <- err
+		}()
+		c.advance(time.Millisecond)
+		c.run()
+		c.must(<-answer)
+		c.edit(pod, running)
+	}},
+	{"a second sandbox with the same IP", reasonUngated, func(c *cluster, goesRound bool) {
+		pod := c.schedule()
+		sandbox := c.sandbox(pod)
+		c.wantAdmitted(sandbox, 0)
+		c.edit(pod, shows(sandbox, corev1.PodRunning))
+		c.advance(time.Minute)
+		c.must(c.kernel.DestroySandbox("web-uid"))
+		_, err := c.kernel.CreateSandbox("web-uid", sandbox.IPs, 1)
+		c.must(err)
+		if !goesRound {
+			sandbox.ID = "second"
+			c.wantAdmitted(sandbox, 0)
+		}
 	}},
 	{"a pod with no IP", reasonNoAddress, func(c *cluster, goesRound bool) {
 		sandbox := c.sandbox(c.schedule())

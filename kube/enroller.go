@@ -98,7 +98,8 @@ func (e *Enroller) onTransition(t fsm.Transition) {
 
 // warn tells the log and the pod's Events of something that is no failure of a call.
 func (e *Enroller) warn(pod fsm.Pod, reason, message string) {
-	e.config.Machine.Logger.Warn("a selected pod is, or was, not enforced", "pod", pod.String(), "reason", reason)
+	// A log that blocks must not hold up the gate.
+	go e.config.Machine.Logger.Warn("a selected pod is, or was, not enforced", "pod", pod.String(), "reason", reason)
 	if events := e.events.Load(); events != nil {
 		events.recorder.Event(referenceTo(pod), corev1.EventTypeWarning, reason, message)
 	}

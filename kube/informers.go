@@ -54,7 +54,7 @@ func (c Config) trim(object any) (any, error) {
 		if status := conditionOf(o, c.Condition); status != "" {
 			pod.Status.Conditions = []corev1.PodCondition{{Type: c.Condition, Status: status}}
 		}
-		if c.Gated && awaitsContainers(o) {
+		if c.Gated && awaitsFirstContainer(o) {
 			pod.Status.ContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{}}}}
 		}
 		return pod, nil

@@ -203,8 +203,10 @@ type orderedSink struct {
 	backwards error
 }
 
-func (s *orderedSink) Delete(string) {}
-func (s *orderedSink) Synced()       {}
+func (s *orderedSink) Delete(string)                       {}
+func (*orderedSink) Enroll(context.Context, fsm.Pod) error { return nil }
+
+func (s *orderedSink) Synced() {}
 
 func (s *orderedSink) Update(pod fsm.Pod) error {
 	s.mu.Lock()

@@ -2,7 +2,6 @@ package kube
 
 import (
 	"net/netip"
-	"slices"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -77,13 +76,4 @@ func unmapped(ips []netip.Addr) []netip.Addr {
 		out[i] = ip.Unmap()
 	}
 	return out
-}
-
-// awaitsContainers reports whether the pod's status shows a container that waits, and
-// none that runs.
-func awaitsContainers(pod *corev1.Pod) bool {
-	all := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
-	waits := func(c corev1.ContainerStatus) bool { return c.State.Waiting != nil }
-	runs := func(c corev1.ContainerStatus) bool { return c.State.Running != nil }
-	return slices.ContainsFunc(all, waits) && !slices.ContainsFunc(all, runs)
 }

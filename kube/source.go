@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"context"
 	"log/slog"
 	"maps"
 	"slices"
@@ -15,6 +16,7 @@ import (
 // sink is the side of a [fsm.Machine] that takes events.
 type sink interface {
 	Update(fsm.Pod) error
+	Enroll(context.Context, fsm.Pod) error
 	Delete(uid string)
 	Synced()
 }
@@ -47,9 +49,7 @@ type source struct {
 	pods       map[cache.ObjectName]*corev1.Pod
 	claims     map[string][]cache.ObjectName // by kubelet UID
 	namespaces map[string]*corev1.Namespace
-	// mirrorless has the IDs of the sandboxes of each static pod that the machine knows
-	// only from the runtime: see static.go.
-	mirrorless map[string][]string
+	static     map[string]*staticRecord // by kubelet UID
 	// Until synced the machine is told nothing, since half a list can give the
 	// wrong holder.
 	synced  bool
@@ -60,7 +60,7 @@ func newSource(config Config, mark annotation, machine sink) *source {
 	return &source{
 		node: config.Node, policy: config.Policy, mark: mark, machine: machine, logger: config.Machine.Logger,
 		pods: map[cache.ObjectName]*corev1.Pod{}, claims: map[string][]cache.ObjectName{}, namespaces: map[string]*corev1.Namespace{},
-		mirrorless: map[string][]string{}, policyReadsSpec: config.Pods != nil,
+		static: map[string]*staticRecord{}, policyReadsSpec: config.Pods != nil,
 	}
 }
 
@@ -112,6 +112,7 @@ func (s *source) setNamespace(name string, namespace *corev1.Namespace) {
 			s.tell(kubeletUID(pod))
 		}
 	}
+	s.tellStatic()
 }
 
 // sync declares that every pod and namespace has been set.
@@ -122,11 +123,21 @@ func (s *source) sync() {
 	for _, uid := range slices.Sorted(maps.Keys(s.claims)) {
 		s.tell(uid)
 	}
+	s.tellStatic()
 	s.machine.Synced()
 	if s.audit != nil {
 		s.audit.synced()
 	}
 	s.announceChange()
+}
+
+// tellStatic is for when the namespaces may decide otherwise about pods without a mirror.
+func (s *source) tellStatic() {
+	for uid, record := range s.static {
+		if s.holder(uid) == nil {
+			s.tellMirrorless(record)
+		}
+	}
 }
 
 // retell tells the machine once more how a pod stands.
@@ -140,38 +151,51 @@ func (s *source) tell(uid string) {
 	if !s.synced {
 		return
 	}
-	pod := s.holder(uid)
+	pod, record := s.holder(uid), s.static[uid]
 	var told fsm.Pod
 	switch {
 	case pod != nil:
-		delete(s.mirrorless, uid)
 		told = s.describe(pod)
-		if err := s.machine.Update(told); err != nil {
-			s.logger.Error("ignoring a pod", "error", err)
-		}
-	case s.mirrorless[uid] == nil:
+		s.update(told)
+	case record != nil:
+		s.tellMirrorless(record)
+	default:
 		s.machine.Delete(uid)
+	}
+	if pod != nil && record != nil {
+		record.mirrorless = false
+		record.intent = s.intent(pod)
 	}
 	if s.onPod != nil {
 		s.onPod(uid, pod)
 	}
 	if s.audit != nil {
-		s.audit.setPod(uid, pod, s.standingOf(pod, &told))
+		s.audit.setPod(uid, pod, s.selectionOf(pod, &told))
 	}
 	s.announceChange()
+}
+
+func (s *source) update(pod fsm.Pod) {
+	if err := s.machine.Update(pod); err != nil {
+		s.logger.Error("ignoring a pod", "error", err)
+	}
 }
 
 // holder returns the pod that a kubelet UID stands for, or nil.
 //
 // Whoever may create pods can make one that calls itself the mirror of any UID,
 // and opt that one out. So a pod's own UID beats a mirror's claim, and an older
-// mirror beats a newer one.
+// mirror beats a newer one. Once the runtime has named the pod, only a mirror of that
+// name counts.
 func (s *source) holder(uid string) *corev1.Pod {
 	var oldest *corev1.Pod
 	for _, name := range s.claims[uid] {
 		pod := s.pods[name]
 		if !isMirror(pod) {
 			return pod
+		}
+		if record := s.static[uid]; record != nil && !record.mayBeMirror(name) {
+			continue
 		}
 		if oldest == nil || pod.CreationTimestamp.Before(&oldest.CreationTimestamp) {
 			oldest = pod
@@ -206,8 +230,8 @@ func (s *source) describe(pod *corev1.Pod) fsm.Pod {
 	return out
 }
 
-// standingOf returns what the policy makes of a pod, which may be nil, whatever its phase.
-func (s *source) standingOf(pod *corev1.Pod, told *fsm.Pod) standing {
+// selectionOf returns what the policy makes of a pod, which may be nil, whatever its phase.
+func (s *source) selectionOf(pod *corev1.Pod, told *fsm.Pod) selection {
 	if pod == nil || s.namespaces[pod.Namespace] == nil {
 		return undecided
 	}
@@ -223,7 +247,7 @@ func (s *source) standingOf(pod *corev1.Pod, told *fsm.Pod) standing {
 	case pod.Spec.HostNetwork:
 		return selectedOnHost
 	}
-	return selectedForUs
+	return selectedAndWanted
 }
 
 // lookup returns how a pod stands for a CNI ADD; its intent is unknown if the pod is.
@@ -246,12 +270,6 @@ func (s *source) starting(uid string) fsm.Pod {
 	return out
 }
 
-func (s *source) isSynced() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.synced
-}
-
 // list returns the pods that the machine has been told of.
 func (s *source) list() []*corev1.Pod {
 	s.mu.Lock()
@@ -260,7 +278,9 @@ func (s *source) list() []*corev1.Pod {
 	if s.synced {
 		pods = make([]*corev1.Pod, 0, len(s.claims))
 		for uid := range s.claims {
-			pods = append(pods, s.holder(uid))
+			if pod := s.holder(uid); pod != nil {
+				pods = append(pods, pod)
+			}
 		}
 	}
 	return pods

@@ -1,18 +1,21 @@
 package kube
 
 import (
+	"cmp"
+	"context"
 	"regexp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/podenroll/podenroll/fsm"
 	"github.com/podenroll/podenroll/gate"
 )
 
-// This file is about static pods without a mirror, which only the runtime knows.
+// This file is about static pods, which run whether or not they have a mirror.
 
 // manifestHash is the form of the hash that the kubelet makes of a manifest. The UIDs of
 // the API server have dashes.
@@ -32,25 +35,99 @@ func isStatic(sandbox *gate.Sandbox) bool {
 const maxSandboxes = 16
 
 // keepLast appends to a list of a pod's sandboxes, and drops the oldest of too many.
-func keepLast[T string | sandboxIPs](list []T, newest T) []T {
+func keepLast[T gate.Sandbox | pass](list []T, newest T) []T {
 	return append(list[max(len(list)+1-maxSandboxes, 0):], newest)
 }
 
-// lookupStatic is lookup for a static pod, which need not have a mirror. Unless the pod
-// is unwanted, or Listed and of unknown intent, the machine must be told of it next.
-func (s *source) lookupStatic(sandbox *gate.Sandbox) fsm.Pod {
+// staticRecord is what the runtime has told of a static pod.
+type staticRecord struct {
+	// sandboxes has those that have not been released, oldest first. It is never empty.
+	sandboxes []gate.Sandbox
+	// intent is the last that was decided or guessed. It stands while nothing can decide.
+	intent fsm.Intent
+	// mirrorless tells that the machine has been told that intent, and of no mirror.
+	mirrorless bool
+}
+
+func (r *staticRecord) newest() *gate.Sandbox { return &r.sandboxes[len(r.sandboxes)-1] }
+
+// mayBeMirror reports whether an API object has the name that the runtime has told.
+func (r *staticRecord) mayBeMirror(name cache.ObjectName) bool {
+	told := r.newest()
+	return told.Name == "" || name == cache.NewObjectName(told.Namespace, told.Name)
+}
+
+func (r *staticRecord) drop(id string) {
+	r.sandboxes = slices.DeleteFunc(r.sandboxes, func(s gate.Sandbox) bool { return s.ID == id })
+}
+
+// addStatic takes note of a static pod's sandbox.
+func (s *source) addStatic(sandbox *gate.Sandbox) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	uid := sandbox.PodUID
-	if pod := s.starting(uid); pod.UID != "" {
-		return pod
+	holder := s.holder(uid)
+	record := s.static[uid]
+	if record == nil {
+		record = &staticRecord{}
+		s.static[uid] = record
 	}
-	pod := fsm.Pod{UID: uid, Namespace: sandbox.Namespace, Name: sandbox.Name, Intent: s.intentByRuntime(sandbox), RuntimeOnly: true}
-	enrolls := pod.Intent == fsm.Wanted || pod.Intent == fsm.Unknown && sandbox.Occasion != gate.Listed
-	if enrolls && !slices.Contains(s.mirrorless[uid], sandbox.ID) {
-		s.mirrorless[uid] = keepLast(s.mirrorless[uid], sandbox.ID)
+	record.drop(sandbox.ID)
+	record.sandboxes = keepLast(record.sandboxes, *sandbox)
+	if holder != nil {
+		s.tell(uid) // it may turn out to be no mirror of this pod
+	}
+}
+
+// lookupStatic is lookup for a static pod, which need not have a mirror. If nothing can
+// decide, one that is starting is taken for wanted. One that runs already is not, since
+// a wrong guess could cut it off.
+func (s *source) lookupStatic(sandbox *gate.Sandbox) fsm.Pod {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	pod := s.starting(sandbox.PodUID)
+	record := s.static[sandbox.PodUID]
+	if pod.UID == "" && record != nil {
+		if record.intent == fsm.Unknown && sandbox.Occasion != gate.Listed {
+			record.intent = fsm.Wanted
+		}
+		s.tellMirrorless(record)
+		pod = withoutMirror(sandbox, record.intent)
 	}
 	return pod
+}
+
+func withoutMirror(sandbox *gate.Sandbox, intent fsm.Intent) fsm.Pod {
+	return fsm.Pod{
+		UID: sandbox.PodUID, Namespace: sandbox.Namespace, Name: sandbox.Name,
+		IPs: unmapped(sandbox.IPs), NetnsPath: sandbox.NetnsPath, Intent: intent, RuntimeOnly: true,
+	}
+}
+
+// tellMirrorless decides about a static pod that has no mirror, and tells the machine if
+// that is news.
+func (s *source) tellMirrorless(record *staticRecord) {
+	sandbox := record.newest()
+	intent := cmp.Or(s.intentByRuntime(sandbox), record.intent)
+	if record.mirrorless && intent == record.intent {
+		return
+	}
+	record.intent = intent
+	record.mirrorless = true
+
+	s.machine.Delete(sandbox.PodUID) // whatever object it was told of is gone
+	switch intent {
+	case fsm.Wanted:
+		// Nobody waits for the answer, and the machine goes on without a waiter.
+		ended, cancel := context.WithCancel(context.Background())
+		cancel()
+		_ = s.machine.Enroll(ended, withoutMirror(sandbox, intent))
+	case fsm.Unwanted:
+		// A deleted pod would keep its programs while it runs. The name is left out, since
+		// the mirror of a newer manifest may have it.
+		s.update(fsm.Pod{UID: sandbox.PodUID, Intent: fsm.Unwanted})
+	case fsm.Unknown:
+	}
 }
 
 // intentByRuntime asks the policy about a pod as the runtime describes it, if that is
@@ -82,13 +159,16 @@ func (s *source) release(sandbox *gate.Sandbox) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	uid := sandbox.PodUID
-	ids, known := s.mirrorless[uid]
-	if !known {
+	record := s.static[uid]
+	if record == nil {
 		return
 	}
-	s.mirrorless[uid] = slices.DeleteFunc(ids, func(id string) bool { return id == sandbox.ID })
-	if len(s.mirrorless[uid]) == 0 {
-		delete(s.mirrorless, uid)
+	record.drop(sandbox.ID)
+	if len(record.sandboxes) > 0 {
+		return
+	}
+	delete(s.static, uid)
+	if record.mirrorless {
 		s.machine.Delete(uid)
 	}
 }
