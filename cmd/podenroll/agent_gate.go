@@ -10,8 +10,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/podenroll/podenroll/gate"
 	"github.com/podenroll/podenroll/gate/cni"
 	"github.com/podenroll/podenroll/gate/nri"
 	"github.com/podenroll/podenroll/kube"
@@ -58,7 +58,7 @@ func (o *gateOptions) check() error {
 }
 
 func (o *gateOptions) cniConfig() cni.Config {
-	config := o.paths.config()
+	config := o.config()
 	config.Exempt = append([]string{}, o.exempt...) // not nil, which would mean the default
 	config.Wait, config.FailOpen = o.wait, o.failOpen
 	return config
@@ -80,7 +80,7 @@ func endlessStartup() retry.Retrier {
 }
 
 // run serves the gate, if there is one, until ctx ends or the gate fails.
-func (o *gateOptions) run(ctx context.Context, keeper gate.Keeper, node kube.Config) error {
+func (o *gateOptions) run(ctx context.Context, enroller *kube.Enroller, node kube.Config) error {
 	var untainting sync.WaitGroup
 	defer untainting.Wait()
 	ctx, stop := context.WithCancel(ctx)
@@ -92,7 +92,7 @@ func (o *gateOptions) run(ctx context.Context, keeper gate.Keeper, node kube.Con
 		untainting.Add(1)
 		go func() {
 			defer untainting.Done()
-			o.removeTaint(ctx, inPlace, node)
+			o.removeTaint(ctx, inPlace, enroller.Synced, node)
 		}()
 	}
 
@@ -100,18 +100,23 @@ func (o *gateOptions) run(ctx context.Context, keeper gate.Keeper, node kube.Con
 	case gateCNI:
 		config := o.cniConfig()
 		config.Logger, config.OnReady = node.Machine.Logger, onReady
-		return cni.Run(ctx, keeper, config)
+		return cni.Run(ctx, enroller, config)
 	case gateNRI:
-		return nri.Run(ctx, keeper, nri.Config{Socket: o.nriSocket, Exempt: o.exempt, Logger: node.Machine.Logger, OnReady: onReady})
+		return nri.Run(ctx, enroller, nri.Config{Socket: o.nriSocket, Exempt: o.exempt, Logger: node.Machine.Logger, OnReady: onReady})
 	}
 	<-ctx.Done()
 	return nil
 }
 
-func (o *gateOptions) removeTaint(ctx context.Context, inPlace <-chan struct{}, node kube.Config) {
+// removeTaint waits until the gate is in place and the agent can answer it.
+func (o *gateOptions) removeTaint(ctx context.Context, inPlace <-chan struct{}, synced func() bool, node kube.Config) {
 	select {
 	case <-inPlace:
 	case <-ctx.Done():
+		return
+	}
+	isSynced := func(context.Context) (bool, error) { return synced(), nil }
+	if wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, isSynced) != nil {
 		return
 	}
 	if err := taint.Remove(ctx, node.Client, node.Node, o.taint); err == nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
@@ -60,6 +61,14 @@ func (o *nodeOptions) kernelConfig() kernel.Config {
 // kubeConfig returns a Config that lacks a backend, and a policy unless there is
 // a preset.
 func (o *nodeOptions) kubeConfig(cmd *cobra.Command) (kube.Config, error) {
+	config, err := o.configWithoutClient(cmd)
+	if err == nil {
+		config.Client, err = o.client()
+	}
+	return config, err
+}
+
+func (o *nodeOptions) configWithoutClient(cmd *cobra.Command) (kube.Config, error) {
 	config := kube.Config{
 		Node: o.node, Annotation: o.annotation, ViaStatus: o.patchVia == "pods/status",
 		Condition: corev1.PodConditionType(o.condition),
@@ -84,14 +93,15 @@ func (o *nodeOptions) kubeConfig(cmd *cobra.Command) (kube.Config, error) {
 	}
 	config.Machine.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 	klog.SetSlogLogger(config.Machine.Logger) // parts of client-go know no other
-	var err error
-	config.Client, err = o.client()
-	return config, err
+	return config, nil
 }
 
 // checkConfig finds what is wrong with a Config before the kernel is touched.
 func checkConfig(config kube.Config) error {
 	config.Machine.Backend = struct{ backend.Backend }{}
+	if config.Client == nil {
+		config.Client = &kubernetes.Clientset{}
+	}
 	if _, err := kube.New(config); err != nil {
 		return errors.New(fieldsAsFlags.Replace(err.Error()))
 	}

@@ -29,7 +29,7 @@ func (d *gateDoctor) checks(ctx context.Context) ([]kernel.Check, error) {
 	if d.kind == gateNRI {
 		return nriChecks(ctx, d.nriSocket), nil
 	}
-	report := cni.Inspect(ctx, d.paths.config())
+	report := cni.Inspect(ctx, d.config())
 	foundNoPart := report.EntryFile == "" && report.BinaryErr != nil && report.SocketErr != nil
 	if d.kind == gateNone && foundNoPart {
 		return []kernel.Check{{
@@ -52,6 +52,9 @@ func cniChecks(r cni.Report) []kernel.Check {
 		verdictOf("gate socket", fmt.Sprintf("a daemon answers on %q", r.Socket), r.SocketErr,
 			`start the agent with --gate cni, or take the gate out with "podenroll uninstall"`),
 	}
+	if r.SocketErr == nil {
+		checks = append(checks, lastCallCheck(r.LastCall))
+	}
 	if r.FailOpen {
 		checks = append(checks, kernel.Check{
 			Name: "gate mode", Verdict: kernel.CheckWarning, Found: "pods start unenforced while the agent is away",
@@ -59,6 +62,18 @@ func cniChecks(r cni.Report) []kernel.Check {
 		})
 	}
 	return checks
+}
+
+// lastCallCheck gives the only proof that the runtime uses the files that look right.
+func lastCallCheck(last time.Time) kernel.Check {
+	if last.IsZero() {
+		return kernel.Check{
+			Name: "gate calls", Verdict: kernel.CheckWarning, Found: "the runtime has not called the gate since the daemon started",
+			Advice: "start a pod here that is not exempt and has no hostNetwork, and look again",
+		}
+	}
+	found := fmt.Sprintf("the runtime last called the gate at %s, %v ago", last.UTC().Format(time.RFC3339), time.Since(last).Round(time.Second))
+	return kernel.Check{Name: "gate calls", Verdict: kernel.CheckOK, Found: found}
 }
 
 // nriChecks tells only whether the runtime listens: it shows a plugin neither the other

@@ -56,17 +56,25 @@ var cniFieldsAsFlags = strings.NewReplacer(
 
 // gateChoice are the flags that tell which gate is meant, and where it lies.
 type gateChoice struct {
-	kind      string
-	paths     cniPaths
-	nriSocket string
+	kind        string
+	paths       cniPaths
+	trustBinDir bool
+	nriSocket   string
 }
 
 func (g *gateChoice) addFlags(cmd *cobra.Command, usage string) {
 	flags := cmd.Flags()
 	flags.StringVar(&g.kind, "gate", gateNone, usage)
 	flags.StringVar(&g.nriSocket, "nri-socket", nri.DefaultSocket, "the runtime's NRI socket")
+	flags.BoolVar(&g.trustBinDir, "cni-trust-bin-dir", false, "accept a --cni-bin-dir that holds none of the primary CNI's plugins, for a runtime with several")
 	g.paths.addFlags(cmd)
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("gate", cobra.FixedCompletions([]string{gateCNI, gateNRI}, cobra.ShellCompDirectiveNoFileComp)))
+}
+
+func (g *gateChoice) config() cni.Config {
+	config := g.paths.config()
+	config.TrustBinDir = g.trustBinDir
+	return config
 }
 
 func (g *gateChoice) check() error {

@@ -33,7 +33,8 @@ func tempCNIPaths(t *testing.T) cniPaths {
 	}
 	t.Cleanup(func() { os.RemoveAll(root) })
 	p := cniPaths{confDir: filepath.Join(root, "net.d"), binDir: filepath.Join(root, "bin"), socket: filepath.Join(root, "gate.sock")}
-	if err := errors.Join(os.Mkdir(p.confDir, 0o755), os.WriteFile(p.primary(), []byte(primaryConfig), 0o644)); err != nil {
+	if err := errors.Join(os.Mkdir(p.confDir, 0o755), os.WriteFile(p.primary(), []byte(primaryConfig), 0o644),
+		os.Mkdir(p.binDir, 0o755), os.WriteFile(filepath.Join(p.binDir, "bridge"), nil, 0o755)); err != nil {
 		t.Fatal(err)
 	}
 	return p
@@ -82,11 +83,11 @@ func TestGateFlagsReachTheConfig(t *testing.T) {
 	}
 	c := parse("--gate=cni")
 	if c.ConfDir != "/etc/cni/net.d" || c.BinDir != "/opt/cni/bin" || c.Socket != "/run/podenroll/gate.sock" ||
-		!slices.Equal(c.Exempt, []string{"kube-system"}) || c.Wait != 30*time.Second || c.FailOpen {
+		!slices.Equal(c.Exempt, []string{"kube-system"}) || c.Wait != 5*time.Second || c.FailOpen || c.TrustBinDir {
 		t.Errorf("the defaults: %+v", c)
 	}
-	c = parse("--gate=cni", "--cni-conf-dir=/a", "--cni-bin-dir=/b", "--gate-socket=/c", "--gate-exempt=d,e", "--gate-exempt=f", "--gate-wait=1s", "--gate-fail-open")
-	if c.ConfDir != "/a" || c.BinDir != "/b" || c.Socket != "/c" || !slices.Equal(c.Exempt, []string{"d", "e", "f"}) || c.Wait != time.Second || !c.FailOpen {
+	c = parse("--gate=cni", "--cni-conf-dir=/a", "--cni-bin-dir=/b", "--gate-socket=/c", "--gate-exempt=d,e", "--gate-exempt=f", "--gate-wait=1s", "--gate-fail-open", "--cni-trust-bin-dir")
+	if c.ConfDir != "/a" || c.BinDir != "/b" || c.Socket != "/c" || !slices.Equal(c.Exempt, []string{"d", "e", "f"}) || c.Wait != time.Second || !c.FailOpen || !c.TrustBinDir {
 		t.Errorf("with every flag: %+v", c)
 	}
 	if c = parse("--gate=cni", "--gate-exempt="); c.Exempt == nil || len(c.Exempt) > 0 {
@@ -117,10 +118,16 @@ func TestUninstallRestoresTheCNIConfigWithoutACluster(t *testing.T) {
 	}
 	stop := startGate(t, paths.config())
 	_, err := runCLI(t, append([]string{"uninstall", "--timeout=10ms"}, paths.flags()...)...)
-	if exitStatusOf(err) != exitFailed || !strings.Contains(err.Error(), "another daemon") || isRestored() {
+	if exitStatusOf(err) != exitFailed || !strings.Contains(err.Error(), "another daemon") || !strings.Contains(err.Error(), "give --kubeconfig") || isRestored() {
 		t.Errorf("beside a running agent: %v, and restored is %v", err, isRestored())
 	}
 	stop()
+	for _, bad := range []string{"--annotation=", "--preset=x", "--patch-via=x", "--condition=a b", "--api-qps=0", "--pin-path=x", "--take-over="} {
+		_, err = runCLI(t, append([]string{"uninstall", bad}, paths.flags()...)...)
+		if flag, _, _ := strings.Cut(bad, "="); err == nil || !strings.Contains(err.Error(), flag) || isRestored() {
+			t.Fatalf("%s: %v, and restored is %v", bad, err, isRestored())
+		}
+	}
 	_, err = runCLI(t, append([]string{"uninstall"}, paths.flags()...)...)
 	if err == nil || !strings.Contains(err.Error(), "give --kubeconfig") || !isRestored() {
 		t.Errorf("%v, and restored is %v", err, isRestored())
@@ -149,14 +156,14 @@ func TestDoctorTellsWhetherTheGateIsInTheChain(t *testing.T) {
 	want(gateCNI, "gate chain failed, gate binary failed, gate socket failed")
 
 	stop := startGate(t, paths.config())
-	want(gateNone, "gate chain ok, gate binary ok, gate socket ok")
+	want(gateNone, "gate chain ok, gate binary ok, gate socket ok, gate calls warning")
 	stop()
 	want(gateNone, "gate chain ok, gate binary ok, gate socket failed")
 
 	config := paths.config()
 	config.FailOpen = true
 	stop = startGate(t, config)
-	want(gateCNI, "gate chain ok, gate binary ok, gate socket ok, gate mode warning")
+	want(gateCNI, "gate chain ok, gate binary ok, gate socket ok, gate calls warning, gate mode warning")
 	stop()
 
 	first := strings.Replace(primaryConfig, "pods", "other", 1)
@@ -172,4 +179,11 @@ func TestDoctorTellsWhetherTheGateIsInTheChain(t *testing.T) {
 	}
 	defer runtime.Close()
 	want(gateNRI, "gate socket ok, gate chain warning")
+}
+
+func TestDoctorTellsWhenTheRuntimeLastCalled(t *testing.T) {
+	check := lastCallCheck(time.Date(2020, 1, 2, 3, 4, 5, 0, time.UTC))
+	if check.Verdict != kernel.CheckOK || !strings.Contains(check.Found, "at 2020-01-02T03:04:05Z") {
+		t.Errorf("%+v", check)
+	}
 }

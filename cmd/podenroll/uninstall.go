@@ -1,10 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"io"
 	"log/slog"
+	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -29,8 +32,8 @@ agent first, and repeat its --pin-path, --take-over, --preset, --annotation,
 --patch-via, --condition, --cni-conf-dir, --cni-bin-dir and --gate-socket. No
 object file is needed.
 
-The CNI gate goes first of all, so that pods start again even if the API server
-is away.
+The CNI gate goes first, so that pods start again even if the API server is
+away. If it cannot be removed, the rest still is.
 
 It is safe to run again. The exit status is 1 if something is left.`,
 		Example: `  podenroll uninstall
@@ -40,20 +43,28 @@ It is safe to run again. The exit status is 1 if something is left.`,
 			if timeout <= 0 {
 				return fmt.Errorf("--timeout must be positive, not %v", timeout)
 			}
-			ctx, cancel := context.WithTimeout(cmd.Context(), timeout)
-			defer cancel()
-			if err := uninstallGate(ctx, paths, cmd.ErrOrStderr()); err != nil {
-				return err
-			}
-			config, err := o.kubeConfig(cmd)
+			config, err := o.configWithoutClient(cmd)
 			if err != nil {
 				return err
 			}
 			config.Policy = func(*corev1.Pod, *corev1.Namespace) bool { return false }
-			if err := checkConfig(config); err != nil {
+			if err := cmp.Or(checkConfig(config), checkCNIConfig(paths.config()), checkKernelConfig(o.kernelConfig())); err != nil {
 				return err
 			}
-			if err := uninstallNode(ctx, o.kernelConfig(), config); err != nil {
+
+			ctx, cancel := context.WithTimeout(cmd.Context(), timeout)
+			defer cancel()
+			gateErr := uninstallGate(ctx, paths, config.Machine.Logger)
+			config.Client, err = o.client()
+			if err == nil {
+				err = uninstallNode(ctx, o.kernelConfig(), config)
+			}
+			switch {
+			case gateErr != nil && err != nil:
+				return exitError{exitFailed, fmt.Errorf("the CNI gate is left: %w; nor is the rest removed: %w", gateErr, err)}
+			case gateErr != nil:
+				return exitError{exitFailed, fmt.Errorf("only the CNI gate is left: %w", gateErr)}
+			case err != nil:
 				return err
 			}
 			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Nothing is left on %s.\n", config.Node)
@@ -66,21 +77,26 @@ It is safe to run again. The exit status is 1 if something is left.`,
 	return cmd
 }
 
+// checkKernelConfig finds now what the backend would refuse after the gate has gone.
+func checkKernelConfig(config kernel.Config) error {
+	switch {
+	case !filepath.IsAbs(config.PinPath):
+		return fmt.Errorf("--pin-path is %q: want an absolute path on a bpffs", config.PinPath)
+	case slices.Contains(config.TakeOver, ""):
+		return errors.New("--take-over has an empty name, which would match anyone's unnamed program")
+	}
+	return nil
+}
+
 // agentPatience is how long an agent that is stopping may still hold the gate.
 const agentPatience = time.Minute
 
-func uninstallGate(ctx context.Context, paths cniPaths, log io.Writer) error {
+func uninstallGate(ctx context.Context, paths cniPaths, logger *slog.Logger) error {
 	config := paths.config()
-	config.Logger = slog.New(slog.NewTextHandler(log, nil))
-	if err := checkCNIConfig(config); err != nil {
-		return err
-	}
+	config.Logger = logger
 	ctx, cancel := context.WithTimeout(ctx, agentPatience)
 	defer cancel()
-	if err := cni.Uninstall(ctx, config); err != nil {
-		return exitError{exitFailed, err}
-	}
-	return nil
+	return cni.Uninstall(ctx, config)
 }
 
 func uninstallNode(ctx context.Context, dataplane kernel.Config, config kube.Config) error {

@@ -78,9 +78,13 @@ spec:
         variables.changedAnnotations.all(keys, keys.all(key, key == variables.annotation))
       reason: Forbidden
       messageExpression: '"the agent may change no annotation but " + variables.annotation'
+    # uninstall also removes what the agent wrote under an earlier --condition. Only the
+    # agent's conditions have these reasons.
     - expression: >-
         variables.kind != "pods" ||
-        variables.old.status.?conditions.orValue([]).filter(c, c.type != variables.condition) ==
+        variables.old.status.?conditions.orValue([]).filter(c, c.type != variables.condition &&
+          (!(c.?reason.orValue("") in ["ProgramsAttached", "ProgramsMissing"]) ||
+            variables.new.status.?conditions.orValue([]).exists(kept, kept.type == c.type))) ==
         variables.new.status.?conditions.orValue([]).filter(c, c.type != variables.condition)
       reason: Forbidden
       messageExpression: '"the agent may change no condition but " + variables.condition'

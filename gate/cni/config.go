@@ -18,7 +18,9 @@ const (
 	DefaultConfDir = "/etc/cni/net.d"
 	DefaultBinDir  = "/opt/cni/bin"
 	DefaultSocket  = wire.DefaultSocket
-	DefaultWait    = 30 * time.Second
+	// DefaultWait is short since containerd cannot reload its CNI configuration during
+	// an ADD, and its Status waits behind that reload.
+	DefaultWait = 5 * time.Second
 )
 
 const (
@@ -38,6 +40,9 @@ type Config struct {
 	ConfDir string
 	// BinDir is its folder of CNI plugins. Empty means [DefaultBinDir].
 	BinDir string
+	// TrustBinDir installs even though BinDir holds none of the primary's plugins, for a
+	// runtime that searches several folders. If it does not search BinDir, every pod fails.
+	TrustBinDir bool
 	// Socket is where the daemon listens. The plugin runs on the host, so the path must
 	// be absolute, and the same there. Empty means [DefaultSocket].
 	Socket string
@@ -47,18 +52,23 @@ type Config struct {
 
 	// Exempt are the namespaces whose pods start without a question, even while the
 	// daemon is away. Nil means kube-system, and an empty slice none.
+	//
+	// Every other pod is held while the daemon is away, wanted or not. So name the
+	// namespace of each pod that the daemon needs in order to start: its own, unless it
+	// has hostNetwork, and those of an in-cluster registry or admission webhook.
 	Exempt []string
 	// Wait is how long the plugin waits for a daemon that is away, up to a minute. Zero
 	// means [DefaultWait].
 	Wait time.Duration
-	// FailOpen lets a pod start unenforced after that wait. Otherwise it is held, and
-	// the kubelet tries again. A pod that the daemon refuses is held in any case.
+	// FailOpen lets a pod start unenforced after that wait, or if the runtime does not
+	// tell its UID. Otherwise it is held, and the kubelet tries again. A pod that the
+	// daemon refuses is held in any case.
 	FailOpen bool
 
 	// Logger gets the installer's changes and problems. Nil means [slog.Default].
 	Logger *slog.Logger
-	// OnReady, if set, is called once, when the socket is served and the plugin is in
-	// the chain. It must not block.
+	// OnReady, if set, is called once, when the socket is served, the plugin has stayed
+	// in the chain, and the keeper is synced (see [Run]). It must not block.
 	OnReady func()
 }
 
@@ -97,7 +107,9 @@ func (c Config) Validate() error {
 	return nil
 }
 
-func (c Config) dirs() install.Dirs { return install.Dirs{Conf: c.ConfDir, Bin: c.BinDir} }
+func (c Config) dirs() install.Dirs {
+	return install.Dirs{Conf: c.ConfDir, Bin: c.BinDir, TrustBin: c.TrustBinDir}
+}
 
 func (c Config) entry() wire.Entry {
 	return wire.Entry{

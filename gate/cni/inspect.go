@@ -33,17 +33,21 @@ type Report struct {
 	Socket string
 	// SocketErr is why no daemon answers there.
 	SocketErr error
+	// LastCall is when the runtime last asked that daemon about a new pod. It is zero if
+	// it has not.
+	LastCall time.Time
 }
 
-// Inspect tells whether the gate is in the runtime's chain. It reads ConfDir, BinDir
-// and Socket, changes nothing, and may run beside the daemon.
+// Inspect tells whether the gate is in the runtime's chain. It reads ConfDir, BinDir,
+// TrustBinDir and Socket, changes nothing, and may run beside the daemon.
 func Inspect(ctx context.Context, config Config) Report {
 	config = config.withDefaults()
 	report := Report{Socket: config.Socket}
 	report.Binary, report.BinaryErr = install.CheckBinary(config.dirs())
 
-	chain, chainErr := install.ReadChain(config.ConfDir)
+	chain, chainErr := install.ReadChain(config.dirs())
 	report.ConfFile = chain.Path
+	report.BinaryErr = cmp.Or(chain.BinErr, report.BinaryErr)
 	if entry := cmp.Or(chain.Inline, chain.DropIn); entry != nil {
 		report.Socket, report.FailOpen = cmp.Or(entry.Socket, DefaultSocket), entry.FailOpen
 	}
@@ -52,7 +56,7 @@ func Inspect(ctx context.Context, config Config) Report {
 	if err == nil && !response.OK {
 		err = fmt.Errorf("the daemon says %q", response.Error)
 	}
-	report.SocketErr = err
+	report.SocketErr, report.LastCall = err, response.LastCall
 
 	switch {
 	case chainErr != nil:
@@ -66,6 +70,10 @@ func Inspect(ctx context.Context, config Config) Report {
 	default:
 		report.EntryFile = chain.DropInPath
 		report.ChainErr = fmt.Errorf("%s is only in %q, and no daemon has seen the runtime load drop-ins", wire.PluginType, chain.DropInPath)
+	}
+	// The daemon knows what one look at the files cannot show, such as a fight over them.
+	if response.Problem != "" {
+		report.ChainErr = fmt.Errorf("the daemon says: %s", response.Problem)
 	}
 	return report
 }

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -170,7 +171,10 @@ type keeper struct {
 	mu                 sync.Mutex
 	admitted, released []gate.Sandbox
 	answer             func(context.Context) error
+	unsynced           atomic.Bool
 }
+
+func (k *keeper) Synced() bool { return !k.unsynced.Load() }
 
 func (k *keeper) Admit(ctx context.Context, sandbox gate.Sandbox) error {
 	k.mu.Lock()

@@ -122,10 +122,28 @@ func TestARefusalHoldsThePodAndNamesTheStep(t *testing.T) {
 	})
 	n.wantHeld(n.runtime.CheckNetworkList(t.Context(), n.network(), pod("shop")), codeRefused, "xdp.attach")
 	n.wantHeld(n.add(pod("shop")), codeRefused, `the pod is held: xdp.attach: \x1b[2Jbusy`)
+}
 
-	withoutUID := pod("shop")
+func TestARefusalTellsOfANetnsFolderThatIsNotMounted(t *testing.T) {
+	n, rt := newNode(t, "1.0.0"), pod("shop")
+	n.keeper.setAnswer(func(context.Context) error { return errors.New("no sandbox") })
+	n.start()
+	n.wantHeld(n.add(rt), codeRefused, `no sandbox; the daemon does not see "/no/netns": mount the host's "/no"`)
+	rt.NetNS = n.primary()
+	if err := n.add(rt); err == nil || strings.Contains(err.Error(), "mount") {
+		t.Errorf("with a path that exists: %v", err)
+	}
+}
+
+func TestAPodWithoutAUIDPassesOnlyAGateThatFailsOpen(t *testing.T) {
+	n, withoutUID := newNode(t, "1.0.0"), pod("shop")
 	withoutUID.Args = withoutUID.Args[:2]
-	n.wantHeld(n.add(withoutUID), codeRefused, "K8S_POD_UID")
+	stop := n.start()
+	n.wantHeld(n.add(withoutUID), codeRefused, "K8S_POD_UID, which the gate needs: upgrade the runtime")
+	stop()
+	n.config.FailOpen = true
+	n.start()
+	n.must(n.add(withoutUID))
 }
 
 func TestWhileTheDaemonIsAway(t *testing.T) {

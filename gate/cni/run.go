@@ -26,6 +26,11 @@ const (
 // It then returns nil, and leaves the plugin in place: a node that shuts down must
 // come back with its gate.
 //
+// If keeper has a method Synced() bool, as a kube.Enroller does, a node gets its first
+// gate only once that returns true: a daemon that can never work then holds no pod.
+// The socket is served, and an earlier install repaired, at once. A keeper that wraps
+// an Enroller should pass the method on.
+//
 // Run fails if the Config is invalid, ConfDir does not exist, or it cannot read the
 // plugin or listen. While another daemon runs a gate on the same ConfDir, it waits.
 // What keeps it from installing, such as a primary CNI that has written no
@@ -61,9 +66,13 @@ func Run(ctx context.Context, keeper gate.Keeper, config Config) error {
 	served := make(chan error, 1)
 	go func() {
 		defer stop()
-		served <- config.serve(ctx, server.Server{Keeper: keeper, DropIns: installer, Logger: config.Logger}, listener)
+		served <- config.serve(ctx, &server.Server{Keeper: keeper, Installer: installer, Logger: config.Logger}, listener)
 	}()
-	installer.Keep(ctx, clock.Real(), config.Logger, sync.OnceFunc(config.OnReady))
+	daemon := install.Daemon{Clock: clock.Real(), Logger: config.Logger, Synced: func() bool { return true }, InPlace: config.OnReady}
+	if keeper, ok := keeper.(interface{ Synced() bool }); ok {
+		daemon.Synced = keeper.Synced
+	}
+	installer.Keep(ctx, daemon)
 	return <-served
 }
 
@@ -84,7 +93,7 @@ func (c Config) awaitLock(ctx context.Context) (io.Closer, error) {
 
 // serve serves until ctx ends. It listens anew if the socket's file is removed,
 // since every pod would be held from then on.
-func (c Config) serve(ctx context.Context, s server.Server, listener net.Listener) error {
+func (c Config) serve(ctx context.Context, s *server.Server, listener net.Listener) error {
 	var serving sync.WaitGroup
 	defer serving.Wait()
 	for {

@@ -207,3 +207,70 @@ func TestAfterUninstallPodsStartWithoutADaemon(t *testing.T) {
 	}
 	n.must(cni.Uninstall(t.Context(), misled)) // as on a node without CNI folders
 }
+
+func TestOnlyASyncedDaemonMakesAFirstInstall(t *testing.T) {
+	n := newNode(t, "1.0.0")
+	bare, err := os.ReadFile(n.primary())
+	n.must(err)
+	isChained := func() bool { return len(n.network().Plugins) == 2 }
+
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := cni.Run(ended, n.keeper, n.config); err != nil || isChained() {
+		t.Fatalf("under a context that has ended: %v, and chained is %v", err, isChained())
+	}
+
+	n.keeper.unsynced.Store(true)
+	await := n.captureLog()
+	ready, stop := n.launch()
+	await("until the daemon has its list of pods")
+	if r := cni.Inspect(t.Context(), n.config); isChained() || r.SocketErr != nil || !strings.Contains(fmt.Sprint(r.ChainErr), "list of pods") {
+		t.Fatalf("before the daemon is synced: %+v", r)
+	}
+	n.keeper.unsynced.Store(false)
+	n.eventually("the gate is ready", func() bool { return isClosed(ready) && isChained() })
+	stop()
+
+	// A reboot, at which the primary rewrites its file and the API server is away.
+	n.must(os.WriteFile(n.primary(), bare, 0o644))
+	n.keeper.unsynced.Store(true)
+	ready, _ = n.launch()
+	n.eventually("the gate is repaired", isChained)
+	if isClosed(ready) {
+		t.Error("the gate is ready before the daemon is synced")
+	}
+}
+
+func TestAWrongBinDirFailsNoPod(t *testing.T) {
+	n := newNode(t, "1.0.0")
+	n.config.BinDir = t.TempDir()
+	await := n.captureLog()
+	ready, stop := n.launch()
+	await("holds none of the plugins")
+	n.must(n.add(pod("kube-system")))
+	if isClosed(ready) {
+		t.Error("the gate is ready")
+	}
+	stop()
+
+	checked := n.config
+	n.config.TrustBinDir = true
+	n.start()
+	if n.add(pod("kube-system")) == nil {
+		t.Error("the runtime finds a plugin in the wrong folder")
+	}
+	if trusting, checking := cni.Inspect(t.Context(), n.config), cni.Inspect(t.Context(), checked); trusting.BinaryErr != nil || checking.BinaryErr == nil {
+		t.Errorf("with TrustBinDir: %v; without: %v", trusting.BinaryErr, checking.BinaryErr)
+	}
+}
+
+func TestInspectTellsOfTheRuntimesLastCall(t *testing.T) {
+	n := newNode(t, "1.0.0")
+	n.start()
+	cni.Inspect(t.Context(), n.config)
+	before, began := cni.Inspect(t.Context(), n.config).LastCall, time.Now()
+	n.must(n.add(pod("shop")))
+	if after := cni.Inspect(t.Context(), n.config).LastCall; !before.IsZero() || after.Before(began) {
+		t.Errorf("%v before an ADD at %v, and %v after", before, began, after)
+	}
+}

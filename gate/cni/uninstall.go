@@ -14,6 +14,9 @@ import (
 // its binary and the socket. Pods then start without a daemon. It is safe to call
 // again, and on a node that never had a gate.
 //
+// It fails, and leaves the binary, if that was installed for another ConfDir: an entry
+// without its binary would fail every pod.
+//
 // It waits until ctx ends for a daemon that still runs the gate, which would only
 // install the plugin again.
 func Uninstall(ctx context.Context, config Config) error {
@@ -22,15 +25,15 @@ func Uninstall(ctx context.Context, config Config) error {
 	}
 	config = config.withDefaults()
 	lock, err := config.awaitLock(ctx)
-	if err == nil {
+	switch {
+	case err == nil:
 		defer lock.Close()
-	} else if !errors.Is(err, fs.ErrNotExist) {
+	case errors.Is(err, fs.ErrNotExist):
+	case errors.Is(err, fs.ErrPermission) && !config.dirs().HasGate():
+	default:
 		return err
-	} else if binary, err := install.CheckBinary(config.dirs()); err == nil {
-		// The entry may well be in a folder that this process was not told of.
-		return fmt.Errorf("cni: uninstall: %q is installed, but the folder of configurations, %q, does not exist", binary, config.ConfDir)
 	}
-	if err := install.Remove(config.dirs()); err != nil {
+	if err := install.Remove(config.dirs(), config.Logger); err != nil {
 		return fmt.Errorf("cni: uninstall: %w", err)
 	}
 	if err := server.RemoveSocket(config.Socket); err != nil {

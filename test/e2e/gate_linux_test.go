@@ -25,6 +25,11 @@ func (n *node) writePrimary() {
 	must(n.T, os.WriteFile(filepath.Join(n.cni.conf, primaryFile), []byte(bridgeConfig), 0o644))
 }
 
+// addBridgePlugin shows the agent that its folder of plugins is the runtime's. Nothing runs the file.
+func (n *node) addBridgePlugin() {
+	must(n.T, os.WriteFile(filepath.Join(n.cni.bin, "bridge"), nil, 0o755))
+}
+
 func (n *node) readPrimary() string {
 	text, err := os.ReadFile(filepath.Join(n.cni.conf, primaryFile))
 	must(n.T, err)
@@ -65,12 +70,16 @@ func testGateThenTaint(n *node) {
 		n.Fatal("the taint has gone before the gate is in a chain")
 	}
 	n.writePrimary()
+	agent.awaitOutput("holds none of the plugins")
+	n.doctor().wantExit(1, "failed   gate binary")
+	n.addBridgePlugin()
 	eventually(n.T, "the taint has gone", func() bool { return !isTainted() })
 	n.doctor().wantExit(0, "ok       gate chain", "ok       gate binary", "ok       gate socket")
 }
 
 func testGateWithoutTheAPIServer(n *node) {
 	n.writePrimary()
+	n.addBridgePlugin()
 	web := n.runPod("web")
 	agent := n.startAgent(withCondition)
 	n.awaitCondition(corev1.ConditionTrue, web)
@@ -81,6 +90,19 @@ func testGateWithoutTheAPIServer(n *node) {
 	n.cluster.killServer()
 	agent = n.launchAgent(withGate)
 	agent.awaitOutput("cannot use the API server yet")
+	n.doctor().wantExit(1, "until the daemon has its list of pods", "ok       gate socket")
+	if n.readPrimary() != bridgeConfig {
+		n.Error("an agent that has never seen the API server has installed a gate")
+	}
+	n.cluster.startServer(n.T)
+	agent.awaitOutput(gateIsInLog)
+	agent.stop(unix.SIGTERM)
+
+	// A gate that was there is repaired at once.
+	n.cluster.killServer()
+	n.writePrimary()
+	agent = n.launchAgent(withGate)
+	agent.awaitOutput("cannot use the API server yet")
 	agent.awaitOutput(gateIsInLog)
 	n.doctor().wantExit(0, "ok       gate chain", "ok       gate socket")
 	if status := agent.stop(unix.SIGTERM); status != 0 || n.readPrimary() == bridgeConfig {
@@ -88,7 +110,7 @@ func testGateWithoutTheAPIServer(n *node) {
 	}
 
 	n.runContainer(n.cluster.cleaning, "--timeout=1s").wantExit(1, "cannot use the API server")
-	if left, err := os.ReadDir(n.cni.bin); err != nil || len(left) > 0 || n.readPrimary() != bridgeConfig {
+	if left, err := os.ReadDir(n.cni.bin); err != nil || len(left) != 1 || n.readPrimary() != bridgeConfig {
 		n.Errorf("%v: uninstall has left %v, and the configuration %s", err, left, n.readPrimary())
 	}
 

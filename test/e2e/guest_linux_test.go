@@ -1,9 +1,12 @@
 package e2e
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -14,6 +17,7 @@ import (
 	"github.com/cilium/ebpf/link"
 	"github.com/containernetworking/cni/libcni"
 	"golang.org/x/sys/unix"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/podenroll/podenroll/internal/testnet"
 )
@@ -130,10 +134,38 @@ func testDropIn(n *cniNode) {
 	n.wantLeaks("first", nothing)
 	eventually(n.T, "the primary's file is its own again", func() bool { return n.readPrimary() == bridgeConfig })
 	n.wantLeaks("second", nothing)
+	n.raceARewritingPrimary()
 
 	agent.stop(unix.SIGTERM)
 	n.writePrimary()
 	n.wantHeld(n.newPod("agent-late", nil), "try again later")
+}
+
+// raceARewritingPrimary starts pods while the primary keeps putting its own file back.
+func (n *cniNode) raceARewritingPrimary() {
+	ctx, stop := context.WithCancel(n.Context())
+	rewrites := make(chan int)
+	go func() {
+		count, next := 0, filepath.Join(n.cni.conf, "next")
+		wait.Until(func() {
+			if err := errors.Join(os.WriteFile(next, []byte(bridgeConfig), 0o644), os.Rename(next, filepath.Join(n.cni.conf, primaryFile))); err != nil {
+				n.Error(err)
+			}
+			count++
+		}, 20*time.Millisecond, ctx.Done())
+		rewrites <- count
+	}()
+	began := time.Now()
+	defer func() {
+		stop()
+		count := <-rewrites
+		if n.Logf("%d rewrites in %v", count, time.Since(began).Round(time.Second)); count < 2 {
+			n.Error("the ADDs have raced nothing")
+		}
+	}()
+	for i := range 4 {
+		n.wantLeaks(fmt.Sprint("racing-", i), nothing)
+	}
 }
 
 func testFiftyAtOnce(n *cniNode) {

@@ -43,10 +43,11 @@ func newCNINode(n *node) *cniNode {
 	return &cniNode{node: n, outside: outside, libcni: libcni.NewCNIConfigWithCacheDir([]string{"/lib/cni", n.cni.bin}, n.TempDir(), nil)}
 }
 
-// startGate returns once the agent is ready and has its plugin in the primary's list.
+// startGate returns once the agent is ready and has its plugin in the primary's list. The
+// runtime has two folders of plugins, and the primary's are in the other.
 func (n *cniNode) startGate(flags ...string) *process {
 	n.Helper()
-	agent := n.startAgent(append(flags, withGate)...)
+	agent := n.startAgent(append(flags, withGate, "--cni-trust-bin-dir")...)
 	agent.awaitOutput(gateIsInLog)
 	return agent
 }

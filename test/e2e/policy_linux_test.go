@@ -74,6 +74,18 @@ func testAdmissionPolicy(n *node) {
 
 	n.checkTaintRemoval(agent)
 	n.checkAgentUnderPolicy(web, token)
+	n.checkUninstallUnderPolicy(web, token)
+}
+
+// checkUninstallUnderPolicy gives a pod a condition of a type that the policy does not name.
+func (n *node) checkUninstallUnderPolicy(web *pod, token string) {
+	patch := `{"status":{"conditions":[{"type":"` + gateType + `","status":"True","reason":"ProgramsAttached"}]}}`
+	_, err := n.pods.Patch(n.Context(), web.name, types.StrategicMergePatchType, []byte(patch), metav1.PatchOptions{FieldManager: "podenroll"}, "status")
+	must(n.T, err)
+	n.runContainer(n.cluster.cleaning, "--timeout=30s", "--kubeconfig="+n.cluster.kubeconfig(n.T, token)).wantExit(0, "Nothing is left")
+	if got := web.condition(gateType); got != "" || web.annotated() {
+		n.Errorf("the earlier condition is %q, and annotated %v", got, web.annotated())
+	}
 }
 
 func (n *node) wantVerdict(name string, err error, refusal string) {
@@ -96,7 +108,8 @@ func (n *node) policyWrites() []write {
 			Spec:       corev1.PodSpec{NodeName: nodeName, Containers: []corev1.Container{{Name: "app", Image: "app"}}},
 		}, metav1.CreateOptions{})
 		must(n.T, err)
-		(&pod{node: n, name: name}).setStatus(`{"message":"fine","conditions":[{"type":"Ready","status":"False"}]}`)
+		(&pod{node: n, name: name}).setStatus(`{"message":"fine","conditions":[{"type":"Ready","status":"False"},
+			{"type":"example.com/earlier","status":"True","reason":"ProgramsAttached"}]}`)
 	}
 	for _, name := range []string{n.name, other} {
 		_, err := n.cluster.admin.CoreV1().Nodes().Create(n.Context(), &corev1.Node{
@@ -165,6 +178,9 @@ func (n *node) policyWrites() []write {
 		{"no message", patchStatus(`{"status":{"message":null}}`), podFields},
 		{"a changed condition", patchStatus(`{"status":{"conditions":[{"type":"Ready","status":"True"}]}}`), "no condition but " + policyCondition},
 		{"a new condition", patchStatus(`{"status":{"conditions":[{"type":"example.com/other","status":"True"}]}}`), "no condition but"},
+		{"our earlier condition goes", patchStatus(`{"status":{"conditions":[{"type":"example.com/earlier","$patch":"delete"}]}}`), ""},
+		{"our earlier condition changes", patchStatus(`{"status":{"conditions":[{"type":"example.com/earlier","status":"False"}]}}`), "no condition but"},
+		{"another condition goes", patchStatus(`{"status":{"conditions":[{"type":"Ready","$patch":"delete"}]}}`), "no condition but"},
 		{"no conditions", patchStatus(`{"status":{"conditions":null}}`), "no condition but"},
 
 		{"our taint goes", patchNode(n.name, removeTaint), ""},

@@ -25,9 +25,10 @@ const (
 	// specification leaves the codes from 100 to plugins.
 	codeRefused = 100
 
-	// admitTimeout is how long the daemon may work on a pod. It is well within the
-	// kubelet's four minutes for a sandbox.
-	admitTimeout = 30 * time.Second
+	// admitTimeout is how long the daemon may work on a pod. It is short since
+	// containerd cannot reload its CNI configuration during an ADD, and its Status waits
+	// behind that reload. The kubelet tries a held pod again.
+	admitTimeout = 10 * time.Second
 	// answerGrace is the time for a refusal to arrive after admitTimeout.
 	answerGrace    = 5 * time.Second
 	releaseTimeout = time.Second
@@ -107,6 +108,14 @@ func admit(op wire.Op, conf config, args *skel.CmdArgs) error {
 	request := newRequest(op, conf, args)
 	if !isGated(request, conf) {
 		return nil
+	}
+	if request.PodUID == "" {
+		const cause = "the runtime does not tell the pod's UID in K8S_POD_UID, which the gate needs"
+		if conf.FailOpen {
+			fmt.Fprintln(os.Stderr, wire.PluginType+": the pod passes:", cause)
+			return nil
+		}
+		return types.NewError(codeRefused, "the pod is held: "+cause+": upgrade the runtime, or uninstall the gate", "")
 	}
 	request.IPs = ips
 	request.Annotations = conf.RuntimeConfig.Annotations

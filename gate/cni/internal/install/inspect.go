@@ -16,16 +16,18 @@ type Chain struct {
 	Inline, DropIn *wire.Entry
 	// DropInPath is where DropIn lies.
 	DropInPath string
+	// BinErr is why the runtime may not look for plugins in [Dirs.Bin].
+	BinErr error
 }
 
 // ReadChain reads the first configuration in a folder. It changes nothing.
-func ReadChain(confDir string) (Chain, error) {
-	paths, err := configFiles(confDir)
+func ReadChain(dirs Dirs) (Chain, error) {
+	paths, err := configFiles(dirs.Conf)
 	if err != nil {
 		return Chain{}, err
 	}
 	if len(paths) == 0 {
-		return Chain{}, fmt.Errorf("%q has no CNI configuration", confDir)
+		return Chain{}, fmt.Errorf("%q has no CNI configuration", dirs.Conf)
 	}
 	n, err := readNetwork(paths[0])
 	if err != nil {
@@ -34,7 +36,7 @@ func ReadChain(confDir string) (Chain, error) {
 	if err := n.checkVersion(); err != nil {
 		return Chain{}, err
 	}
-	chain := Chain{Path: n.path, Network: n.header.Name}
+	chain := Chain{Path: n.path, Network: n.header.Name, BinErr: dirs.checkBin(n)}
 	if entries := n.list.entries(); len(entries) > 0 {
 		chain.Inline = &entries[0]
 	}

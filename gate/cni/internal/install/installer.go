@@ -9,12 +9,17 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/podenroll/podenroll/gate/cni/internal/wire"
 )
 
 // Dirs are the runtime's folders of configurations and of plugins.
-type Dirs struct{ Conf, Bin string }
+type Dirs struct {
+	Conf, Bin string
+	// TrustBin takes Bin for the runtime's even if none of the primary's plugins is there.
+	TrustBin bool
+}
 
 func (d Dirs) binary() string { return filepath.Join(d.Bin, wire.PluginType) }
 
@@ -31,6 +36,8 @@ type Installer struct {
 	// It is not stored: the next daemon may meet another runtime.
 	loadsDropIns sync.Map
 	wake         chan struct{}
+	// problem is the text of what Keep last found wrong.
+	problem atomic.Pointer[string]
 }
 
 // New returns an Installer of a plugin's program and entry.
@@ -66,11 +73,7 @@ func (in *Installer) wakeUp() {
 // is in the chain.
 func (in *Installer) Ensure() (changed bool, err error) {
 	in.disk.tried, in.disk.changed = false, false
-	// The binary goes first: an entry without it would fail even the exempt pods.
-	err = in.ensureBinary()
-	if err == nil {
-		err = in.ensureConfig()
-	}
+	err = in.ensureConfig()
 	if in.disk.changed {
 		err = errors.Join(err, nudge(in.dirs.Conf))
 	}
@@ -121,7 +124,7 @@ func (in *Installer) ensureConfig() error {
 	}
 	for _, path := range paths {
 		if isWrapper(path) && !slices.Contains(wrappersInUse, path) {
-			problems = append(problems, in.disk.remove(path))
+			problems = append(problems, in.disk.retireWrapper(path))
 		}
 	}
 	return errors.Join(problems...)
@@ -131,19 +134,25 @@ func (in *Installer) ensureConfig() error {
 func (in *Installer) chain(primary *network) error {
 	if err := primary.checkVersion(); err != nil {
 		// What was installed for an earlier version would fail every pod, or hide this file.
-		return errors.Join(err, in.disk.remove(primary.dropInPath()), in.disk.remove(wrapperPath(primary.path)),
+		return errors.Join(err, in.disk.remove(primary.dropInPath()), in.disk.retireWrapper(wrapperPath(primary.path)),
 			in.disk.edit(primary.path, primary.text, primary.list.edited(nil)))
+	}
+	if err := in.dirs.checkBin(primary); err != nil {
+		return err
+	}
+	if err := in.disk.ensureReceipts(in.dirs); err != nil {
+		return err
+	}
+	// The binary goes before any entry, which without it would fail even the exempt pods.
+	if err := in.ensureBinary(); err != nil {
+		return err
 	}
 	inline, err := json.Marshal(in.entry)
 	if err != nil {
 		return err
 	}
 	if !isList(primary.path) {
-		wrapper, err := primary.wrapper(inline)
-		if err != nil {
-			return err
-		}
-		return in.disk.ensure(wrapperPath(primary.path), wrapper, 0o600) // the copy may hold a secret
+		return in.ensureWrapper(primary, inline)
 	}
 
 	var dropInErr error

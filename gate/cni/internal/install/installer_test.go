@@ -78,6 +78,7 @@ func TestFilesThatAPowerCutLeftEmptyAreWrittenAgain(t *testing.T) {
 
 func TestAFileIsSyncedBeforeItShowsAndItsFolderAfter(t *testing.T) {
 	n := newNode(t)
+	n.must(n.installer.disk.ensureReceipts(n.dirs))
 	var syncs []string
 	n.installer.disk.sync = func(f *os.File) error {
 		name, err := filepath.Rel(n.dirs.Conf, f.Name())
@@ -127,6 +128,7 @@ func TestAFailedWriteLeavesTheOldFiles(t *testing.T) {
 
 func TestARewriteDuringOurEditIsNotLost(t *testing.T) {
 	n := newNode(t)
+	n.must(n.installer.disk.ensureReceipts(n.dirs))
 	rewritten := strings.Replace(primaryText, "portmap", "tuning", 1)
 	n.installer.disk.sync = func(f *os.File) error {
 		if f.Name() == n.path(tempName) {
@@ -240,7 +242,7 @@ func TestAListOfOnlyDropInsGetsNoInlineEntry(t *testing.T) {
 	n := newNode(t)
 	n.write(primaryName, bare)
 	n.ensure()
-	if chain, err := ReadChain(n.dirs.Conf); err != nil || chain.DropIn == nil || n.read(primaryName) != bare {
+	if chain, err := ReadChain(n.dirs); err != nil || chain.DropIn == nil || n.read(primaryName) != bare {
 		t.Errorf("%v: %q", err, n.files())
 	}
 }
@@ -273,6 +275,8 @@ func TestWhatCannotBeChainedIsNamedAndLeftAlone(t *testing.T) {
 		`{"cniVersion":"1.0.0","name":"a","plugins":[],"loadOnlyInlinedPlugins":true}`: "no plugin for ours to follow",
 	} {
 		n := newNode(t)
+		n.dirs.TrustBin = false
+		n.restart()
 		n.write(primaryName, text)
 		n.wantProblem(want)
 		if diff := cmp.Diff(map[string]string{primaryName: text}, n.files()); diff != "" {
@@ -321,7 +325,7 @@ func TestRemoveGivesEveryByteBack(t *testing.T) {
 	}
 
 	for range 2 {
-		n.must(Remove(n.dirs))
+		n.must(Remove(n.dirs, noLog))
 		if diff := cmp.Diff(before, n.files()); diff != "" {
 			t.Errorf("(-want +got):\n%s", diff)
 		}
@@ -335,7 +339,7 @@ func TestRemoveKeepsTheBinaryWhileAnEntryIsLeft(t *testing.T) {
 	n := newNode(t)
 	n.ensure()
 	n.write(primaryName, n.read(primaryName)+"}")
-	err := Remove(n.dirs)
+	err := Remove(n.dirs, noLog)
 	if _, binaryErr := CheckBinary(n.dirs); err == nil || !strings.Contains(err.Error(), primaryName) || binaryErr != nil {
 		t.Errorf("the error is %v, and the binary's %v", err, binaryErr)
 	}

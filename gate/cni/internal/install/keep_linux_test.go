@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"os"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -21,7 +22,7 @@ type withoutPolls struct{ clock.Clock }
 func (c withoutPolls) Now() time.Time { return time.Unix(0, 0) }
 
 func (c withoutPolls) NewTimer(d time.Duration) k8sclock.Timer {
-	if d >= pollPeriod {
+	if d >= settleTime {
 		d = time.Hour
 	}
 	return c.Clock.NewTimer(d)
@@ -95,9 +96,53 @@ func TestWritesThatKeepFailingSlowDown(t *testing.T) {
 		}
 		ctx, cancel := context.WithCancel(t.Context())
 		clk := &hurried{withoutPolls: withoutPolls{clock.Real()}, stop: cancel}
-		n.installer.Keep(ctx, clk, slog.New(slog.DiscardHandler), func() {})
+		n.installer.Keep(ctx, syncedDaemon(clk))
 		if shortest := slices.Min(clk.waits[30:]); shortest != want {
 			t.Errorf("failing=%v: the waits are %v", failing, clk.waits)
 		}
+	}
+}
+
+// stepping is a clock on which every wait ends at once, by moving the time on.
+type stepping struct {
+	clock.Clock
+	now  time.Time
+	step func()
+}
+
+func (c *stepping) Now() time.Time { return c.now }
+
+func (c *stepping) NewTimer(d time.Duration) k8sclock.Timer {
+	c.now = c.now.Add(d)
+	c.step()
+	return c.Clock.NewTimer(0)
+}
+
+func TestAPrimaryThatRevertsEachChangeIsReported(t *testing.T) {
+	n := newNode(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	clk := &stepping{Clock: clock.Real(), now: time.Unix(1000, 0)}
+	peace, limit := clk.now.Add(10*time.Second), clk.now.Add(time.Minute)
+	var duringFight string
+	clk.step = func() {
+		if clk.now.Before(peace) {
+			n.write(primaryName, primaryText)
+			duringFight = n.installer.Problem()
+		} else if clk.now.After(limit) {
+			cancel()
+		}
+	}
+	var inPlaceAt time.Time
+	var log strings.Builder
+	daemon := syncedDaemon(clk)
+	daemon.Logger = slog.New(slog.NewTextHandler(&log, nil))
+	daemon.InPlace = func() { inPlaceAt = clk.now }
+	n.installer.Keep(ctx, daemon)
+
+	if !strings.Contains(duringFight, "cni.exclusive") || strings.Count(log.String(), "WARN") != 1 {
+		t.Errorf("the problem was %q, and the log is:\n%s", duringFight, &log)
+	}
+	if !inPlaceAt.After(peace) || n.installer.Problem() != "" {
+		t.Errorf("in place at %v, with peace at %v; the problem is %q", inPlaceAt, peace, n.installer.Problem())
 	}
 }

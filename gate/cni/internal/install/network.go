@@ -103,17 +103,6 @@ func (n *network) dropInPath() string {
 	return filepath.Join(filepath.Dir(n.path), n.header.Name, dropInName)
 }
 
-// wrapper returns a list of this single plugin and entry.
-func (n *network) wrapper(entry []byte) ([]byte, error) {
-	text, err := json.MarshalIndent(struct {
-		CNIVersion  string            `json:"cniVersion"`
-		Name        string            `json:"name"`
-		OnlyInlined bool              `json:"loadOnlyInlinedPlugins"` // as for the single plugin
-		Plugins     []json.RawMessage `json:"plugins"`
-	}{n.header.CNIVersion, n.header.Name, true, []json.RawMessage{n.text, entry}}, "", "  ")
-	return append(text, '\n'), err
-}
-
 func isList(path string) bool    { return filepath.Ext(path) == ".conflist" }
 func isWrapper(path string) bool { return strings.HasSuffix(path, wrapperSuffix) }
 

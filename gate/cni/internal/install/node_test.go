@@ -57,7 +57,7 @@ type node struct {
 }
 
 func newNode(t *testing.T) *node {
-	n := &node{T: t, dirs: Dirs{Conf: t.TempDir(), Bin: filepath.Join(t.TempDir(), "cni", "bin")}}
+	n := &node{T: t, dirs: Dirs{Conf: t.TempDir(), Bin: filepath.Join(t.TempDir(), "cni", "bin"), TrustBin: true}}
 	n.restart()
 	n.write(primaryName, primaryText)
 	return n
@@ -175,13 +175,19 @@ func (n *node) wantChain(r runtime, want string) {
 	}
 }
 
+var noLog = slog.New(slog.DiscardHandler)
+
+func syncedDaemon(clk clock.Clock) Daemon {
+	return Daemon{Clock: clk, Logger: noLog, Synced: func() bool { return true }, InPlace: func() {}}
+}
+
 // keep runs Keep until stop is called, and returns once the plugin is in place.
 func (n *node) keep(clk clock.Clock) (stop func()) {
 	ctx, cancel := context.WithCancel(n.Context())
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		n.installer.Keep(ctx, clk, slog.New(slog.DiscardHandler), func() {})
+		n.installer.Keep(ctx, syncedDaemon(clk))
 	}()
 	stop = func() { cancel(); <-done }
 	n.Cleanup(stop)

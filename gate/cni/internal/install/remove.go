@@ -4,77 +4,127 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/podenroll/podenroll/gate/cni/internal/wire"
 )
 
 // Remove takes the plugin out of every configuration, and then removes its binary.
-// The binary stays if an entry does, since the entry alone would fail every pod. The
+// The binary stays if an entry may, since the entry alone would fail every pod. The
 // caller holds the [Lock].
-func Remove(dirs Dirs) error {
-	d := &disk{sync: (*os.File).Sync}
-	err := errors.Join(d.removeEntries(dirs.Conf), d.removeDropIns(dirs.Conf), d.remove(filepath.Join(dirs.Conf, tempName)))
-	if d.changed {
+func Remove(dirs Dirs, logger *slog.Logger) error {
+	r := &remover{disk: disk{sync: (*os.File).Sync}, dir: dirs.Conf, logger: logger, hadGate: dirs.HasGate()}
+	err := errors.Join(r.removeEntries(), r.removeDropIns())
+	foundEntry := r.changed
+	if foundEntry {
 		err = errors.Join(err, nudge(dirs.Conf))
 	}
 	if err != nil {
 		return err
 	}
-	return errors.Join(d.remove(dirs.binary()), d.remove(filepath.Join(dirs.Bin, tempName)))
+
+	isRightFolder := foundEntry
+	if word := readReceipt(dirs.Conf); word != "" {
+		beside := readReceipt(dirs.Bin)
+		isRightFolder = beside == word || beside == ""
+	}
+	if dirs.hasBinary() && !isRightFolder {
+		return fmt.Errorf("%q stays, since it was not installed for the configurations in %q: give the runtime's folder, "+
+			"or delete the file once no configuration names it", dirs.binary(), dirs.Conf)
+	}
+	// The receipts outlast the binary, so that a second call can finish.
+	for _, path := range []string{
+		dirs.binary(), filepath.Join(dirs.Bin, tempName), filepath.Join(dirs.Bin, receiptName),
+		filepath.Join(dirs.Conf, tempName), filepath.Join(dirs.Conf, receiptName),
+	} {
+		if _, err := os.Lstat(path); err != nil && !r.hadGate {
+			continue
+		}
+		if err := r.remove(path); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-func (d *disk) removeEntries(confDir string) error {
-	paths, err := configFiles(confDir)
-	if isAbsent(err) {
+// remover cleans one folder of configurations.
+type remover struct {
+	disk
+	dir     string
+	logger  *slog.Logger
+	hadGate bool
+	// networks are the names in the lists that removeEntries has read.
+	networks []string
+}
+
+// unreadable returns the error of a read, if the file may hide a part of the gate.
+func (r *remover) unreadable(err error) error {
+	if isAbsent(err) || !r.hadGate {
 		return nil
 	}
-	problems := []error{err}
+	return err
+}
+
+func (r *remover) removeEntries() error {
+	paths, err := configFiles(r.dir)
+	problems := []error{r.unreadable(err)}
 	for _, path := range paths {
 		if isWrapper(path) {
-			problems = append(problems, d.remove(path))
+			problems = append(problems, r.removeWrapper(path))
 		} else if isList(path) {
-			problems = append(problems, d.removeInline(path))
+			problems = append(problems, r.removeInline(path))
 		}
 	}
 	return errors.Join(problems...)
 }
 
-func (d *disk) removeInline(path string) error {
+// removeWrapper leaves a wrapper in use if another product's plugin depends on it.
+func (r *remover) removeWrapper(path string) error {
+	w, err := readWrapper(path)
+	if err != nil || !w.hasForeignPlugins() {
+		return r.retireWrapper(path)
+	}
+	r.logger.Warn("a list stays for the other products' plugins in it, and no longer follows the primary's file", "file", path)
+	return r.edit(path, w.text, w.list.edited(nil))
+}
+
+func (r *remover) removeInline(path string) error {
 	text, err := readFile(path)
-	switch {
-	case isAbsent(err):
-		return nil
-	case err != nil:
-		return err
-	case !bytes.Contains(text, []byte(wire.PluginType)):
-		return nil // whatever else is wrong with it
+	if err != nil {
+		return r.unreadable(err)
 	}
 	n, err := readNetwork(path)
-	if err != nil {
+	switch {
+	case err == nil:
+		r.networks = append(r.networks, n.header.Name)
+		return r.edit(path, n.text, n.list.edited(nil))
+	case bytes.Contains(text, []byte(wire.PluginType)):
 		return fmt.Errorf("cannot take %s out: %w", wire.PluginType, err)
 	}
-	return d.edit(path, n.text, n.list.edited(nil))
+	return nil // whatever else is wrong with it
 }
 
 // removeDropIns looks into every subfolder, since a network may have been renamed.
-func (d *disk) removeDropIns(confDir string) error {
-	entries, err := os.ReadDir(confDir)
-	if isAbsent(err) {
-		return nil
-	}
-	problems := []error{err}
+func (r *remover) removeDropIns() error {
+	entries, err := os.ReadDir(r.dir)
+	problems := []error{r.unreadable(err)}
 	for _, entry := range entries {
-		dir := filepath.Join(confDir, entry.Name())
+		dir := filepath.Join(r.dir, entry.Name())
 		_, dropInErr := os.Lstat(filepath.Join(dir, dropInName))
 		_, tempErr := os.Lstat(filepath.Join(dir, tempName))
-		if isAbsent(dropInErr) && isAbsent(tempErr) {
+		if dropInErr != nil && tempErr != nil {
+			// A runtime loads nothing from a folder that has no network's name.
+			if slices.Contains(r.networks, entry.Name()) {
+				problems = append(problems, r.unreadable(dropInErr))
+			}
 			continue
 		}
-		problems = append(problems, d.remove(filepath.Join(dir, dropInName)), d.remove(filepath.Join(dir, tempName)))
+		problems = append(problems, r.remove(filepath.Join(dir, dropInName)), r.remove(filepath.Join(dir, tempName)))
 		if left, err := os.ReadDir(dir); err == nil && len(left) == 0 && entry.IsDir() {
-			problems = append(problems, d.remove(dir))
+			problems = append(problems, r.remove(dir))
 		}
 	}
 	return errors.Join(problems...)

@@ -5,9 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"net"
+	"os"
+	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/podenroll/podenroll/gate"
@@ -19,7 +23,7 @@ const (
 	// ioTimeout limits the reading of a request, and the writing of a response.
 	ioTimeout = 10 * time.Second
 	// defaultTimeout and maxTimeout are for a request with no limit or a long one.
-	defaultTimeout = 30 * time.Second
+	defaultTimeout = 10 * time.Second
 	maxTimeout     = 4 * time.Minute
 	// maxRefusal keeps a refusal within a message.
 	maxRefusal = 4096
@@ -27,22 +31,26 @@ const (
 	acceptPause = 100 * time.Millisecond
 )
 
-// DropIns remembers for which networks the runtime has called a drop-in.
-type DropIns interface {
+// Installer remembers for which networks the runtime has called a drop-in, and knows
+// what keeps the plugin from being in place.
+type Installer interface {
+	Problem() string
 	SawDropIn(network string)
 	LoadsDropIns(network string) bool
 }
 
-// Server answers requests. Every field is required.
+// Server answers requests. Every exported field is required.
 type Server struct {
-	Keeper  gate.Keeper
-	DropIns DropIns
-	Logger  *slog.Logger
+	Keeper    gate.Keeper
+	Installer Installer
+	Logger    *slog.Logger
+
+	lastStart atomic.Pointer[time.Time]
 }
 
 // Serve answers until ctx ends or the listener is closed. It closes the listener,
 // and returns when every call to the keeper has.
-func (s Server) Serve(ctx context.Context, listener net.Listener) {
+func (s *Server) Serve(ctx context.Context, listener net.Listener) {
 	var handlers sync.WaitGroup
 	defer handlers.Wait()
 	defer listener.Close()
@@ -64,7 +72,7 @@ func (s Server) Serve(ctx context.Context, listener net.Listener) {
 	}
 }
 
-func (s Server) handle(ctx context.Context, conn net.Conn) {
+func (s *Server) handle(ctx context.Context, conn net.Conn) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 
@@ -82,7 +90,13 @@ func (s Server) handle(ctx context.Context, conn net.Conn) {
 		return // no refusal: after a hang-up, the plugin asks the next daemon
 	}
 
-	response := wire.Response{Version: wire.Version, OK: err == nil, LoadsDropIns: s.DropIns.LoadsDropIns(request.Network)}
+	response := wire.Response{Version: wire.Version, OK: err == nil, LoadsDropIns: s.Installer.LoadsDropIns(request.Network)}
+	if request.Op == wire.OpPing {
+		response.Problem = plain.Text(s.Installer.Problem())
+		if last := s.lastStart.Load(); last != nil {
+			response.LastCall = *last
+		}
+	}
 	if err != nil {
 		text := plain.Text(err.Error())
 		response.Error = text[:min(len(text), maxRefusal)]
@@ -91,7 +105,7 @@ func (s Server) handle(ctx context.Context, conn net.Conn) {
 	_ = wire.Write(conn, response) // fails only if the plugin has left
 }
 
-func (s Server) answer(ctx context.Context, request wire.Request) error {
+func (s *Server) answer(ctx context.Context, request wire.Request) error {
 	sandbox := gate.Sandbox{
 		PodUID: request.PodUID, Namespace: request.Namespace, Name: request.Name,
 		ID: request.SandboxID, NetnsPath: request.NetnsPath, IPs: request.IPs, Annotations: request.Annotations,
@@ -106,9 +120,11 @@ func (s Server) answer(ctx context.Context, request wire.Request) error {
 		return nil
 	case wire.OpStart:
 		sandbox.Occasion = gate.Starting
+		now := time.Now()
+		s.lastStart.Store(&now)
 		// Only an ADD is proof: a runtime may take other commands' chains from a cache.
 		if request.DropIn {
-			s.DropIns.SawDropIn(request.Network)
+			s.Installer.SawDropIn(request.Network)
 		}
 	case wire.OpRecheck:
 		sandbox.Occasion = gate.Rechecking
@@ -125,5 +141,17 @@ func (s Server) answer(ctx context.Context, request wire.Request) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	return s.Keeper.Admit(ctx, sandbox)
+	if err := s.Keeper.Admit(ctx, sandbox); err != nil {
+		return explain(err, sandbox.NetnsPath)
+	}
+	return nil
+}
+
+// explain adds a likely cause to a refusal, if the daemon cannot see the sandbox.
+func explain(refusal error, netnsPath string) error {
+	if _, err := os.Stat(netnsPath); netnsPath == "" || !errors.Is(err, fs.ErrNotExist) {
+		return refusal
+	}
+	return fmt.Errorf("%w; the daemon does not see %q: mount the host's %q into its container, with HostToContainer propagation",
+		refusal, netnsPath, filepath.Dir(netnsPath))
 }

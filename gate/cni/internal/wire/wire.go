@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"net/netip"
+	"time"
 )
 
 const (
@@ -64,6 +65,10 @@ type Response struct {
 	Error   string `json:"error,omitempty"`
 	// LoadsDropIns answers a ping: has the runtime called that network's drop-in?
 	LoadsDropIns bool `json:"loadsDropIns,omitempty"`
+	// Problem answers a ping: why does the daemon not have the plugin in place?
+	Problem string `json:"problem,omitempty"`
+	// LastCall answers a ping: when did the last OpStart come?
+	LastCall time.Time `json:"lastCall,omitzero"`
 }
 
 type message interface {

@@ -25,8 +25,8 @@ func TestVersion1IsFrozen(t *testing.T) {
 	if err := Write(&written, want); err != nil || written.String() != text {
 		t.Errorf("%v: wrote %s", err, written.String())
 	}
-	got, err := Read[Response](strings.NewReader(`{"version":1,"ok":true,"error":"e","loadsDropIns":true}`))
-	if err != nil || got != (Response{1, true, "e", true}) {
+	got, err := Read[Response](strings.NewReader(`{"version":1,"ok":true,"error":"e","loadsDropIns":true,"problem":"p"}`))
+	if err != nil || got != (Response{Version: 1, OK: true, Error: "e", LoadsDropIns: true, Problem: "p"}) {
 		t.Errorf("%v: read %+v", err, got)
 	}
 }
