@@ -217,6 +217,42 @@ func TestALeadThatHasYieldedIsNotStrippedAndTakesItsPlaceBack(t *testing.T) {
 	must(t, ls.checkInvariants() != nil, "only one lead can have yielded")
 }
 
+func TestWhatALeadKnowsOfTheSandboxThatItFinds(t *testing.T) {
+	for name, c := range map[string]struct {
+		lead Lead
+		want Sight
+	}{
+		"the same as before":             {Lead{Sandbox: sandbox(1), Sight: Bare}, Bare},
+		"the same, after it was missed":  {Lead{Sandbox: sandbox(1), Sight: Gone}, Enforced},
+		"another than before":            {Lead{Sandbox: sandbox(2), Sight: Bare}, Enforced},
+		"its first":                      {Lead{}, Unseen},
+		"its first, after a miss":        {Lead{Sight: Gone}, Enforced},
+		"an ADD's first, after its miss": {Lead{Sight: Gone, Added: true, Waiting: true}, Unseen},
+	} {
+		c.lead.Location, c.lead.Progress = at(9), Visiting
+		ls := Leads{list: []Lead{{Sandbox: sandbox(1), Sight: Enforced}, c.lead}}
+		if ls.Found(sandbox(1)); ls.Current().Sight != c.want {
+			t.Errorf("%s: the sight is %v, want %v", name, ls.Current().Sight, c.want)
+		}
+	}
+}
+
+func TestOnlyACoveredSandboxIsWorthPostponingFor(t *testing.T) {
+	for sight, want := range map[Sight]bool{Enforced: true, Outdated: true, OldPrograms: true, Bare: false, Unseen: false, Gone: false} {
+		ls := Leads{list: []Lead{{Sandbox: sandbox(1), Progress: Visiting}, {Sandbox: sandbox(2), Sight: sight, Yielded: true}}}
+		if ls.WouldStripYielded(nil) != want {
+			t.Errorf("sight %v: got %v", sight, !want)
+		}
+	}
+}
+
+func TestTheADDWithTheFewestMissesSetsThePace(t *testing.T) {
+	ls := Leads{list: []Lead{{Waiting: true, Misses: 3}, {Waiting: true, Misses: 2}, {Waiting: true, Misses: 4}, {Waiting: true}, {Misses: 1}}}
+	must(t, ls.FewestMisses() == 2 && ls.Several(), "only ADDs that wait and have missed count")
+	ls.list = ls.list[3:4]
+	must(t, ls.FewestMisses() == 0 && !ls.Several(), "one that has not missed sets none")
+}
+
 func TestSights(t *testing.T) {
 	const missing, outdated, current = backend.Missing, backend.Outdated, backend.Current
 	for want, report := range map[Sight]*backend.Report{

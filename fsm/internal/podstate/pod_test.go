@@ -178,6 +178,9 @@ func TestFoundBare(t *testing.T) {
 		reportOf(missing, missing, outdated):  false,
 		reportOf(missing, outdated, outdated): false,
 		allCurrent():                          false,
+		reportOf(missing, current, current):   false,
+		{Running: true, Parts: [3]backend.Finding{{Condition: current, Owned: true}, {Condition: current}, {}}}: true, // it uses no XDP
+		{Running: true, Parts: [3]backend.Finding{{Condition: current, Owned: true}, {}, {Condition: current}}}: true, // it uses no TC
 	} {
 		var e Evidence
 		e.TurnTo(sandbox(1))
@@ -286,6 +289,7 @@ func TestInvariantsCanFail(t *testing.T) {
 		"set up or checked":     func(p *Pod) { p.Attempt.Begin(Check, t0) },
 		"being torn down":       func(p *Pod) { p.Attempt.Begin(Teardown, t0) },
 		"no writer's slot":      func(p *Pod) { p.Attempt.Begin(Write, t0); p.Attempt.ReleaseWriterSlot() },
+		"has no API object":     func(p *Pod) { p.Presence.SeenByRuntime(true); p.Attempt.Begin(Write, t0) },
 		"still looked for":      func(p *Pod) { p.Desire.Take(GoalFinish); p.Leads.Show(at(1), false) },
 		"contradicts itself":    func(p *Pod) { p.Leads.list = []Lead{{Waiting: true}} },
 		"leads are reported":    func(p *Pod) { p.Leads.shown = at(1) },
