@@ -64,6 +64,12 @@ func (n *node) runUninstall(t *testing.T) {
 	n.awaitJob(t, agentName, job)
 }
 
+// leftovers lists the node's pins, and the CNI's files that are or name the agent's.
+func (n *node) leftovers(t *testing.T) string {
+	t.Helper()
+	return n.sh(t, `find /sys/fs/bpf /etc/cni /opt/cni -name '*podenroll*'; grep -rl podenroll /etc/cni || true`)
+}
+
 func (n *node) awaitJob(t *testing.T, namespace, name string) {
 	t.Helper()
 	eventually(t, "the Job "+name+" has succeeded", func() bool {

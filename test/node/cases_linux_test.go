@@ -99,6 +99,16 @@ func agentUpgraded(c *trial) {
 	c.watch("before-upgrade")
 }
 
+// agentRestartedWithoutMirror has a pod of which no API server can tell the new agent.
+func agentRestartedWithoutMirror(c *trial) {
+	staticPodWithoutMirror(c)
+	c.beginCount()
+
+	c.node.kubectl(c.T, nil, "rollout", "restart", "daemonset/"+agentName, "--namespace="+agentName)
+	c.node.awaitAgent(c.T)
+	c.watch("no-mirror")
+}
+
 // powerCut makes the agent late by taking its image away, until the kubelet has tried
 // to start both pods without it.
 func powerCut(c *trial) {
@@ -133,8 +143,17 @@ func (c *trial) agentRuns() bool { return c.node.sh(c.T, "pidof podenroll || tru
 
 // uninstalled shows that nothing is left to hold a pod, or to enforce it.
 func uninstalled(c *trial) {
+	if c.node.gate == nriGate {
+		c.node.dropNRIRequirement(c.T)
+	}
 	c.node.deleteAgent(c.T)
+	if c.node.gate == cniGate && c.node.leftovers(c.T) == "" {
+		c.Error("the gate's files are not found even before the uninstall")
+	}
 	c.node.runUninstall(c.T)
+	if left := c.node.leftovers(c.T); left != "" {
+		c.Errorf("the uninstall has left:\n%s", left)
+	}
 	c.createPod(probePod("uninstalled"))
 	c.watch("uninstalled")
 	if c.agentRuns() {

@@ -16,7 +16,7 @@ type testCase struct {
 }
 
 var (
-	gates = []gate{noGate}
+	gates = []gate{noGate, cniGate, nriGate}
 	cases = []testCase{
 		{name: "NewPod", run: newPod},
 		{name: "InitContainer", run: initContainer},
@@ -26,6 +26,7 @@ var (
 		{name: "KilledSandbox", run: killedSandbox},
 		{name: "AgentDown", run: agentDown},
 		{name: "AgentUpgraded", run: agentUpgraded},
+		{name: "NoMirrorRestart", run: agentRestartedWithoutMirror},
 		{name: "PowerCut", run: powerCut},
 		{name: "Uninstalled", run: uninstalled, removesGate: true},
 	}

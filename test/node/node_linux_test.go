@@ -39,8 +39,8 @@ func newNode(t *testing.T, g gate) *node {
 	t.Logf("the logs are in %s", n.logs)
 
 	n.cluster = startCluster(t, n.logs)
-	n.vm = newVM(t, n.cluster, n.logs, nil)
-	n.kubectl(t, nil, "apply", "--filename=testdata/namespaces.yaml", "--filename="+deployFile("rbac.yaml"))
+	n.vm = newVM(t, n.cluster, n.logs, g.nodeFiles(t))
+	n.kubectl(t, nil, "apply", "--filename=testdata/namespaces.yaml", "--filename="+deployFile("rbac.yaml"), "--filename="+deployFile("admission-policy.yaml"))
 	n.deployAgent(t)
 	return n
 }
@@ -73,7 +73,7 @@ func (n *node) saveLogs(t *testing.T) {
 	for name, script := range map[string]string{
 		"kubelet.log":    "cat /var/log/kubelet.log",
 		"containerd.log": "cat /var/log/containerd.log",
-		"agent.log":      "cat /var/log/agents/* | sort -s -k1,1",
+		"agent.log":      `cat /var/log/agents/* | tr -d '\000' | sort -s -k1,1`, // a power cut leaves zeros
 		"guest.log":      "cat /var/log/guest.log",
 		"pods.log":       `find /var/log/pods -type f -exec tail -v -n +1 {} +`,
 	} {
