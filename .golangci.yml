@@ -102,9 +102,18 @@ linters:
           allow:
             - $gostd
             - github.com/cilium/ebpf$
+            - github.com/cilium/ebpf/asm$
             - golang.org/x/sys
             - github.com/podenroll/podenroll/backend$
             - github.com/podenroll/podenroll/backend/kernel/internal/failure$
+        kernel-tailcalls:
+          files: ["**/backend/kernel/internal/tailcalls/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/cilium/ebpf$
+            - github.com/podenroll/podenroll/backend$
+            - github.com/podenroll/podenroll/backend/kernel/internal/failure$
+            - github.com/podenroll/podenroll/backend/kernel/internal/pins$
         kernel-pins:
           files: ["**/backend/kernel/internal/pins/*.go", "!$test"]
           allow:

@@ -111,7 +111,7 @@ func (s *sandboxSession) runsOurXDP() (bool, error) {
 func (s *sandboxSession) attachHooks(ctx context.Context, part backend.Part) error {
 	err := s.eachDevice(ctx, part, func(d *device) error { return s.attachToDevice(d, part) })
 	s.marker.Memo.SearchedAllHooks[part] = err == nil
-	return backend.Join(err, s.checkHasInterface(part))
+	return backend.Join(err, s.releaseTailCalls(part), s.checkHasInterface(part))
 }
 
 // attachToDevice adds before it removes, so that a program that moves to another
@@ -131,7 +131,7 @@ func (s *sandboxSession) attachToDevice(d *device, part backend.Part) error {
 		}
 	}
 	for _, h := range wanted {
-		if err := s.b.ensure(h); err != nil {
+		if err := s.ensure(d, h); err != nil {
 			return err
 		}
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/cilium/ebpf/link"
 	"golang.org/x/sys/unix"
 
-	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/kernel"
 	"github.com/podenroll/podenroll/internal/testnet"
 )
@@ -36,7 +35,7 @@ func (r *rig) startLoadingItself(attachType ebpf.AttachType) {
 	r.Helper()
 	loaded, err := ebpf.NewCollection(r.exampleSpec(attachType))
 	r.must(err)
-	defer loaded.Close()
+	r.Cleanup(loaded.Close)
 	r.cfg.XDP = loaded.Programs[exampleObject.XDP]
 	r.cfg.TC = loaded.Programs[exampleObject.TC]
 	r.start()
@@ -159,17 +158,13 @@ func TestLoadUpgradesTheReleasedAgentsLinks(t *testing.T) {
 }
 
 // This is what Load prevents, and so shows that the test above can fail.
-func TestAnotherAttachTypeIsRefusedAndThePodStaysCovered(t *testing.T) {
+func TestAnotherAttachTypeTakesANewLink(t *testing.T) {
 	r, p := newReleasedNode(t)
-	_, oldProgram := r.xdpLink(p)
-	arrived := r.deniedTraffic(p, func() {
-		r.startLoadingItself(ebpf.AttachNone)
-		r.wantError(r.attach(p, backend.XDP), unix.EINVAL, "eth0", "the same AttachType")
-	})
-	if arrived {
-		t.Error("a denied packet arrived")
+	oldLink, _ := r.xdpLink(p)
+	r.startLoadingItself(ebpf.AttachNone)
+	if newLink, _ := r.xdpLink(r.enroll(p)); newLink == oldLink {
+		t.Error("the kernel has updated the link")
 	}
-	r.wantXDP(p, p.Veths[0], oldProgram)
 }
 
 func TestNetlinkXDPIsTakenOverAcrossAttachTypes(t *testing.T) {
@@ -183,7 +178,7 @@ func TestNetlinkXDPIsTakenOverAcrossAttachTypes(t *testing.T) {
 	}
 }
 
-// The other way to change the attach type has a gap, and the traffic shows it.
+// Opting out and in again has a gap, and the traffic shows it.
 func TestDeniedTrafficSeesAGap(t *testing.T) {
 	r, p := newReleasedNode(t)
 	r.must(testnet.Eventually(func() error {

@@ -18,6 +18,7 @@ import (
 	"github.com/podenroll/podenroll/backend/kernel/internal/pins"
 	"github.com/podenroll/podenroll/backend/kernel/internal/point"
 	"github.com/podenroll/podenroll/backend/kernel/internal/programs"
+	"github.com/podenroll/podenroll/backend/kernel/internal/tailcalls"
 )
 
 // Backend is the dataplane of one daemon on this node.
@@ -35,6 +36,10 @@ type Backend struct {
 	xdp        *xdp.Driver
 	tc         *tc.Driver
 	neighbours *neighbours.Survey
+	tailCalls  *tailcalls.Keeper
+	// expectsStrays tells that programs of ours may be on hooks that no ledger knows
+	// of, and that this daemon does not use.
+	expectsStrays bool
 
 	// calls is held for reading by every call, and for writing by Close.
 	calls  sync.RWMutex
@@ -60,7 +65,7 @@ func New(cfg Config) (*Backend, error) {
 }
 
 // Close waits for the calls under way, and releases the pin folder and all
-// descriptors. Every pod keeps its programs and control state.
+// descriptors. Every pod keeps its programs, their tail calls, and its control state.
 func (b *Backend) Close() error {
 	b.calls.Lock()
 	defer b.calls.Unlock()
@@ -69,6 +74,9 @@ func (b *Backend) Close() error {
 	}
 	b.closed = true
 	errs := []error{b.controlMap.Close()}
+	if b.tailCalls != nil {
+		errs = append(errs, b.tailCalls.Close())
+	}
 	for _, prog := range b.heldPrograms() {
 		errs = append(errs, prog.Close())
 	}

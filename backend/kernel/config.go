@@ -16,7 +16,8 @@ import (
 
 // Config says what to attach, and how. It needs PinPath, and at least one
 // program or kind of control state. [New] takes references of its own to the
-// programs and the map, so the caller may close them.
+// programs and the map, so the caller may close them. The program arrays that a
+// program reaches are kept alive for as long as it is attached.
 type Config struct {
 	// PinPath is a folder on a bpffs, which is made if need be. It is the
 	// daemon's identity: keep it the same from one version to the next.
@@ -37,13 +38,20 @@ type Config struct {
 	// Nil means none.
 	//
 	// Load it with the same ProgramSpec.AttachType in every version of the daemon:
-	// the kernel refuses to update a link to another. Package ebpf's default has
-	// changed from AttachNone to AttachXDP.
+	// the kernel refuses to update a link to another, so the upgrade would take a
+	// re-attach. Package ebpf's default has changed from AttachNone to AttachXDP.
 	XDP *ebpf.Program
 	// XDPMode applies to new attachments. One that exists keeps its mode, since
 	// the kernel cannot change that without a gap. Zero means [XDPAuto]. Each mode has
 	// a cost that Inbound has not: see the constants.
 	XDPMode XDPMode
+	// XDPReattach accepts a gap, to upgrade an XDP program that the kernel will not swap.
+	//
+	// Such a program is detached and its successor attached while a TC program drops all
+	// that the pod receives. Where packets could get past that cover, or past the generic
+	// mode that the successor needs, the pod keeps its old program and fails, unless
+	// this is set.
+	XDPReattach bool
 
 	// TC runs on the ingress of each interface's host-side peer, and sees what
 	// the pod sends. Nil means none.
@@ -79,11 +87,10 @@ type Config struct {
 	// and not loopback. It is called concurrently.
 	Interfaces func(Interface) bool
 
-	// TakeOver names programs that count as the daemon's own although this pin
-	// folder does not know them: those that its earlier code attached, or whose
-	// pins a new mount has hidden. They are replaced without a gap, and removed
-	// on opt-out. A program that a Backend on another pin folder holds is never
-	// taken, whatever its name. Nil means none.
+	// TakeOver names programs that count as the daemon's own although no Backend
+	// has held them: those that its earlier code attached. They are replaced without
+	// a gap, and removed on opt-out. A program that a Backend on another pin folder
+	// holds is never taken, whatever its name. Nil means none.
 	TakeOver []string
 
 	// Resolvers are asked in turn for a pod's namespace. Nil means [FromPath],

@@ -39,7 +39,8 @@ func (s *sandboxSession) detach(ctx context.Context, hint string, part backend.P
 	} else {
 		err = s.detachHooks(ctx, part)
 	}
-	return backend.Join(err, s.unmarkIfEmpty())
+	unmarkErr := s.unmarkIfEmpty()
+	return backend.Join(err, unmarkErr, s.releaseTailCalls(part))
 }
 
 // detachHooks also serves a sandbox that is gone: that has no devices, so all its

@@ -1,6 +1,12 @@
 package kernel
 
-import "github.com/cilium/ebpf"
+import (
+	"context"
+
+	"github.com/cilium/ebpf"
+
+	"github.com/podenroll/podenroll/backend"
+)
 
 // Scans returns how often FromProc's or FromNetnsDirs's resolver has searched.
 func Scans(r Resolver) uint64 { return r.(interface{ Scans() uint64 }).Scans() }
@@ -12,6 +18,26 @@ func (b *Backend) LoadStandIn(target *ebpf.Program) (*ebpf.Program, error) {
 		return nil, err
 	}
 	return standIn.Program, nil
+}
+
+// Cover does the first step of a re-attach, on each eligible interface of an enrolled pod.
+func (b *Backend) Cover(ctx context.Context, uid string, sandbox backend.Sandbox) error {
+	s, _, err := b.sessions(uid, sandbox)
+	if err != nil {
+		return err
+	}
+	if err := s.enter(ctx, sandbox.Path); err != nil {
+		return err
+	}
+	defer s.leave()
+	errs := []error{s.listDevices()}
+	for i := range s.devices {
+		if s.devices[i].eligible {
+			_, err := s.cover(&s.devices[i])
+			errs = append(errs, err)
+		}
+	}
+	return backend.Join(errs...)
 }
 
 // LoadSpec is Load for an object that a test has read and changed.

@@ -73,6 +73,11 @@ func TestAChangedLayoutIsNoticed(t *testing.T) {
 			}
 		}
 	}
+	// Either the folder's record or the owner map would make a program ours.
+	unknownPrograms := func(f *frozenNode) {
+		rename("programs", "loaded")(f)
+		f.Programs[0].Bound[0].Name = "other"
+	}
 	withoutTC := func(f *frozenNode) {
 		f.Attachments = slices.DeleteFunc(f.Attachments, func(a frozenAttachment) bool { return a.Hook == "TC" && a.Interface == 1 })
 	}
@@ -82,7 +87,7 @@ func TestAChangedLayoutIsNoticed(t *testing.T) {
 		want   string
 	}{
 		"markers":  {rename("@{web", "_{web"), (*thawedNode).checkUninstall, "the pod list is"},
-		"programs": {rename("programs", "loaded"), (*thawedNode).checkUpgrade, "XDP and TC are"},
+		"programs": {unknownPrograms, (*thawedNode).checkUpgrade, "XDP and TC are"},
 		"records":  {rename("-netlink", "-nl"), (*thawedNode).checkRestart, "XDP and TC are"},
 		"control":  {rename("/control", "/state"), (*thawedNode).checkUninstall, "was cleared, want"},
 		"filters":  {func(f *frozenNode) { f.Attachments[1].Filter.Name = "other" }, (*thawedNode).checkRestart, "XDP and TC are"},

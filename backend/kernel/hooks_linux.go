@@ -36,7 +36,7 @@ func (s *sandboxSession) hooks(d *device, part backend.Part, scope hookScope) []
 			h.Want = d.want[p]
 		}
 		expected := h.Want != nil || h.InLedger()
-		couldRunOurs := !d.Loopback && (s.b.mayUse(p) || len(s.b.cfg.TakeOver) > 0)
+		couldRunOurs := !d.Loopback && (s.b.mayUse(p) || s.b.expectsStrays)
 		if expected || scope == allHooks && couldRunOurs {
 			h.MarkForRemoval = s.markForRemoval
 			hooks = append(hooks, h)

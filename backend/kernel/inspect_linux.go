@@ -146,6 +146,9 @@ func (s *sandboxSession) inspectHooks(part backend.Part, report *backend.Report)
 		d := &s.devices[i]
 		for _, h := range s.hooks(d, part, scope) {
 			seen, err := s.b.look(h)
+			if err == nil {
+				err = s.b.confirmTailCalls(h, seen)
+			}
 			if err == nil && seen.Ours && h.Want != nil && d.eligible {
 				err = s.judge(d, h.Point, &seen)
 			}
@@ -179,7 +182,7 @@ func (s *sandboxSession) scopeOfInspection(part backend.Part) hookScope {
 		return allHooks // there is no ledger to go by
 	case s.b.uses(part) && !s.ledger.HasPart(part):
 		return allHooks // until the part is attached, earlier code's programs could be anywhere
-	case len(s.b.cfg.TakeOver) > 0 && !s.marker.Memo.SearchedAllHooks[part]:
+	case s.b.expectsStrays && !s.marker.Memo.SearchedAllHooks[part]:
 		return allHooks // an earlier daemon may have been killed before it had removed them all
 	}
 	return expectedHooks

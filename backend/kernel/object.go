@@ -21,9 +21,9 @@ type Object struct {
 // The XDP program is loaded as ebpf.AttachXDP, whichever version of package ebpf
 // the daemon is built with, so that every build can update another's links.
 //
-// An object with a program array is refused: the kernel empties the array when
-// the daemon exits, and pinning it would let a new load redirect the old
-// programs' tail calls.
+// The programs that the object puts in a program array are loaded too, if a named
+// program can reach the array. Each Load gets its own copy of such an array, even if it
+// is declared with LIBBPF_PIN_BY_NAME, so it never redirects the old programs' tail calls.
 func Load(object Object, cfg Config) (*Backend, error) { return loadObject(object, cfg) }
 
 // Uninstall calls detach with a Backend that holds no program, and so can only

@@ -52,8 +52,8 @@ func (o Object) load(spec *ebpf.CollectionSpec, pinPath string) (*ebpf.Collectio
 	if err := o.check(spec); err != nil {
 		return nil, err
 	}
-	// The others need not even pass this kernel's verifier.
-	maps.DeleteFunc(spec.Programs, func(name string, _ *ebpf.ProgramSpec) bool { return !slices.Contains(o.named(), name) })
+	prune(spec, o.named())
+	unshareFilledArrays(spec)
 	setXDPAttachType(spec)
 
 	var options ebpf.CollectionOptions
@@ -101,11 +101,6 @@ func (o Object) check(spec *ebpf.CollectionSpec) error {
 	names := slices.Sorted(maps.Keys(spec.Maps))
 	if o.ControlMap != "" && spec.Maps[o.ControlMap] == nil {
 		return fmt.Errorf("it has no map %q, only %q", o.ControlMap, names)
-	}
-	for _, name := range names {
-		if spec.Maps[name].Type == ebpf.ProgramArray {
-			return fmt.Errorf("the map %q is a program array, whose tail calls would stop when the daemon does", name)
-		}
 	}
 	return nil
 }

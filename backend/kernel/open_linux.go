@@ -16,6 +16,7 @@ import (
 	"github.com/podenroll/podenroll/backend/kernel/internal/netns"
 	"github.com/podenroll/podenroll/backend/kernel/internal/pins"
 	"github.com/podenroll/podenroll/backend/kernel/internal/programs"
+	"github.com/podenroll/podenroll/backend/kernel/internal/tailcalls"
 )
 
 // open acquires all that the Backend holds, and joins the rooms. After a failure,
@@ -62,7 +63,15 @@ func (b *Backend) open() error {
 		},
 	}
 	b.neighbours = &neighbours.Survey{Host: b.host, Programs: b.identifier, KernelHasTCX: kernelHasTCX}
-	return nil
+	return b.expectStrays()
+}
+
+func (b *Backend) expectStrays() (err error) {
+	b.expectsStrays = len(b.cfg.TakeOver) > 0
+	if !b.expectsStrays {
+		b.expectsStrays, err = b.identifier.AnyStray()
+	}
+	return err
 }
 
 // holdObjects takes references of our own to the programs and the control map.
@@ -136,7 +145,8 @@ func (b *Backend) openStore() error {
 		return failure.During(fmt.Sprintf("PinPath %q", b.cfg.PinPath), err)
 	}
 	b.store = store
-	return nil
+	b.tailCalls, err = tailcalls.Open(store, current)
+	return err
 }
 
 func (b *Backend) claimPrograms(identity pins.Identity) error {

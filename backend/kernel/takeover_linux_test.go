@@ -113,7 +113,6 @@ func TestTakeOverByALongName(t *testing.T) {
 
 func TestAdoptHiddenLinks(t *testing.T) {
 	eachTCMode(t, func(r *rig) {
-		r.cfg.TakeOver = ourNames
 		r.start()
 		// All have the same interface index and program, so their links look alike.
 		var pods []*testnet.Pod
@@ -179,12 +178,13 @@ func TestKillDuringAdoption(t *testing.T) {
 	r.stop()
 	r.must(r.node.MountBPFFS())
 	old := r.programs
-	r.cfg.TakeOver = ourNames
 	r.upgrade()
 	r.withoutGap(func() {
 		standIn, err := r.daemon.LoadStandIn(old.XDP)
 		r.must(err)
 		r.must(errors.Join(hidden.Update(standIn), hidden.Close(), standIn.Close()))
+		r.stop()
+		r.must(r.node.MountBPFFS()) // so that only its owner map tells of the stand-in
 		r.upgrade()
 		if in, _ := r.leaks(p, p.Veths[0]); in {
 			t.Error("the stand-in lets forbidden packets through")
@@ -194,15 +194,48 @@ func TestKillDuringAdoption(t *testing.T) {
 	r.wantCurrent(p)
 }
 
-func TestHiddenLinksWithoutNamesAreForeign(t *testing.T) {
-	r := newRig(t)
+// hiddenPod returns a pod that a daemon has enrolled, before a new mount hid its pins.
+func (r *rig) hiddenPod() *testnet.Pod {
+	r.Helper()
 	r.start()
-	p, old := r.enroll(r.pod(1)), r.programs
+	p := r.enroll(r.pod(1))
 	r.stop()
 	r.must(r.node.MountBPFFS())
-	r.upgrade()
-	r.wantError(r.attach(p, backend.XDP), backend.ErrOccupied, testnet.XDPName)
-	r.wantXDP(p, p.Veths[0], old.XDPID)
+	return p
+}
+
+func TestHiddenProgramsOfAnotherFolderAreForeign(t *testing.T) {
+	eachTCMode(t, func(r *rig) {
+		p, old := r.hiddenPod(), r.programs
+		r.cfg.PinPath += "2"
+		r.upgrade()
+		r.wantError(r.attach(p, backend.XDP), backend.ErrOccupied, testnet.XDPName)
+		r.must(r.attach(p, backend.TC))
+		r.remove(p)
+		r.programs = old
+		r.wantCurrent(p)
+	})
+}
+
+func TestHiddenProgramsAreFoundOnHooksNoLongerInUse(t *testing.T) {
+	eachTCMode(t, func(r *rig) {
+		p := r.hiddenPod()
+		r.load()
+		r.cfg.TCPodEgress = r.cfg.TC
+		r.cfg.TC = nil
+		r.start()
+		r.withoutGap(func() { r.enroll(p) }, p)
+		r.wantTC(r.peer(p))
+		r.wantTC(p.Hook(p.Veths[0].Index).Egress(), r.programs.TCID)
+	})
+}
+
+func TestUninstallRemovesHiddenPrograms(t *testing.T) {
+	eachTCMode(t, func(r *rig) {
+		p := r.hiddenPod()
+		r.must(kernel.Uninstall(r.cfg, func(b *kernel.Backend) error { return remove(r.Context(), b, p.UID, p.Sandbox()) }))
+		r.wantBare(p)
+	})
 }
 
 func TestTwoDaemons(t *testing.T) {

@@ -67,6 +67,11 @@ func (h Hook) HasNetkitHook() bool {
 	return h.Point == point.PeerIngress && h.Interface.Kind == rtnl.KindNetkit && !h.Interface.Netkit.Primary
 }
 
+// ID returns the hook's name among all on the node.
+func (h Hook) ID() pins.HookID {
+	return pins.HookID{Cookie: h.Ledger.Marker.Cookie, Point: h.Point, Index: h.Interface.Index}
+}
+
 // Pin returns the ledger's entry for a link on the hook.
 func (h Hook) Pin() pins.Entry { return pins.Entry{Point: h.Point, Index: h.Interface.Index} }
 

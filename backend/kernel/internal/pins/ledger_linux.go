@@ -10,6 +10,7 @@ import (
 	"github.com/podenroll/podenroll/backend/kernel/internal/bpflink"
 	"github.com/podenroll/podenroll/backend/kernel/internal/failure"
 	"github.com/podenroll/podenroll/backend/kernel/internal/fsread"
+	"github.com/podenroll/podenroll/backend/kernel/internal/point"
 )
 
 // Ledger is what one marker's folder holds, for the length of a call. Others can
@@ -90,6 +91,11 @@ func (l *Ledger) Entries() []Entry { return l.entries }
 
 // Has reports whether e is noted.
 func (l *Ledger) Has(e Entry) bool { return slices.Contains(l.entries, e) }
+
+// HasHook reports whether any attachment on a point of an interface is noted.
+func (l *Ledger) HasHook(p point.Point, index int) bool {
+	return slices.ContainsFunc(l.entries, func(e Entry) bool { return e.Point == p && e.Index == index })
+}
 
 // HasPart reports whether any attachment of part is noted.
 func (l *Ledger) HasPart(part backend.Part) bool {

@@ -18,6 +18,7 @@ const (
 	mapsName      = "maps"
 	programsName  = "programs"
 	podsName      = "pods"
+	tailCallsName = "tailcalls"
 	netnsName     = "netns"
 	newNetnsName  = "netns-new"
 	controlName   = "control"
@@ -119,4 +120,26 @@ func parseEntry(name string) (Entry, bool) {
 		return Entry{Point: p, Index: index, Netlink: isRecord}, err == nil && strconv.Itoa(index) == number
 	}
 	return Entry{}, false
+}
+
+// HookID names a hook among all on the node.
+type HookID struct {
+	// Cookie is the sandbox's.
+	Cookie uint64
+	Point  point.Point
+	// Index is as in an Entry.
+	Index int
+}
+
+func (h HookID) name() string {
+	return Entry{Point: h.Point, Index: h.Index}.name() + "@" + strconv.FormatUint(h.Cookie, 10)
+}
+
+// parseHookID accepts only what HookID.name makes.
+func parseHookID(name string) (HookID, bool) {
+	entryName, number, _ := strings.Cut(name, "@")
+	entry, _ := parseEntry(entryName)
+	cookie, _ := strconv.ParseUint(number, 10, 64)
+	hook := HookID{Cookie: cookie, Point: entry.Point, Index: entry.Index}
+	return hook, hook.name() == name
 }

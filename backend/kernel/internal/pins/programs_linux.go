@@ -68,5 +68,5 @@ func isUnloaded(id ebpf.ProgramID) bool {
 }
 
 func (s *Store) programPath(id ebpf.ProgramID) string {
-	return filepath.Join(s.root, programsName, strconv.FormatUint(uint64(id), 10))
+	return filepath.Join(s.root, programsName, formatID(uint32(id)))
 }

@@ -95,6 +95,7 @@ func (s *Store) Destroy() error {
 	errs := []error{
 		os.RemoveAll(filepath.Join(s.root, mapsName)),
 		os.RemoveAll(filepath.Join(s.root, programsName)),
+		os.RemoveAll(filepath.Join(s.root, tailCallsName)),
 		remove(filepath.Join(s.root, podsName)),
 		remove(filepath.Join(s.root, versionName)),
 	}

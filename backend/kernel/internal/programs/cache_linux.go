@@ -12,7 +12,7 @@ import (
 const cacheLimit = 4096
 
 // factCache remembers something about programs that does not change.
-type factCache[T string | bool] struct {
+type factCache[T string | claim] struct {
 	mu    sync.Mutex
 	facts map[ebpf.ProgramID]T
 }

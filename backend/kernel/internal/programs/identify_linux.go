@@ -1,6 +1,8 @@
 package programs
 
 import (
+	"errors"
+	"os"
 	"slices"
 	"strings"
 
@@ -33,8 +35,8 @@ type Identifier struct {
 	// Owner is what the daemon gives to [Program.Claim].
 	Owner uint64
 
-	names           factCache[string]
-	claimedByOthers factCache[bool]
+	names  factCache[string]
+	claims factCache[claim]
 }
 
 // Identify names a program, and tells whether it is ours.
@@ -53,21 +55,70 @@ func (i *Identifier) Identify(id ebpf.ProgramID) (Found, error) {
 	if i.HeldBefore(id) {
 		return Found{Program: program, Ours: true}, nil
 	}
-	if !slices.ContainsFunc(i.TakeOver, func(listed string) bool { return sameName(name, listed) }) {
-		return Found{Program: program}, nil
-	}
 	// A daemon claims a program before it attaches it, so the answer for one that
 	// was found on a hook does not change.
-	claimedByOthers, err := i.claimedByOthers.get(id, i.onlyOthersClaim)
+	claimed, err := i.claims.get(id, i.readClaim)
 	if err != nil {
 		return Found{Program: program}, failure.During(what, err)
 	}
-	return Found{Program: program, Ours: !claimedByOthers}, nil
+	listed := slices.ContainsFunc(i.TakeOver, func(listed string) bool { return sameName(name, listed) })
+	return Found{Program: program, Ours: claimed == claimedByUs || claimed == unclaimed && listed}, nil
 }
 
-func (i *Identifier) onlyOthersClaim(prog *ebpf.Program) (bool, error) {
+// claim is what a program's owner maps say.
+type claim uint8
+
+const (
+	unclaimed claim = iota
+	claimedByUs
+	claimedByOthers
+)
+
+func (i *Identifier) readClaim(prog *ebpf.Program) (claim, error) {
 	known, err := owners(prog)
-	return len(known) > 0 && !slices.Contains(known, i.Owner), err
+	switch {
+	case errors.Is(err, os.ErrPermission):
+		return claimedByOthers, nil // a security module keeps us from its maps
+	case slices.Contains(known, i.Owner):
+		return claimedByUs, nil
+	case len(known) > 0:
+		return claimedByOthers, nil
+	}
+	return unclaimed, err
+}
+
+// AnyStray reports whether a program is loaded that only its owner map shows to be
+// ours, as after a new mount has hidden the pin folder.
+func (i *Identifier) AnyStray() (bool, error) {
+	const what = "search for programs of earlier daemons"
+	for id := ebpf.ProgramID(0); ; {
+		var err error
+		id, err = ebpf.ProgramGetNextID(id)
+		if errors.Is(err, os.ErrNotExist) {
+			return false, nil
+		}
+		if err != nil {
+			return false, failure.During(what, err)
+		}
+		if !i.HeldBefore(id) && i.carriesOurClaim(id) {
+			return true, nil
+		}
+	}
+}
+
+// carriesOurClaim passes over a program that cannot be read, and caches nothing: this
+// one may be on no hook yet, and about to be claimed.
+func (i *Identifier) carriesOurClaim(id ebpf.ProgramID) bool {
+	prog, err := ebpf.NewProgramFromID(id)
+	if err != nil {
+		return false
+	}
+	defer prog.Close()
+	if prog.Type() != ebpf.XDP && prog.Type() != ebpf.SchedCLS {
+		return false
+	}
+	claimed, _ := i.readClaim(prog)
+	return claimed == claimedByUs
 }
 
 func readName(prog *ebpf.Program) (string, error) {

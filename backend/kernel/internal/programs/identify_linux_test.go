@@ -27,8 +27,9 @@ func TestNameMayBeCutAtFifteenBytes(t *testing.T) {
 }
 
 func TestIdentify(t *testing.T) {
-	const current, earlier, listed, listedButTheirs, foreign = 1, 2, 3, 4, 5
-	names := map[ebpf.ProgramID]string{current: "new", earlier: "old", listed: "legacy", listedButTheirs: "legacy", foreign: "cni"}
+	const current, earlier, listed, listedButTheirs, foreign, hidden = 1, 2, 3, 4, 5, 6
+	names := map[ebpf.ProgramID]string{current: "new", earlier: "old", listed: "legacy", listedButTheirs: "legacy", foreign: "cni", hidden: "older"}
+	claims := map[ebpf.ProgramID]claim{listedButTheirs: claimedByOthers, hidden: claimedByUs}
 	i := Identifier{
 		Current:    []*Program{{ID: current, Name: "new"}},
 		HeldBefore: func(id ebpf.ProgramID) bool { return id == earlier },
@@ -37,9 +38,9 @@ func TestIdentify(t *testing.T) {
 	// With all facts in the caches, the kernel is not asked.
 	for id, name := range names {
 		i.names.put(id, name)
-		i.claimedByOthers.put(id, id == listedButTheirs)
+		i.claims.put(id, claims[id])
 	}
-	for id, ours := range map[ebpf.ProgramID]bool{current: true, earlier: true, listed: true, listedButTheirs: false, foreign: false} {
+	for id, ours := range map[ebpf.ProgramID]bool{current: true, earlier: true, listed: true, listedButTheirs: false, foreign: false, hidden: true} {
 		want := Found{Program: backend.Program{ID: uint32(id), Name: names[id]}, Ours: ours}
 		if got, err := i.Identify(id); got != want || err != nil || got.Is(i.Current[0]) != (id == current) {
 			t.Errorf("got %+v and %v, want %+v", got, err, want)
@@ -48,11 +49,11 @@ func TestIdentify(t *testing.T) {
 }
 
 func TestCacheIsBounded(t *testing.T) {
-	var cache factCache[bool]
+	var cache factCache[claim]
 	for id := range ebpf.ProgramID(2 * cacheLimit) {
-		cache.put(id, true)
-		if len(cache.facts) > cacheLimit || !cache.facts[id] {
-			t.Fatalf("%d facts, and the newest is %t", len(cache.facts), cache.facts[id])
+		cache.put(id, claimedByUs)
+		if len(cache.facts) > cacheLimit || cache.facts[id] != claimedByUs {
+			t.Fatalf("%d facts, and the newest is %d", len(cache.facts), cache.facts[id])
 		}
 	}
 }

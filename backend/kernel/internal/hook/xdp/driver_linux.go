@@ -42,6 +42,14 @@ type Driver struct {
 // attachedID returns the program that was last seen on the hook, or zero.
 func attachedID(h hook.Hook) ebpf.ProgramID { return ebpf.ProgramID(h.Interface.XDP.Program) }
 
+// modeOf returns the mode of that program.
+func modeOf(h hook.Hook) Mode {
+	if h.Interface.XDP.Generic {
+		return ModeGeneric
+	}
+	return ModeDriver
+}
+
 // readAttachedID asks the kernel anew. An interface that is gone runs nothing.
 func readAttachedID(h hook.Hook) (ebpf.ProgramID, error) {
 	interfaces, err := h.Pod.Route.Interfaces()
@@ -59,10 +67,7 @@ func (d *Driver) Look(h hook.Hook) (hook.Observation, error) {
 	if attachedID(h) == 0 {
 		return seen, nil
 	}
-	seen.Mode = string(ModeDriver)
-	if h.Interface.XDP.Generic {
-		seen.Mode = string(ModeGeneric)
-	}
+	seen.Mode = string(modeOf(h))
 	found, err := d.Programs.Identify(attachedID(h))
 	seen.Found = found.Program
 	if !found.Ours {
@@ -95,7 +100,7 @@ func (d *Driver) Ensure(h hook.Hook) error {
 		return d.takeOver(h)
 	}
 	forgetErr := h.Ledger.Forget(h.Record())
-	return backend.Join(forgetErr, d.newLink(h))
+	return backend.Join(forgetErr, newLink(h, h.Want.Program, d.Mode))
 }
 
 // takeOver replaces a program that no pinned link of the ledger runs.
@@ -112,6 +117,9 @@ func (d *Driver) takeOver(h hook.Hook) error {
 	err = replaceByNetlink(h, h.Want.FD())
 	if err == nil {
 		return h.Ledger.Record(h.Record())
+	}
+	if errors.Is(err, unix.ERANGE) {
+		return &Refusal{cause: err}
 	}
 	if !errors.Is(err, unix.EBUSY) {
 		return err

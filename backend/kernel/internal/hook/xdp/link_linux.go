@@ -47,17 +47,17 @@ func (d *Driver) openPinnedLink(h hook.Hook) (pinned bpflink.Link, holdsHook boo
 // updateLink makes the link that holds the hook run the wanted program.
 func updateLink(h hook.Hook, holder bpflink.Link) error {
 	err := holder.SwitchTo(h.Want.Program, h.Want.ID)
-	if errors.Is(err, unix.EINVAL) {
-		err = fmt.Errorf("update the XDP link, whose new program must be loaded with the same AttachType as its old one: %w", err)
+	if errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ERANGE) {
+		err = &Refusal{cause: err}
 	}
 	return backend.Join(err, h.Ledger.Forget(h.Record()))
 }
 
-// newLink attaches the wanted program to an empty hook.
-func (d *Driver) newLink(h hook.Hook) error {
+// newLink attaches prog to an empty hook.
+func newLink(h hook.Hook, prog *ebpf.Program, mode Mode) error {
 	var attached link.Link
 	err := h.Pod.Run(func() (err error) {
-		attached, err = attach(h.Want.Program, h.Interface.Index, d.Mode)
+		attached, err = attach(prog, h.Interface.Index, mode)
 		return err
 	})
 	if err != nil {

@@ -66,6 +66,10 @@ func (d *Driver) loadStandInWith(guess properties, target *ebpf.Program) (*progr
 	if err != nil {
 		return nil, err
 	}
+	if err := standIn.Claim(d.Programs.Owner); err != nil {
+		standIn.Close()
+		return nil, err
+	}
 	if err := d.Pins.PinProgram(standIn.ID, table); err != nil {
 		standIn.Close()
 		return nil, err

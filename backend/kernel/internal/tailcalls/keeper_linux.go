@@ -1,0 +1,226 @@
+package tailcalls
+
+import (
+	"errors"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/cilium/ebpf"
+
+	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/backend/kernel/internal/failure"
+	"github.com/podenroll/podenroll/backend/kernel/internal/pins"
+)
+
+const (
+	// drainTime lets a packet leave a program that has just been replaced, before the
+	// program's arrays are emptied.
+	drainTime = 20 * time.Millisecond
+	// restFactor is how many times its own length a search waits for the next.
+	// An array can have tens of thousands of slots, and each takes a system call.
+	restFactor = 100
+)
+
+// Keeper knows which hooks run programs with tail calls, and keeps the arrays of those
+// programs pinned. Its methods may be called concurrently.
+type Keeper struct {
+	store *pins.Store
+
+	mu sync.Mutex
+	// callers has the programs that reach an array, and are current or on a hook.
+	callers    map[ebpf.ProgramID]*caller
+	nextSearch time.Time
+}
+
+// caller is a program that makes tail calls.
+type caller struct {
+	id ebpf.ProgramID
+	// current tells that this daemon may attach it, and so needs its arrays even while
+	// no hook runs it.
+	current bool
+	// hooks may run it. The arrays are pinned while there is one.
+	hooks  map[pins.HookID]bool
+	arrays arrays
+}
+
+// Open takes descriptors of the current programs' arrays, and releases the arrays
+// that earlier daemons have pinned for sandboxes which are no longer marked.
+func Open(store *pins.Store, current []ebpf.ProgramID) (*Keeper, error) {
+	recorded, err := store.Callers()
+	if err != nil {
+		return nil, failure.During("read the pinned program arrays", err)
+	}
+	k := &Keeper{store: store, callers: map[ebpf.ProgramID]*caller{}}
+	for _, id := range slices.Concat(current, slices.Collect(maps.Keys(recorded))) {
+		k.callers[id] = &caller{id: id, current: slices.Contains(current, id), hooks: map[pins.HookID]bool{}}
+		for _, hook := range recorded[id] {
+			k.callers[id].hooks[hook] = true
+		}
+	}
+	if err := k.tidy(); err != nil {
+		k.closeArrays()
+		return nil, err
+	}
+	return k, nil
+}
+
+func (k *Keeper) tidy() error {
+	if err := k.searchAll(); err != nil {
+		return err
+	}
+	for _, c := range k.callers {
+		// The program may be unloaded, and a daemon that does not know these pins may
+		// have torn the pod down.
+		obsolete := func(hook pins.HookID) bool { return len(c.arrays) == 0 || k.store.MarkerOf(hook.Cookie) == nil }
+		if err := k.forgetHooks(c, obsolete); err != nil {
+			return err
+		}
+		if len(c.hooks) > 0 {
+			continue
+		}
+		// A daemon may have been killed while it unpinned.
+		if err := k.unpin(c); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Close pins what the programs have come to reach, and closes all descriptors.
+func (k *Keeper) Close() error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	defer k.closeArrays()
+	return k.searchAll()
+}
+
+func (k *Keeper) closeArrays() {
+	for _, c := range k.callers {
+		c.arrays.close()
+	}
+}
+
+// Prepare must come before a program is put on a hook.
+func (k *Keeper) Prepare(hook pins.HookID, id ebpf.ProgramID) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.addHook(hook, id)
+}
+
+// Withdraw undoes Prepare, for a program that has not got onto the hook.
+func (k *Keeper) Withdraw(hook pins.HookID, id ebpf.ProgramID) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	c := k.callers[id]
+	if c == nil {
+		return nil
+	}
+	return k.forgetHooks(c, func(other pins.HookID) bool { return other == hook })
+}
+
+// Confirm notes that a hook runs the program, and no other of ours.
+func (k *Keeper) Confirm(hook pins.HookID, id ebpf.ProgramID) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	errs := []error{k.addHook(hook, id)}
+	for _, c := range k.callers {
+		if c.id != id {
+			errs = append(errs, k.forgetHooks(c, func(other pins.HookID) bool { return other == hook }))
+		}
+	}
+	return backend.Join(errs...)
+}
+
+// Release notes that the hooks for which bare is true run no program of ours.
+func (k *Keeper) Release(bare func(pins.HookID) bool) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	var errs []error
+	for _, c := range k.callers {
+		errs = append(errs, k.forgetHooks(c, bare))
+	}
+	return backend.Join(errs...)
+}
+
+// addHook pins the program's arrays with its first hook. Later, now and then, it pins
+// those that have come within reach.
+func (k *Keeper) addHook(hook pins.HookID, id ebpf.ProgramID) error {
+	c := k.callers[id]
+	if c == nil {
+		return nil
+	}
+	c.hooks[hook] = true
+	hadNoFolder, err := k.store.RecordCaller(id, hook, maps.Keys(c.hooks))
+	if hadNoFolder {
+		k.nextSearch = time.Time{}
+	}
+	if err != nil {
+		return failure.During("note the hook of a program with tail calls", err)
+	}
+	if time.Now().Before(k.nextSearch) {
+		return nil
+	}
+	return k.searchAll()
+}
+
+// forgetHooks unpins c's arrays with its last hook.
+func (k *Keeper) forgetHooks(c *caller, matches func(pins.HookID) bool) error {
+	for hook := range c.hooks {
+		if !matches(hook) {
+			continue
+		}
+		if len(c.hooks) == 1 {
+			time.Sleep(drainTime)
+			return k.unpin(c)
+		}
+		if err := k.store.ForgetCallerOn(c.id, hook); err != nil {
+			return failure.During("forget the hook of a program with tail calls", err)
+		}
+		delete(c.hooks, hook)
+	}
+	return nil
+}
+
+// unpin is for a program that no hook runs.
+func (k *Keeper) unpin(c *caller) error {
+	if err := k.store.ForgetCaller(c.id); err != nil {
+		return failure.During("unpin program arrays", err)
+	}
+	clear(c.hooks)
+	if !c.current || len(c.arrays) == 0 {
+		c.arrays.close()
+		delete(k.callers, c.id)
+	}
+	return nil
+}
+
+// searchAll includes earlier daemons' programs, which may share an array with ours.
+func (k *Keeper) searchAll() error {
+	began := time.Now()
+	var errs []error
+	for _, c := range k.callers {
+		errs = append(errs, k.search(c))
+	}
+	if err := backend.Join(errs...); err != nil {
+		return err // with no rest, so that no attach goes ahead on arrays that lack a pin
+	}
+	k.nextSearch = time.Now().Add(restFactor * time.Since(began))
+	return nil
+}
+
+// search brings c's descriptors and pins up to date.
+func (k *Keeper) search(c *caller) error {
+	reached, err := reach(c.id)
+	if err != nil && !errors.Is(err, os.ErrNotExist) {
+		return failure.During("find the program arrays", err)
+	}
+	c.arrays.close()
+	c.arrays = reached
+	if len(c.hooks) == 0 {
+		return nil
+	}
+	return failure.During("pin program arrays", k.store.PinArrays(c.id, reached))
+}
