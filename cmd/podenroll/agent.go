@@ -71,6 +71,7 @@ func (o *agentOptions) addFlags(cmd *cobra.Command) {
 	flags.DurationVar(&o.settings.Retry.Period, "retry-period", o.settings.Retry.Period, "the longest wait, and every wait after the fast retries")
 	flags.DurationVar(&o.settings.Verify, "verify", o.settings.Verify, "the longest time between two drift checks of a pod")
 	flags.DurationVar(&o.settings.Timeout, "call-timeout", o.settings.Timeout, "the limit for one call to the kernel or the API server")
+	flags.BoolVar(&o.xdpReattach, "xdp-reattach", false, "accept a gap to upgrade an XDP program that cannot be upgraded without one")
 	o.nodeOptions.addFlags(cmd)
 	o.servers.addFlags(cmd)
 	o.gate.addFlags(cmd)

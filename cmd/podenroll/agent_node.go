@@ -33,6 +33,7 @@ type nodeOptions struct {
 	qps                 float32
 	pinPath             string
 	takeOver            []string
+	xdpReattach         bool // a flag of the agent alone
 	preset, annotation  string
 	patchVia, condition string
 }
@@ -55,7 +56,7 @@ func (o *nodeOptions) addFlags(cmd *cobra.Command) {
 }
 
 func (o *nodeOptions) kernelConfig() kernel.Config {
-	return kernel.Config{PinPath: o.pinPath, TakeOver: o.takeOver}
+	return kernel.Config{PinPath: o.pinPath, TakeOver: o.takeOver, XDPReattach: o.xdpReattach}
 }
 
 // kubeConfig returns a Config that lacks a backend, and a policy unless there is
