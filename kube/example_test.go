@@ -23,7 +23,7 @@ var (
 )
 
 func Example() {
-	dataplane, err := kernel.New(kernel.Config{PinPath: "/sys/fs/bpf/mydaemon", XDP: objs.Authz, TC: objs.Mark})
+	dataplane, err := kernel.New(kernel.Config{PinPath: "/sys/fs/bpf/mydaemon", Inbound: objs.Authz, Outbound: objs.Mark})
 	if err != nil {
 		log.Fatal(err)
 	}

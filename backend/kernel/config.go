@@ -77,6 +77,9 @@ type Config struct {
 	// is the 64-bit cookie of the pod's network namespace, as
 	// bpf_get_netns_cookie returns it. The value starts as the integer 1, and is
 	// the daemon's to change. Nil means none.
+	//
+	// An XDP program cannot call that helper, nor a TC program before Linux 6.13. For
+	// those, use SetControl to keep an entry under another key, such as the pod's IP.
 	ControlMap *ebpf.Map
 	// SetControl and ClearControl take the place of ControlMap: give both or
 	// neither. What SetControl does cannot be read back, so it is called once per

@@ -16,7 +16,7 @@ var objs struct {
 }
 
 func ExampleNew() {
-	dataplane, err := kernel.New(kernel.Config{PinPath: "/sys/fs/bpf/mydaemon", XDP: objs.Authz, TC: objs.Mark})
+	dataplane, err := kernel.New(kernel.Config{PinPath: "/sys/fs/bpf/mydaemon", Inbound: objs.Authz, Outbound: objs.Mark})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -28,8 +28,8 @@ func ExampleNew() {
 func ExampleNew_takeOver() {
 	dataplane, err := kernel.New(kernel.Config{
 		PinPath:    "/sys/fs/bpf/mydaemon",
-		XDP:        objs.Authz,
-		TC:         objs.Mark,
+		Inbound:    objs.Authz,
+		Outbound:   objs.Mark,
 		ControlMap: objs.Managed,
 		TakeOver:   []string{"xdp_authz", "tc_mark"},
 		Resolvers:  []kernel.Resolver{kernel.FromPath(), kernel.FromProc("/host/proc")},

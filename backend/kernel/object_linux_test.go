@@ -97,10 +97,10 @@ func TestLoadMakesNewMapsUnlessPinnedByName(t *testing.T) {
 func TestLoadNamesWhatIsWrong(t *testing.T) {
 	r := newObjectRig(t)
 	for want, object := range map[string]kernel.Object{
-		`read the object "nothing.o"`:                                {Path: "nothing.o", XDP: "authz_in"},
-		`read the object "object.go"`:                                {Path: "object.go", XDP: "authz_in"},
-		`no program "in", only ["authz_in" "authz_out"]`:             {Path: exampleObject.Path, XDP: "in"},
-		`no map "pods"`:                                              {Path: exampleObject.Path, ControlMap: "pods"},
+		`read the object "nothing.o"`:                                    {Path: "nothing.o", XDP: "authz_in"},
+		`read the object "object.go"`:                                    {Path: "object.go", XDP: "authz_in"},
+		`no program "in", only ["authz_in" "authz_inbound" "authz_out"]`: {Path: exampleObject.Path, XDP: "in"},
+		`no map "pods"`: {Path: exampleObject.Path, ControlMap: "pods"},
 		"XDP is a program of type SchedCLS: want XDP":                {Path: exampleObject.Path, XDP: "authz_out"},
 		"nothing to attach: set Inbound, Outbound, XDP, TC, Control": {Path: exampleObject.Path},
 	} {

@@ -49,7 +49,7 @@ func (s *sandboxSession) reattachXDP(d *device, h hook.Hook, refusal *xdp.Refusa
 	}
 	covered, err := s.cover(d)
 	if err != nil && !s.b.cfg.XDPReattach {
-		err = fmt.Errorf("%w; a re-attach would let packets through unjudged, since %w: set XDPReattach (--xdp-reattach) to accept that", refusal, err)
+		err = fmt.Errorf("%w; a re-attach would let packets through unjudged, since %w: set XDPReattach to accept that", refusal, err)
 		return backend.Join(err, s.uncover(d, covered))
 	}
 	err = s.b.xdp.Reattach(h, mode)
@@ -79,7 +79,7 @@ func (s *sandboxSession) modeOfReattach(d *device, refusal *xdp.Refusal) (xdp.Mo
 		return xdp.ModeAuto, nil
 	case refusal.ForMTU():
 		return "", fmt.Errorf("%w; %q runs on the host, and could redirect packets past generic mode: "+
-			"load the program with BPF_F_XDP_HAS_FRAGS, or set XDPReattach (--xdp-reattach) to accept that", refusal, host.Any.Name)
+			"load the program with BPF_F_XDP_HAS_FRAGS, or set XDPReattach to accept that", refusal, host.Any.Name)
 	}
 	return xdp.ModeDriver, nil
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -16,21 +15,26 @@ import (
 
 type agentOptions struct {
 	nodeOptions
-	object   kernel.Object
-	optIn    string
-	optOut   []string
-	settings fsm.Settings
-	servers  serveOptions
-	gate     gateOptions
+	dataplane dataplaneOptions
+	optIn     string
+	optOut    []string
+	settings  fsm.Settings
+	servers   serveOptions
+	gate      gateOptions
 }
 
 func newAgentCommand() *cobra.Command {
 	o := &agentOptions{}
 	cmd := &cobra.Command{
-		Use:   "agent --object FILE [--xdp NAME] [--tc NAME]",
+		Use:   "agent --object FILE [--inbound NAME] [--outbound NAME]",
 		Short: "Enforce a BPF object's programs on the wanted pods of this node",
 		Long: `Attach a BPF object's programs to each wanted pod of this node, keep them there,
 and annotate a pod only while they are.
+
+For --inbound and --outbound the agent picks, on each interface, a hook that the
+network does not bypass. --xdp, --tc and the like name their hooks themselves. A
+pod fails if packets are known to get past a program, and gets a warning if they
+could.
 
 The programs stay when the agent stops, and the next agent swaps in its own
 without a gap. "podenroll uninstall" removes them.
@@ -40,10 +44,11 @@ With --gate, a wanted pod does not start until it is enforced.
 The exit status is 0 after SIGTERM, 1 if the API server cannot be used at the
 start, and 2 for bad flags or a node on which it cannot run. With a gate, the
 agent waits for an API server that is absent, and only a refusal ends it.`,
-		Example: `  podenroll agent --object authz.o --xdp authz_in --tc authz_out
-  podenroll agent --object authz.o --xdp authz_in --tc authz_out --gate cni
-  podenroll agent --object mesh.o --xdp authz --control-map managed --preset kmesh
-  podenroll agent --object authz.o --tc authz_out --opt-in 'tier in (web, db)' --opt-out legacy`,
+		Example: `  podenroll agent --object authz.o --inbound authz_inbound --outbound authz_out
+  podenroll agent --object authz.o --inbound authz_inbound --outbound authz_out --gate cni
+  podenroll agent --object mesh.o --xdp authz --xdp-mode generic --preset kmesh
+  podenroll agent --object mesh.o --outbound mark --control-map managed --interfaces 'eth*'
+  podenroll agent --object authz.o --outbound authz_out --opt-in 'tier in (web, db)' --opt-out legacy`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			config, err := o.config(cmd)
@@ -60,10 +65,6 @@ agent waits for an API server that is absent, and only a refusal ends it.`,
 func (o *agentOptions) addFlags(cmd *cobra.Command) {
 	o.settings = fsm.DefaultSettings()
 	flags := cmd.Flags()
-	flags.StringVar(&o.object.Path, "object", "", "the compiled BPF object file")
-	flags.StringVar(&o.object.XDP, "xdp", "", "its program for each pod interface, which sees what the pod receives")
-	flags.StringVar(&o.object.TC, "tc", "", "its program for each host-side peer, which sees what the pod sends")
-	flags.StringVar(&o.object.ControlMap, "control-map", "", "its hash map that gets each enrolled pod's netns cookie")
 	flags.StringVar(&o.optIn, "opt-in", "podenroll/mode=enforce", "the label selector that enrolls a pod or a namespace's pods")
 	flags.StringArrayVar(&o.optOut, "opt-out", []string{"podenroll/mode=none"}, "a label selector that keeps a pod out; may be repeated")
 	flags.DurationVar(&o.settings.Retry.Initial, "retry-initial", o.settings.Retry.Initial, "the wait after a pod's first failure; it doubles with each fast retry")
@@ -71,13 +72,12 @@ func (o *agentOptions) addFlags(cmd *cobra.Command) {
 	flags.DurationVar(&o.settings.Retry.Period, "retry-period", o.settings.Retry.Period, "the longest wait, and every wait after the fast retries")
 	flags.DurationVar(&o.settings.Verify, "verify", o.settings.Verify, "the longest time between two drift checks of a pod")
 	flags.DurationVar(&o.settings.Timeout, "call-timeout", o.settings.Timeout, "the limit for one call to the kernel or the API server")
-	flags.BoolVar(&o.xdpReattach, "xdp-reattach", false, "accept a gap to upgrade an XDP program that cannot be upgraded without one")
+	o.dataplane.addFlags(cmd)
 	o.nodeOptions.addFlags(cmd)
 	o.servers.addFlags(cmd)
 	o.gate.addFlags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("preset", "opt-in")
 	cmd.MarkFlagsMutuallyExclusive("preset", "opt-out")
-	cobra.CheckErr(cmd.MarkFlagFilename("object", "o"))
 }
 
 // config checks the flags, and returns a Config that lacks only its backend.
@@ -106,11 +106,10 @@ func (o *agentOptions) config(cmd *cobra.Command) (kube.Config, error) {
 }
 
 func (o *agentOptions) check() error {
+	if err := o.dataplane.check(); err != nil {
+		return err
+	}
 	switch {
-	case o.object.Path == "":
-		return errors.New("--object is required")
-	case o.object == kernel.Object{Path: o.object.Path}:
-		return errors.New("nothing to attach: give --xdp, --tc or --control-map")
 	case o.settings.Retry.Fast < 0:
 		return fmt.Errorf("--retry-fast must not be negative, not %d", o.settings.Retry.Fast)
 	case o.servers.record < 0:
@@ -134,8 +133,8 @@ func (o *agentOptions) check() error {
 func (o *agentOptions) run(ctx context.Context, config kube.Config) error {
 	var dataplane *kernel.Backend
 	err := whenUnlocked(ctx, config.Machine.Logger, func() (err error) {
-		dataplane, err = kernel.Load(o.object, o.kernelConfig())
-		return err
+		dataplane, err = kernel.Load(o.dataplane.object, o.dataplane.addTo(o.kernelConfig()))
+		return reworded(err)
 	})
 	if err != nil {
 		if ctx.Err() != nil {
@@ -145,7 +144,7 @@ func (o *agentOptions) run(ctx context.Context, config kube.Config) error {
 	}
 	// The backend is not closed: that would wait for a call that is stuck, and the
 	// process's exit releases just as much.
-	config.Machine.Backend = dataplane
+	config.Machine.Backend = rewordedBackend{dataplane}
 	enroller, err := kube.New(config)
 	if err != nil {
 		return err

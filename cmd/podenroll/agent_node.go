@@ -33,7 +33,6 @@ type nodeOptions struct {
 	qps                 float32
 	pinPath             string
 	takeOver            []string
-	xdpReattach         bool // a flag of the agent alone
 	preset, annotation  string
 	patchVia, condition string
 }
@@ -56,7 +55,7 @@ func (o *nodeOptions) addFlags(cmd *cobra.Command) {
 }
 
 func (o *nodeOptions) kernelConfig() kernel.Config {
-	return kernel.Config{PinPath: o.pinPath, TakeOver: o.takeOver, XDPReattach: o.xdpReattach}
+	return kernel.Config{PinPath: o.pinPath, TakeOver: o.takeOver}
 }
 
 // kubeConfig returns a Config that lacks a backend, and a policy unless there is

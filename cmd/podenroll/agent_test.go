@@ -85,6 +85,15 @@ func TestAgentAndUninstallNameBadInput(t *testing.T) {
 	for _, test := range []struct{ env, args, want string }{
 		{"", "agent", "--object is required"},
 		{"", "agent --object=x.o", "nothing to attach"},
+		{"", agent + "--inbound=a --tc-peer-egress=b", "with --inbound, leave out"},
+		{"", agent + "--outbound=a --tc=b", "with --outbound, leave out"},
+		{"", agent + "--xdp-mode=native", `--xdp-mode must be auto, driver or generic, not "native"`},
+		{"", agent + "--tc-mode=", `--tc-mode must be auto, tcx or cls_bpf, not ""`},
+		{"", agent + "--tc-priority=0", "--tc-priority must be between 1 and 65535"},
+		{"", agent + "--tc-priority=65536", `invalid argument "65536" for "--tc-priority"`},
+		{"", agent + "--interfaces=eth[0", `--interfaces has "eth[0"`},
+		{"", agent + "--interfaces=eth0,", `--interfaces has ""`},
+		{"", agent + "--exclude-interfaces=eth0:1", `--exclude-interfaces has "eth0:1"`},
 		{"", agent + "--retry-initial=0", "--retry-initial must be positive"},
 		{"", agent + "--retry-period=-1s", "--retry-period must be positive"},
 		{"", agent + "--retry-fast=-1", "--retry-fast must not be negative"},
@@ -144,8 +153,8 @@ func TestTheManualHasExactlyTheAgentsFlags(t *testing.T) {
 	for _, cell := range regexp.MustCompile("(?m)^\\| `--[^|]*").FindAllString(string(manual), -1) {
 		documented = append(documented, flag.FindAllString(cell, -1)...)
 	}
-	for line := range strings.Lines(newAgentCommand().Flags().FlagUsages()) {
-		actual = append(actual, flag.FindString(line))
+	for _, start := range regexp.MustCompile(`(?m)^ {6}--\S+`).FindAllString(newAgentCommand().Flags().FlagUsages(), -1) {
+		actual = append(actual, strings.TrimSpace(start))
 	}
 	if slices.Sort(documented); !slices.Equal(documented, actual) {
 		t.Errorf("the manual has %q, and the agent %q", documented, actual)

@@ -59,7 +59,7 @@ there, and marks a pod as managed only while they are.
 Output is coloured only on a terminal, and never if NO_COLOR is set.`,
 		Example: `  # On a node: can it run here? Then run it.
   podenroll doctor
-  podenroll agent --object authz.o --xdp authz_in --tc authz_out
+  podenroll agent --object authz.o --inbound authz_inbound --outbound authz_out
 
   # Is every pod enforced, and if not, why?
   podenroll status

@@ -51,21 +51,18 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	// A link takes only a program of the attach type that it began with, and the
-	// default differs between versions of package ebpf.
-	spec.Programs["authz_in"].AttachType = ebpf.AttachXDP
 	loaded, err := ebpf.NewCollection(spec)
 	if err != nil {
 		return err
 	}
 	defer loaded.Close()
 	pinPath := cmp.Or(os.Getenv("PIN_PATH"), "/sys/fs/bpf/authz")
-	return enroll(ctx, client, pinPath, loaded.Programs["authz_in"], loaded.Programs["authz_out"])
+	return enroll(ctx, client, pinPath, loaded.Programs["authz_inbound"], loaded.Programs["authz_out"])
 }
 
 // enroll is all that podenroll adds.
-func enroll(ctx context.Context, client kubernetes.Interface, pinPath string, xdp, tc *ebpf.Program) error {
-	dataplane, err := kernel.New(kernel.Config{PinPath: pinPath, XDP: xdp, TC: tc})
+func enroll(ctx context.Context, client kubernetes.Interface, pinPath string, inbound, outbound *ebpf.Program) error {
+	dataplane, err := kernel.New(kernel.Config{PinPath: pinPath, Inbound: inbound, Outbound: outbound})
 	if err != nil {
 		return err
 	}

@@ -32,7 +32,7 @@ spec:
         tolerate-missing-nri-plugins.noderesource.dev: "true"
     spec:
       serviceAccountName: podenroll
-      hostNetwork: true # TC goes on the host's end of each veth
+      hostNetwork: true # programs also go on the host's end of a veth
       hostPID: true # pods' namespaces are found in /proc
       priorityClassName: system-node-critical
       nodeSelector:
@@ -45,8 +45,8 @@ spec:
           args:
             - agent
             - --object=/authz.o
-            - --xdp=authz_in
-            - --tc=authz_out
+            - --inbound=authz_inbound
+            - --outbound=authz_out
             - --gate=nri
             # For nodes that join with this taint. It needs rbac-taint.yaml.
             # - --remove-taint=podenroll/not-ready

@@ -23,7 +23,7 @@ spec:
         app.kubernetes.io/name: podenroll
     spec:
       serviceAccountName: podenroll
-      hostNetwork: true # TC goes on the host's end of each veth
+      hostNetwork: true # programs also go on the host's end of a veth
       hostPID: true # pods' namespaces are found in /proc
       priorityClassName: system-node-critical
       nodeSelector:
@@ -36,8 +36,8 @@ spec:
           args:
             - agent
             - --object=/authz.o
-            - --xdp=authz_in
-            - --tc=authz_out
+            - --inbound=authz_inbound
+            - --outbound=authz_out
             - --gate=cni
             # For nodes that join with this taint. It needs rbac-taint.yaml.
             # - --remove-taint=podenroll/not-ready

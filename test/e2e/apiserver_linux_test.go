@@ -74,7 +74,7 @@ func testRoleIsTheLeast(n *node) {
 	earlier := len(n.cluster.requests(n.T))
 	web := n.runPod("web")
 	n.labelNamespace(modeKey, "null")
-	n.startAgent(withCondition)
+	n.startAgent(withCondition, withXDP)
 	for round := 1; round <= 2; round++ {
 		unblock := web.block()
 		n.labelNamespace(modeKey, `"enforce"`)

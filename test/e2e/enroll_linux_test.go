@@ -48,7 +48,7 @@ func testLabelAndUnlabel(n *node) {
 
 func testRebootWithABlockedAttach(n *node) {
 	fine, stuck := n.runPod("fine"), n.runPod("stuck")
-	agent := n.startAgent(withCondition)
+	agent := n.startAgent(withCondition, withXDP)
 	n.awaitEnrolled(fine, stuck)
 	n.awaitCondition(corev1.ConditionTrue, fine, stuck)
 
@@ -59,7 +59,7 @@ func testRebootWithABlockedAttach(n *node) {
 	if !stuck.annotated() || !stuck.open() {
 		n.Fatal("the reboot should have left a false annotation")
 	}
-	n.startAgent(withCondition)
+	n.startAgent(withCondition, withXDP)
 	eventually(n.T, "the blocked pod loses its annotation", func() bool { return !stuck.annotated() })
 	n.awaitCondition(corev1.ConditionFalse, stuck)
 	stuck.awaitEvent("1x Warning EnrollmentFailed: xdp.attach failed, and will be retried: eth0: another program holds the hook")
@@ -78,7 +78,7 @@ func testStaticPod(n *node) {
 	meta := metav1.ObjectMeta{Name: "static", Annotations: map[string]string{corev1.MirrorPodAnnotationKey: "5f0c1d2e3a4b5c6d7e8f9a0b1c2d3e4f"}}
 	static := n.createPod(meta).run()
 	unblock := static.block()
-	n.startAgent()
+	n.startAgent(withXDP)
 	static.awaitEvent("EnrollmentFailed")
 	unblock()
 	n.awaitEnrolled(static)

@@ -52,7 +52,7 @@ func testNoGateLeaks(n *cniNode) {
 }
 
 func testFirstPacket(n *cniNode) {
-	agent := n.startGate("--gate-wait=1s")
+	agent := n.startGate("--gate-wait=1s", withXDP)
 	web := n.wantLeaks("web", nothing)
 	network, err := n.network()
 	must(n.T, err)

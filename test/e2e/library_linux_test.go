@@ -23,7 +23,7 @@ import (
 // embed runs package kube in this process, for what the agent has no flag for.
 // Stop returns Run's error; done is closed when Run returns.
 func (n *node) embed(config kube.Config) (machine *fsm.Machine, done <-chan struct{}, stop func() error) {
-	dataplane, err := kernel.Load(kernel.Object{Path: exampleObject, XDP: "authz_in", TC: "authz_out"}, kernel.Config{PinPath: n.pinPath()})
+	dataplane, err := kernel.Load(kernel.Object{Path: exampleObject, Inbound: "authz_inbound", Outbound: "authz_out"}, kernel.Config{PinPath: n.pinPath()})
 	must(n.T, err)
 	config.Node, config.Annotation = n.name, markKey+"=true"
 	config.Policy = func(*corev1.Pod, *corev1.Namespace) bool { return true }

@@ -34,6 +34,8 @@ func TestCluster(t *testing.T) {
 	}{
 		{"LabelAndUnlabel", testLabelAndUnlabel},
 		{"KillAndUpgrade", testKillAndUpgrade},
+		{"RolloutBetweenHooks", testRolloutBetweenHooks()},
+		{"RolloutBetweenFilters", testRolloutBetweenHooks("--tc-mode=cls_bpf", "--tc-priority=7", "--interfaces=eth*")},
 		{"UpgradeWithAControlMap", testUpgradeWithAControlMap},
 		{"FailedUpgradeKeepsPodsReady", testFailedUpgradeKeepsPodsReady},
 		{"RebootWithABlockedAttach", testRebootWithABlockedAttach},

@@ -27,6 +27,9 @@ const (
 	gateType      = "example.com/enforced"
 	withCondition = "--condition=" + gateType
 
+	// withXDP gives the agent a hook that pod.block can take.
+	withXDP = "--xdp=authz_in"
+
 	exampleObject = "../../examples/authz/bpf/authz.o"
 )
 
@@ -238,10 +241,13 @@ func (p *pod) programs() (ids []ebpf.ProgramID) {
 	if xdp != 0 {
 		ids = append(ids, xdp)
 	}
-	tc, err := p.node.kernel.HostHook(veth.Peer).Programs()
-	must(p.node.T, err)
-	for _, program := range tc {
-		ids = append(ids, program.ID)
+	onHost, inPod := p.node.kernel.HostHook(veth.Peer), p.sandbox.Hook(veth.Index)
+	for _, hook := range []testnet.TCHook{onHost, onHost.Egress(), inPod, inPod.Egress()} {
+		tc, err := hook.Programs()
+		must(p.node.T, err)
+		for _, program := range tc {
+			ids = append(ids, program.ID)
+		}
 	}
 	return ids
 }

@@ -242,7 +242,7 @@ func (n *node) checkTaintRemoval(agent kubernetes.Interface) {
 
 // checkAgentUnderPolicy has the agent make each kind of write that it knows.
 func (n *node) checkAgentUnderPolicy(web *pod, token string) {
-	flags := []string{"--kubeconfig=" + n.cluster.kubeconfig(n.T, token), "--condition=" + policyCondition}
+	flags := []string{"--kubeconfig=" + n.cluster.kubeconfig(n.T, token), "--condition=" + policyCondition, withXDP}
 	earlier := len(n.cluster.requests(n.T))
 	awaitCondition := func(want corev1.ConditionStatus) {
 		eventually(n.T, fmt.Sprintf("the condition is %q", want), func() bool { return web.condition(policyCondition) == want })

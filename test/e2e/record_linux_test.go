@@ -25,7 +25,7 @@ func testRecordAndReplay(n *node) {
 	fine, stuck := n.runPod("healthy-pod"), n.runPod("blocked-pod")
 	stuck.block()
 	// After two fast retries the history stands still, so that it can be compared.
-	agent := n.startAgent("--retry-fast=2", "--retry-period=1h")
+	agent := n.startAgent(withXDP, "--retry-fast=2", "--retry-period=1h")
 	n.awaitEnrolled(fine)
 	eventually(n.T, "the fast retries are over", func() bool {
 		p := n.status(stuck)

@@ -42,7 +42,7 @@ func testKillAndUpgrade(n *node) {
 
 	stop := n.flood(pods...)
 	agent = n.restart(agent, pods, withCondition)
-	n.restart(agent, pods, withCondition, nextObject, "--xdp=next_in", "--tc=next_out")
+	n.restart(agent, pods, withCondition, nextObject, "--inbound=next_in", "--outbound=next_out")
 	stop()
 	for _, p := range pods {
 		if got := p.passing(nextIn, nextOut); got != 0 {
@@ -58,16 +58,58 @@ func testKillAndUpgrade(n *node) {
 	}
 }
 
+// testRolloutBetweenHooks goes from the arguments of v0.1.0's DaemonSet to today's, and
+// back.
+func testRolloutBetweenHooks(tcFlags ...string) func(*node) {
+	return func(n *node) {
+		released := slices.Concat([]string{"--inbound=", "--outbound=", "--xdp=authz_in", "--tc=authz_out"}, tcFlags)
+		pods := []*pod{n.runPod("a"), n.runPod("b"), n.runPod("c")}
+		if !pods[0].open() {
+			n.Fatal("forbidden packets do not pass without programs, so nothing would be tested")
+		}
+		agent := n.startAgent(released...)
+		n.awaitEnrolled(pods...)
+		eventually(n.T, "the audit log has every patch", func() bool { return len(n.patches()) == len(pods) })
+		wantXDP := func(want bool) {
+			for _, p := range pods {
+				id, err := p.sandbox.XDP(p.sandbox.Veths[0])
+				if err != nil || (id != 0) != want {
+					n.Fatalf("%s has the XDP program %d, and the error %v", p.name, id, err)
+				}
+			}
+		}
+
+		stop := n.flood(pods...)
+		for range 2 {
+			wantXDP(true)
+			agent = n.restart(agent, pods, tcFlags...)
+			wantXDP(false)
+			agent = n.restart(agent, pods, released...)
+		}
+		agent = n.restart(agent, pods, tcFlags...)
+		stop()
+		if patches := n.patches(); len(patches) != len(pods) {
+			n.Errorf("a pod lost its annotation on the way: %+v", patches)
+		}
+
+		agent.stop(unix.SIGTERM)
+		n.runContainer(n.cluster.cleaning).wantExit(0, "Nothing is left") // without the agent's flags
+		if left := pods[0].programs(); len(left) > 0 {
+			n.Errorf("the programs %v are left", left)
+		}
+	}
+}
+
 func testUpgradeWithAControlMap(n *node) {
 	if err := features.HaveProgramHelper(ebpf.SchedCLS, asm.FnGetNetnsCookie); err != nil {
 		cannotRun(n.T, "a TC program cannot read a namespace's cookie on this kernel: "+err.Error())
 	}
 	pods := []*pod{n.runPod("a"), n.runPod("b"), n.runPod("c")}
-	agent := n.startAgent(nextObject, "--tc=gated_out")
+	agent := n.startAgent(nextObject, "--outbound=gated_out")
 	if pods[0].passing(smtpOut) != 1 {
 		n.Fatal("the program denies without an entry in its control map, so nothing would be tested")
 	}
-	gated := []string{nextObject, "--tc=gated_out", "--control-map=enrolled"}
+	gated := []string{nextObject, "--outbound=gated_out", "--control-map=enrolled"}
 	agent = n.restart(agent, pods, gated...)
 	n.awaitEnrolled(pods...)
 
@@ -90,7 +132,7 @@ func testFailedUpgradeKeepsPodsReady(n *node) {
 	n.launchAgent("--object="+broken).wantExit(2, "read the object")
 
 	// This version loads, and has room for only one of the pods.
-	n.startAgent(withCondition, nextObject, "--xdp=next_in", "--tc=next_out", "--control-map=room_for_one")
+	n.startAgent(withCondition, nextObject, "--inbound=next_in", "--outbound=next_out", "--control-map=room_for_one")
 	eventually(n.T, "one pod loses its annotation", func() bool { return web.annotated() != db.annotated() })
 	stuck := web
 	if web.annotated() {
@@ -108,7 +150,7 @@ func testSecondAgentWaits(n *node) {
 	web := n.runPod("web")
 	first := n.startAgent()
 	n.awaitEnrolled(web)
-	second := n.launchAgent(nextObject, "--xdp=next_in", "--tc=next_out")
+	second := n.launchAgent(nextObject, "--inbound=next_in", "--outbound=next_out")
 	second.awaitOutput("waiting for the pin folder")
 	first.stop(unix.SIGTERM)
 	if n.awaitReady(second); web.passing(nextIn, nextOut) != 0 {

@@ -64,20 +64,26 @@ static __always_inline __u16 skb_port(struct __sk_buff *skb)
 	return destination_port((void *)(long)skb->data, (void *)(long)skb->data_end);
 }
 
-// authz_in runs on the pod's interfaces, and sees what the pod receives.
-SEC("xdp")
-int authz_in(struct xdp_md *ctx)
+// authz_inbound sees what the pod receives. TC_ACT_UNSPEC hands the packet on to
+// the CNI's program, which TC_ACT_OK would skip.
+SEC("tc")
+int authz_inbound(struct __sk_buff *skb)
 {
-	return xdp_port(ctx) == DENIED_INBOUND ? XDP_DROP : XDP_PASS;
+	return skb_port(skb) == DENIED_INBOUND ? TC_ACT_SHOT : TC_ACT_UNSPEC;
 }
 
-// authz_out runs on their host-side peers, and sees what the pod sends.
-// TC_ACT_UNSPEC hands the packet on to the CNI's program, which TC_ACT_OK would
-// skip.
+// authz_out sees what the pod sends.
 SEC("tc")
 int authz_out(struct __sk_buff *skb)
 {
 	return skb_port(skb) == DENIED_OUTBOUND ? TC_ACT_SHOT : TC_ACT_UNSPEC;
+}
+
+// authz_in is authz_inbound for the XDP hook, which some networks bypass.
+SEC("xdp")
+int authz_in(struct xdp_md *ctx)
+{
+	return xdp_port(ctx) == DENIED_INBOUND ? XDP_DROP : XDP_PASS;
 }
 
 char LICENSE[] SEC("license") = "Apache-2.0";

@@ -17,12 +17,12 @@ struct {
 	__type(value, __u32);
 } room_for_one SEC(".maps");
 
-SEC("xdp")
-int next_in(struct xdp_md *ctx)
+SEC("tc")
+int next_in(struct __sk_buff *skb)
 {
-	__u16 port = xdp_port(ctx);
+	__u16 port = skb_port(skb);
 
-	return port == DENIED_INBOUND || port == DENIED_INBOUND + 1 ? XDP_DROP : XDP_PASS;
+	return port == DENIED_INBOUND || port == DENIED_INBOUND + 1 ? TC_ACT_SHOT : TC_ACT_UNSPEC;
 }
 
 SEC("tc")

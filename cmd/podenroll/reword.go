@@ -1,0 +1,81 @@
+package main
+
+import (
+	"context"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/podenroll/podenroll/backend"
+)
+
+// Package kernel words its errors and remedies with the fields of its Config. This file
+// puts the flags in their place.
+
+// flagForField has the fields that are no ordinary words. XDP and TC are, so those two
+// come with what follows them.
+var flagForField = map[string]string{
+	"Inbound":           "--inbound",
+	"Outbound":          "--outbound",
+	"XDP is a program":  "--xdp is a program",
+	"TC is a program":   "--tc is a program",
+	"TCPeerEgress":      "--tc-peer-egress",
+	"TCPodIngress":      "--tc-pod-ingress",
+	"TCPodEgress":       "--tc-pod-egress",
+	"ControlMap":        "--control-map",
+	"XDPMode":           "--xdp-mode",
+	"XDPReattach":       "--xdp-reattach",
+	"TCMode":            "--tc-mode",
+	"TCPriority":        "--tc-priority",
+	"TCXLast":           "--tcx-last",
+	"Strict":            "--strict",
+	"Config.Interfaces": "--exclude-interfaces",
+	"PinPath":           "--pin-path",
+	"TakeOver":          "--take-over",
+	"HostNetns":         "--host-netns",
+}
+
+// fieldOrQuote also matches quoted text, so that a program or a path that is called like
+// a field stays as it is.
+var fieldOrQuote = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\b(?:` + strings.Join(slices.Sorted(maps.Keys(flagForField)), "|") + `)\b`)
+
+func withFlags(text string) string {
+	return fieldOrQuote.ReplaceAllStringFunc(text, func(match string) string {
+		if flag, isField := flagForField[match]; isField {
+			return flag
+		}
+		return match
+	})
+}
+
+// rewordedError differs from the error in it only by its text.
+type rewordedError struct{ err error }
+
+func (e rewordedError) Error() string { return withFlags(e.err.Error()) }
+func (e rewordedError) Unwrap() error { return e.err }
+
+func reworded(err error) error {
+	if err == nil {
+		return nil
+	}
+	return rewordedError{err}
+}
+
+// rewordedBackend rewords the calls that can give a remedy.
+type rewordedBackend struct{ backend.Backend }
+
+func (b rewordedBackend) Attach(ctx context.Context, uid string, sandbox backend.Sandbox, part backend.Part) error {
+	return reworded(b.Backend.Attach(ctx, uid, sandbox, part))
+}
+
+func (b rewordedBackend) Inspect(ctx context.Context, uid string, sandbox backend.Sandbox) (backend.Report, error) {
+	report, err := b.Backend.Inspect(ctx, uid, sandbox)
+	if slices.ContainsFunc(report.Hooks, func(h backend.Hook) bool { return h.Cause != "" }) {
+		report.Hooks = slices.Clone(report.Hooks)
+		for i := range report.Hooks {
+			report.Hooks[i].Cause = withFlags(report.Hooks[i].Cause)
+		}
+	}
+	return report, reworded(err)
+}

@@ -1,0 +1,47 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/backend/kernel"
+)
+
+func TestErrorsNameFlagsAndNotFields(t *testing.T) {
+	for text, want := range map[string]string{
+		"kernel: TC is a program of type XDP: want SchedCLS":               "kernel: --tc is a program of type XDP: want SchedCLS",
+		"use Inbound and Outbound, or leave it out with Config.Interfaces": "use --inbound and --outbound, or leave it out with --exclude-interfaces",
+		"have ours go first, with TCX or a lower TCPriority":               "have ours go first, with TCX or a lower --tc-priority",
+		`the XDP program "Inbound \" Strict" is ahead: use Inbound`:        `the XDP program "Inbound \" Strict" is ahead: use --inbound`,
+		`PinPath "/sys/fs/bpf/PinPath": Strictly no`:                       `--pin-path "/sys/fs/bpf/PinPath": Strictly no`,
+	} {
+		err := reworded(fmt.Errorf("%s%.0w", text, backend.ErrBypassed))
+		if err.Error() != want || !errors.Is(err, backend.ErrBypassed) {
+			t.Errorf("got %q, want %q with its cause", err, want)
+		}
+	}
+}
+
+func TestEveryFieldOfTheKernelsConfigHasItsFlag(t *testing.T) {
+	agent, doctor := newAgentCommand().Flags(), newDoctorCommand().Flags()
+	config := reflect.TypeFor[kernel.Config]()
+	for i := range config.NumField() {
+		name := config.Field(i).Name
+		switch name {
+		case "SetControl", "ClearControl", "Resolvers": // these are code
+			continue
+		case "XDP", "TC":
+			name += " is a program"
+		case "Interfaces":
+			name = "Config." + name
+		}
+		flag := strings.TrimPrefix(strings.Fields(withFlags(name))[0], "--")
+		if agent.Lookup(flag) == nil && doctor.Lookup(flag) == nil {
+			t.Errorf("%s becomes %q, which is no flag", name, flag)
+		}
+	}
+}
