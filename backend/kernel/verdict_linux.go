@@ -30,14 +30,14 @@ func (b *Backend) refuses(verdict backend.Verdict) bool {
 	return verdict == backend.Bypassed || verdict == backend.Doubtful && b.cfg.Strict
 }
 
-// checkVerdicts fails if packets get past a program that belongs on the device.
+// checkVerdicts fails if packets get past a program that has just been put on the device.
 func (s *sandboxSession) checkVerdicts(d *device, hooks []hook.Hook) error {
 	if !d.eligible {
 		return nil
 	}
 	for _, h := range hooks {
-		seen, err := s.b.look(h)
-		if err == nil && seen.Ours {
+		seen, err := s.lookAfterAttach(d, h)
+		if err == nil {
 			err = s.judge(d, h.Point, &seen)
 		}
 		switch {
@@ -50,6 +50,23 @@ func (s *sandboxSession) checkVerdicts(d *device, hooks []hook.Hook) error {
 		}
 	}
 	return nil
+}
+
+// lookAfterAttach is look for a hook that has changed since the device was listed, which is
+// when its XDP hook was read. The new mode bears only on a doubt, so only Strict needs it.
+func (s *sandboxSession) lookAfterAttach(d *device, h hook.Hook) (hook.Observation, error) {
+	if h.Point == point.XDP && s.b.cfg.Strict {
+		interfaces, err := s.ns.Route.Interfaces()
+		if err != nil {
+			return hook.Observation{}, err
+		}
+		for _, found := range interfaces {
+			if found.Index == d.Index {
+				d.XDP = found.XDP
+			}
+		}
+	}
+	return s.b.look(h)
 }
 
 // knownBypass returns why packets get past a hook for certain, with a remedy, or "".
