@@ -8,7 +8,8 @@
 //
 // Every report is compared with the World's own truth. A case that needs a part
 // which the Backend does not use, or a [backend.RuntimeWorld], is skipped
-// without it.
+// without it. A Backend need not give verdicts, but those that it gives must fit the rest
+// of its report. Run a strict one without its strictness.
 package backendtest
 
 import (

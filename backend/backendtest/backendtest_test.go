@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
@@ -38,7 +39,29 @@ func (b buggyBackend) Inspect(ctx context.Context, uid string, sandbox backend.S
 	case b.bug == "takes every orphan for gone" && sandbox.Cookie == 0:
 		report = backend.Report{Parts: [3]backend.Finding{{Owned: report.Owned()}, {Owned: report.Owned()}, {Owned: report.Owned()}}}
 	}
+	report.Hooks = slices.Clone(report.Hooks)
+	for i := range report.Hooks {
+		b.misjudge(&report.Hooks[i])
+	}
 	return report, err
+}
+
+func (b buggyBackend) misjudge(hook *backend.Hook) {
+	switch {
+	case b.bug == "gives no verdict":
+		hook.Verdict, hook.Cause = "", ""
+	case hook.Verdict != backend.Doubtful:
+	case b.bug == "has no doubts":
+		hook.Verdict, hook.Cause = backend.Covered, ""
+	case b.bug == "gives no cause":
+		hook.Cause = ""
+	case b.bug == "enforces a bypassed hook":
+		hook.Verdict = backend.Bypassed
+	}
+}
+
+func TestABackendNeedsNoVerdicts(t *testing.T) {
+	backendtest.Run(t, func(*testing.T) backend.World { return buggyWorld{fake.NewKernel(), "gives no verdict"} })
 }
 
 func (b buggyBackend) Detach(ctx context.Context, uid string, sandbox backend.Sandbox, part backend.Part) error {
@@ -63,6 +86,9 @@ func TestCatchesBugs(t *testing.T) {
 		"takes every orphan for gone": "Orphans",
 		"leaks control state":         "Lifecycle",
 		"removes others' programs":    "ForeignTC",
+		"has no doubts":               "ForeignTC",
+		"gives no cause":              "ForeignTC",
+		"enforces a bypassed hook":    "ForeignTC",
 	} {
 		cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestCatchesBugs$")
 		cmd.Env = append(os.Environ(), bugVariable+"="+bug)

@@ -163,7 +163,30 @@ func (n *node) inspect(p pod) backend.Report {
 	if report.Owned() == truth.Clean {
 		n.Fatalf("Owned is %t, and so is Clean\nreport %+v\n truth %+v", truth.Clean, report, truth)
 	}
+	for _, hook := range report.Hooks {
+		if problem := problemOfVerdict(&hook, &report); problem != "" {
+			n.Fatalf("%s: %+v", problem, hook)
+		}
+	}
 	return report
+}
+
+// problemOfVerdict tells how a hook's verdict contradicts its report, or returns "".
+func problemOfVerdict(hook *backend.Hook, report *backend.Report) string {
+	needsCause := hook.Verdict == backend.Doubtful || hook.Verdict == backend.Bypassed
+	switch {
+	case !needsCause && hook.Verdict != backend.Covered && hook.Verdict != "":
+		return "a hook has an unknown verdict"
+	case needsCause != (hook.Cause != ""):
+		return "exactly the doubtful and the bypassed hooks should have a cause"
+	case hook.Verdict != "" && hook.Found.ID == 0:
+		return "a hook without a program has a verdict"
+	case hook.Verdict == backend.Covered && len(hook.Ahead) > 0:
+		return "a hook is called covered although another program runs first"
+	case hook.Verdict == backend.Bypassed && report.Protected():
+		return "a pod with a bypassed hook is called protected"
+	}
+	return ""
 }
 
 func (n *node) wantCondition(p pod, part backend.Part, want backend.Condition) {

@@ -134,6 +134,9 @@ func foreignXDP(n *node) {
 		if hook.Point == "xdp" && (hook.Found.ID == 0 || hook.Found == hook.Want || !strings.Contains(err.Error(), hook.Found.Name)) {
 			n.Fatalf("the report and the error should name the foreign program: %+v, %v", hook, err)
 		}
+		if hook.Point == "xdp" && hook.Verdict != "" {
+			n.Fatalf("the foreign program has a verdict: %+v", hook)
+		}
 	}
 	n.remove(p)
 	n.detach(p, tearDown...)

@@ -23,6 +23,14 @@ func TestConformanceWithOpaqueControl(t *testing.T) {
 	})
 }
 
+func TestConformanceInOtherModes(t *testing.T) {
+	backendtest.Run(t, func(*testing.T) backend.World {
+		k := fake.NewKernel()
+		k.Configure(fake.Config{GenericXDP: true, ClsBPF: true, EndsChain: true})
+		return k
+	})
+}
+
 func TestConformanceWithOneHook(t *testing.T) {
 	for _, part := range []backend.Part{backend.XDP, backend.TC} {
 		t.Run("without "+part.String(), func(t *testing.T) {

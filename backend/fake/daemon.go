@@ -18,6 +18,7 @@ var errCrashed = errors.New("the daemon has crashed")
 type daemon struct {
 	kernel   *Kernel
 	programs *programs
+	config   Config
 	// controlSet has the sandboxes whose opaque control state it has set.
 	controlSet map[uint64]bool
 }
@@ -74,7 +75,12 @@ func (d *daemon) Attach(ctx context.Context, uid string, sandbox backend.Sandbox
 		if len(ns.interfaces) == 0 {
 			return backend.ErrNoInterface
 		}
-		return k.eachInterface(ctx, ns, func(iface *netInterface) error { return d.attachHook(m, iface, part) })
+		return k.eachInterface(ctx, ns, func(iface *netInterface) error {
+			if err := d.attachHook(m, iface, part); err != nil {
+				return err
+			}
+			return d.checkVerdict(iface.hook(part), part)
+		})
 	})
 }
 
@@ -94,11 +100,12 @@ func (d *daemon) setControl(ns *namespace) error {
 
 func (d *daemon) attachHook(m *marker, iface *netInterface, part backend.Part) error {
 	h := iface.hook(part)
-	if l := m.pinned(part, iface.name); l != nil && l.hook == h {
+	if l := m.pinned(part, iface.name); l != nil && l.hook == h && d.config.accepts(l, part) {
 		l.program = d.programs.of(part)
 		return nil
 	}
 	m.unpin(func(p pin) bool { return p.part == part && p.iface == iface.name })
+	h.detachAll(func(l *link) bool { return l.ours() && !d.config.accepts(l, part) })
 	if i := slices.IndexFunc(h.links, (*link).ours); i >= 0 {
 		h.links[i].program = d.programs.of(part)
 		m.pins = append(m.pins, pin{part: part, iface: iface.name, link: h.links[i]})
@@ -107,7 +114,7 @@ func (d *daemon) attachHook(m *marker, iface *netInterface, part backend.Part) e
 	if part == backend.XDP && len(h.links) > 0 {
 		return fmt.Errorf("%w: %q", backend.ErrOccupied, h.links[0].program.Name)
 	}
-	m.pins = append(m.pins, pin{part: part, iface: iface.name, link: h.attach(d.programs.of(part))})
+	m.pins = append(m.pins, pin{part: part, iface: iface.name, link: h.attach(d.programs.of(part), d.config.modeOf(part))})
 	return nil
 }
 

@@ -114,6 +114,9 @@ func (d *daemon) inspectSandbox(report *backend.Report, ns *namespace, m *marker
 			detail, condition := d.inspectHook(iface, part, m.pinned(part, iface.name))
 			report.Parts[part].Owned = report.Parts[part].Owned || condition != backend.Missing
 			hooks = append(hooks, detail)
+			if d.config.refuses(detail.Verdict) {
+				condition = backend.Missing
+			}
 			report.Parts[part].Condition = worse(report.Parts[part].Condition, condition)
 		}
 	}
@@ -126,27 +129,34 @@ func (d *daemon) inspectSandbox(report *backend.Report, ns *namespace, m *marker
 }
 
 func sameHook(a, b backend.Hook) bool {
-	return a.Want == b.Want && a.Found == b.Found && a.Interface == b.Interface && a.Point == b.Point && a.Mode == b.Mode && slices.Equal(a.Ahead, b.Ahead)
+	return a.Want == b.Want && a.Found == b.Found && a.Interface == b.Interface && a.Point == b.Point && a.Mode == b.Mode &&
+		a.Verdict == b.Verdict && a.Cause == b.Cause && slices.Equal(a.Ahead, b.Ahead) && slices.Equal(a.Skipped, b.Skipped)
 }
 
 func (d *daemon) inspectHook(iface *netInterface, part backend.Part, pinned *link) (backend.Hook, backend.Condition) {
-	detail, mode := backend.Hook{Interface: iface.name, Point: "xdp", Want: d.programs.of(part).Program}, "driver"
+	detail := backend.Hook{Interface: iface.name, Point: "xdp", Want: d.programs.of(part).Program}
 	if part == backend.TC {
-		detail.Point, mode = "peer-tc-ingress", "tcx"
+		detail.Point = "peer-tc-ingress"
 	}
 	links := iface.hook(part).links
 	position := slices.IndexFunc(links, (*link).ours)
 	if position < 0 {
 		if part == backend.XDP && len(links) > 0 {
-			detail.Found, detail.Mode = links[0].program.Program, mode
+			detail.Found, detail.Mode = links[0].program.Program, links[0].mode
 		}
 		return detail, backend.Missing
 	}
-	detail.Found, detail.Mode = links[position].program.Program, mode
+	detail.Found, detail.Mode = links[position].program.Program, links[position].mode
+	detail.Verdict, detail.Cause = d.kernel.judge(iface.hook(part), part)
 	for _, l := range links[:position] {
 		detail.Ahead = append(detail.Ahead, l.program.Program)
 	}
-	if detail.Found != detail.Want || links[position] != pinned {
+	if d.config.EndsChain && detail.Found == detail.Want {
+		for _, l := range links[position+1:] {
+			detail.Skipped = append(detail.Skipped, l.program.Program)
+		}
+	}
+	if detail.Found != detail.Want || links[position] != pinned || !d.config.accepts(pinned, part) {
 		return detail, backend.Outdated
 	}
 	return detail, backend.Current

@@ -6,6 +6,8 @@
 // no root and runs on every system.
 //
 // [Kernel.Fail] and [Kernel.Hold] make the daemon's calls fail or hang.
+// [Kernel.Configure] chooses modes, and [Kernel.SetForeign] and [Kernel.SetBypassed]
+// change the hooks' verdicts.
 package fake
 
 import (
@@ -38,7 +40,10 @@ type Kernel struct {
 	control map[uint64]bool      // the control map, by cookie
 	markers map[string][]*marker // the pin folder, by UID and then by cookie
 	owners  map[uint64]string    // the markers again, by cookie
+	// foreignOnHost has the sandboxes, by cookie, whose peers run the foreign TC program.
+	foreignOnHost map[uint64]bool
 
+	config   Config
 	opaque   bool
 	capacity int
 	unused   backend.Part // Control stands for none
@@ -73,6 +78,7 @@ func (k *Kernel) boot() {
 	k.byPath, k.byIP = map[string]*namespace{}, map[netip.Addr][]*namespace{}
 	k.loaded, k.control = map[string]*programs{}, map[uint64]bool{}
 	k.markers, k.owners = map[string][]*marker{}, map[uint64]string{}
+	k.foreignOnHost = map[uint64]bool{}
 	k.latest, k.daemon = &programs{}, nil
 	k.foreign = k.load("foreign")
 	k.foreign.foreign = true
@@ -92,7 +98,7 @@ func (k *Kernel) Start(program string) (backend.Backend, error) {
 		k.loaded[program] = &programs{xdp: k.load(program), tc: k.load(program)}
 	}
 	k.latest = k.loaded[program]
-	k.daemon = &daemon{kernel: k, programs: k.latest}
+	k.daemon = &daemon{kernel: k, programs: k.latest, config: k.config}
 	return k.daemon, nil
 }
 

@@ -45,12 +45,18 @@ func (i *netInterface) hook(part backend.Part) *hook {
 // hook holds links in the order in which they run. An XDP hook has room for one.
 type hook struct {
 	links []*link
+	// bypass is why packets get past the hook, or "".
+	bypass string
 }
 
-// attach puts a program first on the hook.
-func (h *hook) attach(p *program) *link {
-	l := &link{program: p, hook: h}
-	h.links = slices.Insert(h.links, 0, l)
+// attach puts a program first on the hook, or a filter first among the filters.
+func (h *hook) attach(p *program, mode string) *link {
+	l := &link{program: p, hook: h, mode: mode}
+	position := 0
+	for mode == modeClsBPF && position < len(h.links) && h.links[position].mode != modeClsBPF {
+		position++
+	}
+	h.links = slices.Insert(h.links, position, l)
 	return l
 }
 
@@ -68,6 +74,7 @@ func (h *hook) detachAll(match func(*link) bool) {
 type link struct {
 	program *program
 	hook    *hook
+	mode    string
 }
 
 func (l *link) detach() {

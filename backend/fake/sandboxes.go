@@ -103,6 +103,7 @@ func (k *Kernel) destroy(ns *namespace) {
 	if k.byUID[ns.uid] == ns {
 		delete(k.byUID, ns.uid)
 	}
+	delete(k.foreignOnHost, ns.cookie)
 	delete(k.byCookie, ns.cookie)
 	delete(k.byPath, ns.path)
 }

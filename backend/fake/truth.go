@@ -1,6 +1,10 @@
 package fake
 
-import "github.com/podenroll/podenroll/backend"
+import (
+	"slices"
+
+	"github.com/podenroll/podenroll/backend"
+)
 
 // Truth tells what the kernel holds for the pod, from the hooks and the map
 // themselves. The error is always nil.
@@ -75,5 +79,15 @@ func (k *Kernel) hookTruth(ns *namespace, part backend.Part) backend.HookTruth {
 func (k *Kernel) Probe(uid string) (bool, error) {
 	truth, err := k.Truth(uid)
 	n := truth.Interfaces
-	return n > 0 && (truth.XDP.Unused || truth.XDP.Current == n) && (truth.TC.Unused || truth.TC.Current == n), err
+	return n > 0 && !k.bypassed(uid) && (truth.XDP.Unused || truth.XDP.Current == n) && (truth.TC.Unused || truth.TC.Current == n), err
+}
+
+// bypassed reports whether packets get past one of the pod's hooks that daemons use.
+func (k *Kernel) bypassed(uid string) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	ns := k.byUID[uid]
+	return ns != nil && slices.ContainsFunc(ns.interfaces, func(i *netInterface) bool {
+		return i.xdp.bypass != "" && k.unused != backend.XDP || i.tc.bypass != "" && k.unused != backend.TC
+	})
 }

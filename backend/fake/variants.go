@@ -30,13 +30,13 @@ func (k *Kernel) LeaveOut(part backend.Part) {
 }
 
 // WipePins removes the pin folder. The markers go, and every link dies with its
-// pin. The control map stays.
+// pin. The control map stays, and so do cls_bpf filters.
 func (k *Kernel) WipePins() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for _, markers := range k.markers {
 		for _, m := range markers {
-			m.unpin(func(pin) bool { return true })
+			m.unpin(func(p pin) bool { return p.link.mode != modeClsBPF })
 		}
 	}
 	clear(k.markers)

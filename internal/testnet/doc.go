@@ -6,8 +6,8 @@
 // pods with veths, processes in pod cgroups, test programs and packets, and
 // [NewWorld] puts those together as a backend.World.
 //
-// Only Options, NewWorld, Available, Isolate, Main, Require and RequireVM exist on
-// other systems than Linux.
+// Only Options, NewWorld, Available, HaveTCX, Isolate, Main, Require and RequireVM exist
+// on other systems than Linux.
 package testnet
 
 import (
@@ -28,6 +28,12 @@ type Options struct {
 	NoPaths bool
 	// NoXDP leaves the daemon with TC alone.
 	NoXDP bool
+	// GenericXDP forces that mode.
+	GenericXDP bool
+	// Strict is the backend's.
+	Strict bool
+	// EndsChain has the TC program return TC_ACT_OK for what it permits.
+	EndsChain bool
 }
 
 // Main is a TestMain. It runs the tests in namespaces of their own, unless the

@@ -15,8 +15,8 @@ const (
 )
 
 const (
-	xdpDrop, xdpPass = 1, 2
-	tcNext, tcDrop   = -1, 2
+	xdpDrop, xdpPass     = 1, 2
+	tcNext, tcOK, tcDrop = -1, 0, 2
 )
 
 // Programs is one load of the test dataplane. Each program drops [Forbidden]
@@ -29,7 +29,10 @@ type Programs struct {
 }
 
 // LoadPrograms loads the test dataplane anew.
-func LoadPrograms() (_ *Programs, err error) {
+func LoadPrograms() (*Programs, error) { return loadPrograms(tcNext) }
+
+// loadPrograms takes what the TC program returns for a packet that it does not drop.
+func loadPrograms(tcPass int32) (_ *Programs, err error) {
 	p := &Programs{}
 	defer func() {
 		if err != nil {
@@ -45,7 +48,7 @@ func LoadPrograms() (_ *Programs, err error) {
 	if err != nil {
 		return nil, err
 	}
-	p.TC, err = load(ebpf.SchedCLS, TCName, p.code(1, skbData, tcDrop, tcNext))
+	p.TC, err = load(ebpf.SchedCLS, TCName, p.code(1, skbData, tcDrop, tcPass))
 	if err != nil {
 		return nil, err
 	}

@@ -96,5 +96,9 @@ func (w *world) destroy(p *Pod) error {
 		errs = append(errs, os.RemoveAll(dir))
 	}
 	delete(w.processes, p)
-	return errors.Join(append(errs, p.Close(), w.node.Settle())...)
+	errs = append(errs, p.Close(), w.node.Settle())
+	if w.newest != nil {
+		errs = append(errs, w.hostChanged()) // a foreign program may have gone with the peer
+	}
+	return errors.Join(errs...)
 }

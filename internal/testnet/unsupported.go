@@ -17,3 +17,6 @@ func Isolate(context.Context) (exitCode int, child bool, err error) { return 0, 
 
 // NewWorld fails on this system.
 func NewWorld(Options) (backend.World, error) { return nil, Available() }
+
+// HaveTCX is false on this system.
+func HaveTCX() bool { return false }

@@ -35,6 +35,8 @@ type world struct {
 
 	foreignXDP, foreignTC     *ebpf.Program
 	foreignXDPID, foreignTCID ebpf.ProgramID
+	// newest is the program of hostChanged, or nil while the host has had no foreign one.
+	newest *ebpf.Program
 }
 
 // NewWorld returns a World on the real kernel, whose daemons use package kernel.
@@ -91,7 +93,14 @@ func (w *world) halt() error {
 func (w *world) Reboot() error { return errors.Join(w.halt(), w.node.Reset(), w.boot()) }
 
 func (w *world) Close() error {
-	return errors.Join(w.halt(), w.foreignXDP.Close(), w.foreignTC.Close(), w.node.Close())
+	return errors.Join(w.halt(), w.foreignXDP.Close(), w.foreignTC.Close(), w.newest.Close(), w.node.Close())
+}
+
+// Configure changes the options of the daemons that start from now on, but for
+// OpaqueControl, NoPaths and NoXDP.
+func (w *world) Configure(opts Options) {
+	opts.OpaqueControl, opts.NoPaths, opts.NoXDP = w.opts.OpaqueControl, w.opts.NoPaths, w.opts.NoXDP
+	w.opts = opts
 }
 
 func (w *world) Start(program string) (backend.Backend, error) {
@@ -99,7 +108,11 @@ func (w *world) Start(program string) (backend.Backend, error) {
 		return nil, err
 	}
 	if w.loads[program] == nil {
-		programs, err := LoadPrograms()
+		tcPass := int32(tcNext)
+		if w.opts.EndsChain {
+			tcPass = tcOK
+		}
+		programs, err := loadPrograms(tcPass)
 		if err != nil {
 			return nil, err
 		}
@@ -109,11 +122,14 @@ func (w *world) Start(program string) (backend.Backend, error) {
 	}
 	w.current = w.loads[program]
 	cfg := kernel.Config{
-		PinPath: w.pinPath, XDP: w.current.XDP, TC: w.current.TC, ControlMap: w.control,
+		PinPath: w.pinPath, XDP: w.current.XDP, TC: w.current.TC, ControlMap: w.control, Strict: w.opts.Strict,
 		Resolvers: []kernel.Resolver{kernel.FromPath(), kernel.FromProc(w.proc), kernel.FromNetnsDirs(w.node.NetnsDir)},
 	}
 	if w.opts.ClsBPF {
 		cfg.TCMode = kernel.TCClsBPF
+	}
+	if w.opts.GenericXDP {
+		cfg.XDPMode = kernel.XDPGeneric
 	}
 	if w.opts.NoXDP {
 		cfg.XDP = nil
@@ -219,7 +235,19 @@ func (w *world) SetForeign(uid string, part backend.Part, attached bool) error {
 			errs = append(errs, w.setForeignTC(v, attached))
 		}
 	}
+	if part == backend.TC {
+		errs = append(errs, w.hostChanged())
+	}
 	return errors.Join(errs...)
+}
+
+// hostChanged loads a program, as a CNI does when it changes the host's hooks. The
+// backend then looks at those at once, and not seconds later by the real clock.
+func (w *world) hostChanged() error {
+	next, err := PassProgram(ebpf.SchedCLS, "newest")
+	err = errors.Join(err, w.newest.Close())
+	w.newest = next
+	return err
 }
 
 func (w *world) setForeignXDP(p *Pod, v Veth, attached bool) error {

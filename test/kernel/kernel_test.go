@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -37,10 +38,17 @@ func TestScenarios(t *testing.T) {
 	}
 }
 
-// transcript returns every transition, call, error class and change of the truth.
+// transcript returns every transition, call, error class, verdict and change of the truth.
 func transcript(t *testing.T, s *replay.Scenario, world func() (backend.World, error)) (lines []string) {
 	t.Helper()
-	report, err := replay.Play(t.Context(), s, replay.Options{World: world, OnEvent: func(e replay.Event) {
+	watched := func() (backend.World, error) {
+		w, err := world()
+		if err != nil {
+			return nil, err
+		}
+		return watchedWorld{w.(backend.RuntimeWorld), &lines}, nil
+	}
+	report, err := replay.Play(t.Context(), s, replay.Options{World: watched, OnEvent: func(e replay.Event) {
 		class := errorClass(e.Err)
 		e.Err = nil
 		lines = append(lines, fmt.Sprint(e.At, " ", e.Pod, " ", e, " ", class))
@@ -59,7 +67,7 @@ func errorClass(err error) string {
 	}
 	class, _ := retry.Classify(err)
 	text := string(class)
-	for _, sentinel := range []error{backend.ErrNoSandbox, backend.ErrConflict, backend.ErrNoInterface, backend.ErrOccupied, backend.ErrMapFull} {
+	for _, sentinel := range []error{backend.ErrNoSandbox, backend.ErrConflict, backend.ErrNoInterface, backend.ErrOccupied, backend.ErrBypassed, backend.ErrMapFull} {
 		if errors.Is(err, sentinel) {
 			text += ": " + sentinel.Error()
 		}
@@ -73,27 +81,33 @@ func TestTheFakeIsHeldToTheKernel(t *testing.T) {
 	for i, variant := range []struct {
 		name    string
 		options testnet.Options
-	}{{"default", testnet.Options{}}, {"cls_bpf", testnet.Options{ClsBPF: true}}, {"own control step", testnet.Options{OpaqueControl: true}}} {
+	}{
+		{"default", testnet.Options{}},
+		{"cls_bpf and generic XDP", testnet.Options{ClsBPF: true, GenericXDP: true}},
+		{"own control step", testnet.Options{OpaqueControl: true}},
+	} {
 		t.Run(variant.name, func(t *testing.T) {
 			simulated := func() (backend.World, error) {
 				kernel := fake.NewKernel()
+				kernel.Configure(fakeConfig(variant.options))
 				if variant.options.OpaqueControl {
 					kernel.UseOpaqueControl()
 				}
 				return kernel, nil
 			}
-			events := 0
+			events, doubts := 0, 0
 			for n := range *histories {
 				seed := *firstSeed + i**histories + n
 				s := generator.Example(seed)
 				want, got := transcript(t, s, simulated), transcript(t, s, onKernel(variant.options))
 				events += len(want)
+				doubts += strings.Count(strings.Join(want, "\n"), string(backend.Doubtful))
 				if t.Failed() || !slices.Equal(want, got) {
 					file, _ := s.Marshal()
 					t.Fatalf("seed %d (-fake +kernel):\n%.3000s\nthe history:\n%s", seed, cmp.Diff(want, got), file)
 				}
 			}
-			t.Logf("%d histories, %d events alike", *histories, events)
+			t.Logf("%d histories, %d events alike, with %d doubtful hooks", *histories, events, doubts)
 		})
 	}
 }
