@@ -195,6 +195,7 @@ func (c *Core) inspected(p *tracked, o *outcome) {
 
 // served ends a visit whose inspection has seen every part in place.
 func (c *Core) served(p *tracked, o *outcome) {
+	c.noticeWarnings(p, o.Report.Hooks)
 	p.Attempt.SawAllParts(o.started)
 	answered := p.Leads.Served()
 	if !answered.Empty() {

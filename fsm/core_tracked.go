@@ -28,6 +28,7 @@ type tracked struct {
 	place   clock.Entry[*tracked] // in line for a worker or a writer
 	history []change
 	limiter *noticelimit.Limiter // nil until there is something to tell
+	warned  warnings
 }
 
 type podName struct{ namespace, name string }

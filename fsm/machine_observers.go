@@ -38,6 +38,9 @@ func (m *Machine) log(n Notice) {
 	if n.Reason != "" {
 		attrs = append(attrs, slog.String("reason", n.Reason))
 	}
+	if n.Kind == NoticeDoubtful || n.Kind == NoticeSkipsOthers {
+		level = slog.LevelWarn
+	}
 	if n.Err != nil {
 		level = slog.LevelWarn
 		attrs = append(attrs, slog.String("op", string(n.Op)), slog.String("error", n.Err.Error()), slog.Int("failures", n.Failures))

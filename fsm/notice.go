@@ -23,7 +23,7 @@ type Notice struct {
 	// Failures counts the failures in a row, and Since is the time of the first.
 	Failures int
 	Since    time.Time
-	// Reason says what has drifted.
+	// Reason says what has drifted, or names a hook and what is wrong with it.
 	Reason string
 }
 
@@ -47,6 +47,12 @@ const (
 	// NoticeSkipped tells that an uninstall could not look into a pod that has
 	// neither marker nor annotation, and has gone on without it.
 	NoticeSkipped NoticeKind = "skipped"
+	// NoticeDoubtful tells that an enforced pod has a [backend.Doubtful] hook. It comes
+	// once for a pod, however the cause changes.
+	NoticeDoubtful NoticeKind = "doubtful"
+	// NoticeSkipsOthers tells, once for a pod, that a program of ours keeps packets from
+	// someone else's: see [backend.Hook.Skipped].
+	NoticeSkipsOthers NoticeKind = "skips other programs"
 )
 
 func (c *Core) notice(n Notice) {

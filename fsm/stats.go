@@ -29,6 +29,8 @@ type Stats struct {
 	// Unenforced counts the wanted pods that have a sandbox and are not enforced.
 	// A pod without one has no traffic: it has no IP yet, or it is ending.
 	Unenforced int
+	// Doubtful counts the pods that are [Status.Doubtful].
+	Doubtful int
 	// FalseClaims counts the annotated pods that are not known to be enforced,
 	// leaving out those of unknown intent.
 	FalseClaims int
@@ -172,6 +174,9 @@ func (c *Core) addToStats(s *Stats, p *tracked) {
 	}
 	if p.Wanted() && p.Located() && !enforced && !ending {
 		s.Unenforced++
+	}
+	if p.doubtful() {
+		s.Doubtful++
 	}
 	if p.Claim.Annotated() && p.Writable() && !enforced {
 		s.FalseClaims++

@@ -24,6 +24,9 @@ type Status struct {
 	// Enforced tells that the last look saw every part, with the current
 	// programs.
 	Enforced bool
+	// Doubtful tells that the pod is wanted and Enforced, and that a hook in Report is
+	// [backend.Doubtful].
+	Doubtful bool
 	// Protected tells that no part was missing at the last inspection that
 	// worked. It stays true when an upgrade fails and the old programs run on,
 	// unless the new ones lack their control state.
@@ -100,7 +103,7 @@ func (c *Core) status(p *tracked) Status {
 		Pod: p.view(), Deleted: p.Absent(), State: p.state, Since: p.since,
 		Enforced: evidence.Enforced(), Protected: p.Protected(), Presumed: c.presumed(p),
 		Inspected: evidence.Inspected() || evidence.Lost(), Sandbox: evidence.Sandbox(),
-		FoundBare:    evidence.FoundBare(),
+		FoundBare: evidence.FoundBare(), Doubtful: p.doubtful(),
 		FailingSince: p.Trouble.Since(), NextRetry: p.nextRetry(),
 	}
 	if evidence.Inspected() && !evidence.Lost() {

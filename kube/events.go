@@ -16,11 +16,13 @@ import (
 )
 
 const (
-	reasonFailed    = "EnrollmentFailed"
-	reasonRecovered = "EnrollmentRecovered"
-	reasonUngated   = "StartedWithoutGate"
-	reasonNoAddress = "NoPodIP"
-	reasonSkipped   = "EnrollmentSkipped"
+	reasonFailed      = "EnrollmentFailed"
+	reasonRecovered   = "EnrollmentRecovered"
+	reasonUngated     = "StartedWithoutGate"
+	reasonNoAddress   = "NoPodIP"
+	reasonSkipped     = "EnrollmentSkipped"
+	reasonDoubtful    = "EnforcementDoubtful"
+	reasonSkipsOthers = "OtherProgramsSkipped"
 
 	// maxMessage is the longest note that the events.k8s.io API takes.
 	maxMessage = 1024
@@ -51,10 +53,17 @@ func (e *events) notice(n fsm.Notice) {
 	switch n.Kind {
 	// Events expire, by default after an hour, so the hourly summary renews them.
 	case fsm.NoticeFailing, fsm.NoticeStillFailing:
-		message := fmt.Sprintf("%s failed, and will be retried: %v", n.Op, n.Err)
-		e.recorder.Event(pod, corev1.EventTypeWarning, reasonFailed, strings.ToValidUTF8(message[:min(len(message), maxMessage)], ""))
+		e.warn(pod, reasonFailed, fmt.Sprintf("%s failed, and will be retried: %v", n.Op, n.Err))
+	case fsm.NoticeDoubtful:
+		e.warn(pod, reasonDoubtful, "The programs are attached, but packets could get past them: "+n.Reason)
+	case fsm.NoticeSkipsOthers:
+		e.warn(pod, reasonSkipsOthers, "Another program, perhaps the CNI's, may miss packets: "+n.Reason)
 	case fsm.NoticeRecovered:
 		e.recorder.Event(pod, corev1.EventTypeNormal, reasonRecovered, "The earlier failure has ended")
 	default:
 	}
+}
+
+func (e *events) warn(pod *corev1.ObjectReference, reason, message string) {
+	e.recorder.Event(pod, corev1.EventTypeWarning, reason, strings.ToValidUTF8(message[:min(len(message), maxMessage)], ""))
 }

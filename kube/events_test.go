@@ -96,3 +96,36 @@ func TestNoEvents(t *testing.T) {
 		}
 	})
 }
+
+func TestEventsTellOfVerdicts(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		c.kernel.LeaveOut(backend.XDP)
+		c.kernel.Configure(fake.Config{EndsChain: true})
+		c.addPod("on", "fine")
+		doubtful, skipping, bypassed := c.addPod("on", "doubtful"), c.addPod("on", "skipping"), c.addPod("on", "bypassed")
+		c.must(c.kernel.SetForeign(string(skipping.UID), backend.TC, true))
+		c.must(c.kernel.SetBypassed(string(bypassed.UID), backend.TC, "a u32 filter ahead of ours redirects packets: use Outbound"))
+		c.start("v1")
+		for _, attached := range []bool{false, true, false, true} {
+			c.must(c.kernel.SetForeign(string(doubtful.UID), backend.TC, attached))
+			c.advance(10 * time.Minute)
+		}
+		if c.status(doubtful).State != fsm.Annotated || c.status(skipping).State != fsm.Annotated {
+			c.Error("a warning has cost a pod its annotation")
+		}
+
+		var got []string
+		for _, e := range c.events() {
+			got = append(got, fmt.Sprintf("%s: %dx %s %s: %s", e.InvolvedObject.Name, e.Count, e.Type, e.Reason, e.Message))
+		}
+		slices.Sort(got)
+		want := []string{
+			"bypassed: 1x Warning EnrollmentFailed: tc.attach failed, and will be retried: eth0: packets bypass the program: a u32 filter ahead of ours redirects packets: use Outbound",
+			`doubtful: 1x Warning EnforcementDoubtful: The programs are attached, but packets could get past them: eth0: peer-tc-ingress: "foreign" runs ahead of ours, and could end the chain`,
+			`skipping: 1x Warning OtherProgramsSkipped: Another program, perhaps the CNI's, may miss packets: eth0: peer-tc-ingress: "v1" can return TC_ACT_OK, which skips "foreign": return TC_ACT_UNSPEC instead`,
+		}
+		if diff := cmp.Diff(want, got); diff != "" {
+			c.Errorf("(-want +got):\n%s", diff)
+		}
+	})
+}

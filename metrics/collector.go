@@ -27,6 +27,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	}
 	out.gauge("wanted_pods", "Pods that should be enforced.", float64(s.Wanted))
 	out.gauge("unenforced_pods", "Wanted pods that have a sandbox and are not enforced.", float64(s.Unenforced))
+	out.gauge("doubtful_pods", "Enforced pods in which another program could take packets past ours.", float64(s.Doubtful))
 	out.gauge("annotated_unenforced_pods", "Pods that carry the annotation and are not known to be enforced.", float64(s.FalseClaims))
 	out.gauge("oldest_failure_age_seconds", "How long the longest-failing pod has been failing, or 0.", failureAge(&s))
 	out.gauge("schedule_lag_seconds", "How late the latest attempt or check is that waits for a worker, or 0.", s.Behind.Seconds())

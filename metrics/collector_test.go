@@ -21,8 +21,8 @@ import (
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/fake"
 	"github.com/podenroll/podenroll/fsm"
-	"github.com/podenroll/podenroll/internal/bubble"
 	"github.com/podenroll/podenroll/gate"
+	"github.com/podenroll/podenroll/internal/bubble"
 	"github.com/podenroll/podenroll/metrics"
 	"github.com/podenroll/podenroll/retry"
 )
@@ -85,6 +85,21 @@ func TestMetricsFollowAFailureAndItsRepair(t *testing.T) {
 		n.must(n.kernel.Tamper("uid-web", backend.XDP))
 		n.advance(10 * time.Second)
 		n.expect("drifted", map[string]float64{"drift_repairs_total": 1, "unenforced_pods": 0})
+	})
+}
+
+func TestADoubtShowsWhileItLasts(t *testing.T) {
+	onNode(t, func(t *testing.T, n *node) {
+		n.kernel.LeaveOut(backend.XDP)
+		n.update(n.pod("shop/web"), n.pod("shop/db"))
+		for _, doubts := range []int{0, 1, 0} {
+			n.must(n.kernel.SetForeign("uid-db", backend.TC, doubts == 1))
+			n.advance(10 * time.Second)
+			n.expect(fmt.Sprint(doubts, " doubts"), map[string]float64{"doubtful_pods": float64(doubts), "unenforced_pods": 0, "drift_repairs_total": 0})
+			if s := n.status("db"); s.Doubtful != doubts || s.Pods[0].Doubtful != (doubts == 1) {
+				t.Errorf("with %d doubts the status is %+v", doubts, s)
+			}
+		}
 	})
 }
 

@@ -52,7 +52,7 @@ func newStatus(machine *fsm.Machine, only string) Status {
 	stats := machine.Stats()
 	return Status{
 		Version: StatusVersion, Time: stats.Time.UTC(), Synced: stats.Synced, Ready: stats.Ready,
-		Wanted: stats.Wanted, Unenforced: stats.Unenforced, AnnotatedUnenforced: stats.FalseClaims,
+		Wanted: stats.Wanted, Unenforced: stats.Unenforced, Doubtful: stats.Doubtful, AnnotatedUnenforced: stats.FalseClaims,
 		PruneError: errorText(stats.ListErr), Pods: pods,
 	}
 }
@@ -62,7 +62,7 @@ func newPod(s *fsm.Status, history []fsm.Transition) Pod {
 		UID: s.Pod.UID, Namespace: s.Pod.Namespace, Name: s.Pod.Name, IPs: s.Pod.IPs,
 		Intent: s.Pod.Intent, Finished: s.Pod.Finished, Deleted: s.Deleted,
 		State: s.State, Since: s.Since.UTC(),
-		Enforced: s.Enforced, Protected: s.Protected, Inspected: s.Inspected, Annotated: s.Pod.Annotated,
+		Enforced: s.Enforced, Doubtful: s.Doubtful, Protected: s.Protected, Inspected: s.Inspected, Annotated: s.Pod.Annotated,
 		NetnsCookie: s.Sandbox.Cookie, NetnsPath: s.Sandbox.Path,
 		Op: s.Op, Error: errorText(s.Err), WithdrawError: errorText(s.WithdrawErr),
 		Attempts: s.Failures, FailingSince: s.FailingSince.UTC(), NextRetry: s.NextRetry.UTC(),
@@ -74,16 +74,22 @@ func newPod(s *fsm.Status, history []fsm.Transition) Pod {
 		}
 	}
 	for _, h := range s.Report.Hooks {
-		hook := Hook{Interface: h.Interface, Point: h.Point, Mode: h.Mode, Wanted: Program(h.Want), Found: Program(h.Found)}
-		for _, ahead := range h.Ahead {
-			hook.Ahead = append(hook.Ahead, Program(ahead))
-		}
-		p.Hooks = append(p.Hooks, hook)
+		p.Hooks = append(p.Hooks, Hook{
+			Interface: h.Interface, Point: h.Point, Mode: h.Mode, Wanted: Program(h.Want), Found: Program(h.Found),
+			Ahead: newPrograms(h.Ahead), Skipped: newPrograms(h.Skipped), Verdict: h.Verdict, Cause: h.Cause,
+		})
 	}
 	for _, t := range history {
 		p.History = append(p.History, Transition{Time: t.Time.UTC(), From: t.From, To: t.To, Reason: t.Reason, Op: t.Op, Error: errorText(t.Err)})
 	}
 	return p
+}
+
+func newPrograms(from []backend.Program) (programs []Program) {
+	for _, program := range from {
+		programs = append(programs, Program(program))
+	}
+	return programs
 }
 
 func errorText(err error) string {

@@ -20,10 +20,11 @@ type Status struct {
 	// Synced and Ready are those of [fsm.Stats].
 	Synced bool `json:"synced"`
 	Ready  bool `json:"ready"`
-	// Wanted, Unenforced and AnnotatedUnenforced are the gauges of the same
+	// Wanted, Unenforced, Doubtful and AnnotatedUnenforced are the gauges of the same
 	// names. They count the whole node, whichever pods were asked for.
 	Wanted              int `json:"wanted"`
 	Unenforced          int `json:"unenforced"`
+	Doubtful            int `json:"doubtful"`
 	AnnotatedUnenforced int `json:"annotatedUnenforced"`
 	// PruneError tells why leftovers cannot be listed.
 	PruneError string `json:"pruneError,omitempty"`
@@ -45,6 +46,7 @@ type Pod struct {
 	State     fsm.State `json:"state"`
 	Since     time.Time `json:"since,omitzero"`
 	Enforced  bool      `json:"enforced"`
+	Doubtful  bool      `json:"doubtful,omitempty"`
 	Protected bool      `json:"protected"`
 	Inspected bool      `json:"inspected"`
 	Annotated bool      `json:"annotated"`
@@ -81,6 +83,10 @@ type Hook struct {
 	Wanted    Program   `json:"wanted,omitzero"`
 	Found     Program   `json:"found,omitzero"`
 	Ahead     []Program `json:"ahead,omitempty"`
+	Skipped   []Program `json:"skipped,omitempty"`
+
+	Verdict backend.Verdict `json:"verdict,omitempty"`
+	Cause   string          `json:"cause,omitempty"`
 }
 
 // Program is a [backend.Program].

@@ -3,11 +3,13 @@ package main
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"reflect"
 	"strings"
 	"testing"
 
 	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/backend/fake"
 	"github.com/podenroll/podenroll/backend/kernel"
 )
 
@@ -43,5 +45,25 @@ func TestEveryFieldOfTheKernelsConfigHasItsFlag(t *testing.T) {
 		if agent.Lookup(flag) == nil && doctor.Lookup(flag) == nil {
 			t.Errorf("%s becomes %q, which is no flag", name, flag)
 		}
+	}
+}
+
+func TestRemediesInReportsNameFlags(t *testing.T) {
+	node := fake.NewKernel()
+	daemon, _ := node.Start("v1")
+	pod := backend.Pod{UID: "a", IPs: []netip.Addr{netip.MustParseAddr("10.0.0.1")}}
+	pod.NetnsPath, _ = node.CreateSandbox(pod.UID, pod.IPs, 1)
+	sandbox, err := daemon.Resolve(t.Context(), pod)
+	if err := errors.Join(err, node.SetBypassed(pod.UID, backend.XDP, "use Inbound")); err != nil {
+		t.Fatal(err)
+	}
+	agents := rewordedBackend{daemon}
+	if err := agents.Attach(t.Context(), pod.UID, sandbox, backend.XDP); !strings.HasSuffix(fmt.Sprint(err), "use --inbound") {
+		t.Errorf("Attach: %v", err)
+	}
+	reworded, _ := agents.Inspect(t.Context(), pod.UID, sandbox)
+	original, _ := daemon.Inspect(t.Context(), pod.UID, sandbox)
+	if reworded.Hooks[0].Cause != "use --inbound" || original.Hooks[0].Cause != "use Inbound" {
+		t.Errorf("the agent sees %+v, and its backend %+v", reworded.Hooks[0], original.Hooks[0])
 	}
 }

@@ -93,3 +93,11 @@ func reasonText(p *metrics.Pod) string {
 	}
 	return strings.Join(reasons, "; ")
 }
+
+// reasonOrRemarks is reasonText, and for a pod without a reason what its hooks warn of.
+func reasonOrRemarks(p *metrics.Pod) string {
+	if reason := reasonText(p); reason != "" {
+		return reason
+	}
+	return strings.Join(firstRemarks(p), "; ")
+}

@@ -134,9 +134,11 @@ Attempts:     1, failing for 0s
 Next retry:   in 50ms
 
 Hooks:
-  INTERFACE   HOOK              WANTED      FOUND            MODE     AHEAD OF OURS
-  eth0        xdp               v1 (id 2)   foreign (id 1)   driver   -
-  eth0        peer-tc-ingress   v1 (id 3)   v1 (id 3)        tcx      foreign (id 1)
+  INTERFACE   HOOK              WANTED      FOUND            MODE     AHEAD OF OURS    VERDICT
+  eth0        xdp               v1 (id 2)   foreign (id 1)   driver   -                -
+  eth0        peer-tc-ingress   v1 (id 3)   v1 (id 3)        tcx      foreign (id 1)   doubtful
+
+  doubtful: eth0: peer-tc-ingress: "foreign" runs ahead of ours, and could end the chain
 
 History:
   TIME (UTC)     AGE   FROM        TO          REASON
@@ -160,8 +162,9 @@ func TestStatusKeepsADaemonsTextFromTheTerminal(t *testing.T) {
 	program := metrics.Program{ID: 1, Name: evil}
 	status := metrics.Status{Version: 1, PruneError: evil, Pods: []metrics.Pod{{
 		UID: evil, Namespace: evil, Name: evil, NetnsCookie: 1, NetnsPath: evil, Parts: map[string]string{"xdp": evil},
-		Hooks: []metrics.Hook{{Interface: evil, Point: evil, Mode: evil, Wanted: program, Found: program, Ahead: []metrics.Program{program}}},
-		Op:    evil, Error: evil, WithdrawError: evil, History: []metrics.Transition{{Reason: evil, Op: evil, Error: evil}},
+		Hooks: []metrics.Hook{{Interface: evil, Point: evil, Mode: evil, Wanted: program, Found: program, Ahead: []metrics.Program{program},
+			Skipped: []metrics.Program{program}, Verdict: evil, Cause: evil}},
+		Op: evil, Error: evil, WithdrawError: evil, History: []metrics.Transition{{Reason: evil, Op: evil, Error: evil}},
 	}}}
 	body, err := json.Marshal(status)
 	if err != nil {

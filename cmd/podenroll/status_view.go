@@ -35,7 +35,7 @@ func (v *statusView) node() {
 		rows = append(rows, []cell{
 			{text: cmp.Or(p.Namespace, "-")}, {text: cmp.Or(p.Name, p.UID)}, {text: intentText(p)},
 			stateCell(p.State), enforcedCell(p), annotatedCell(p),
-			{text: strconv.Itoa(p.Attempts)}, {text: v.age(since)}, {text: reasonText(p)},
+			{text: strconv.Itoa(p.Attempts)}, {text: v.age(since)}, {text: reasonOrRemarks(p)},
 		})
 	}
 	if len(s.Pods) > 0 {
@@ -58,6 +58,9 @@ func (v *statusView) node() {
 		v.line(fmt.Sprintf("Enforced: %d of %d wanted pods. The others have no sandbox yet.", s.Wanted-waiting, s.Wanted), green)
 	default:
 		v.line(fmt.Sprintf("Enforced: %d of %[1]d wanted pods.", s.Wanted), green)
+	}
+	if s.Doubtful > 0 {
+		v.line(fmt.Sprintf("Enforced, but packets could get past the programs: %d.", s.Doubtful), yellow)
 	}
 	if s.AnnotatedUnenforced > 0 {
 		v.line(fmt.Sprintf("Annotated but not enforced: %d.", s.AnnotatedUnenforced), red)
@@ -135,7 +138,8 @@ func (v *statusView) hooks(hooks []metrics.Hook) {
 	if len(hooks) == 0 {
 		return
 	}
-	rows := [][]cell{cells("INTERFACE", "HOOK", "WANTED", "FOUND", "MODE", "AHEAD OF OURS")}
+	rows := [][]cell{cells("INTERFACE", "HOOK", "WANTED", "FOUND", "MODE", "AHEAD OF OURS", "VERDICT")}
+	var remarks [][]cell
 	for _, h := range hooks {
 		row := cells(h.Interface, h.Point, program(h.Wanted).String(), program(h.Found).String(), cmp.Or(h.Mode, "-"), "-")
 		if h.Found.ID != h.Wanted.ID {
@@ -146,10 +150,17 @@ func (v *statusView) hooks(hooks []metrics.Hook) {
 			ahead = append(ahead, program(other))
 			row[5] = cell{joinTexts(ahead), yellow}
 		}
-		rows = append(rows, row)
+		rows = append(rows, append(row, verdictCell(h.Verdict)))
+		for _, r := range remarksOn(&h) {
+			remarks = append(remarks, []cell{{r.about(&h), r.colour}})
+		}
 	}
 	v.text.WriteString("\nHooks:\n")
 	v.table("  ", rows...)
+	if len(remarks) > 0 {
+		v.line("", 0)
+		v.table("  ", remarks...)
+	}
 }
 
 func (v *statusView) history(history []metrics.Transition) {
