@@ -125,6 +125,8 @@ func TestAgentAndUninstallNameBadInput(t *testing.T) {
 		{"", agent + "--gate=nri --gate-fail-open", "--gate-fail-open needs --gate cni"},
 		{"", agent + "--remove-taint=a.io/b", "--remove-taint needs --gate"},
 		{"", agent + "--gate=cni --remove-taint=a.io/b:NoSchedule", `--remove-taint "a.io/b:NoSchedule" is not a taint's key`},
+		{"", "doctor --status-address= --tc-mode=bpf", `--tc-mode must be auto, tcx or cls_bpf, not "bpf"`},
+		{"", "doctor --status-address=nowhere", `--status-address "nowhere"`},
 		{"", "doctor --gate=both", `--gate must be cni or nri, not "both"`},
 		{"", "uninstall --gate-socket=gate.sock", "not an absolute path"},
 		{"", "uninstall --timeout=0", "--timeout must be positive"},

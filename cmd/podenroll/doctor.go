@@ -18,7 +18,9 @@ func newDoctorCommand() *cobra.Command {
 		proc      string
 		netnsDirs []string
 		asJSON    bool
+		tcMode    tcModeFlag
 		gate      gateDoctor
+		pods      podsDoctor
 	)
 	cmd := &cobra.Command{
 		Use:   "doctor",
@@ -29,18 +31,29 @@ netns folders. Run it as the daemon runs: in the same container, as the same use
 It also tells whether the CNI gate is in the runtime's chain, if it finds a part of
 one. With --gate, that gate must be there.
 
+If the agent runs, it is asked about its pods: each way in which packets get past
+a program, or could, is a warning.
+
 It changes nothing. The exit status is 1 if a check failed; warnings leave it 0.`,
 		Example: `  podenroll doctor
   podenroll doctor --gate cni
   podenroll doctor --pin-path /sys/fs/bpf/mydaemon --proc /host/proc --json`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := tcMode.check(); err != nil {
+				return err
+			}
+			cfg.TCMode = kernel.TCMode(tcMode)
 			cfg.Resolvers = []kernel.Resolver{kernel.FromProc(proc), kernel.FromNetnsDirs(netnsDirs...)}
 			gateChecks, err := gate.checks(cmd.Context())
 			if err != nil {
 				return err
 			}
-			return reportChecks(cmd.OutOrStdout(), append(kernel.Preflight(cfg), gateChecks...), asJSON)
+			podChecks, err := pods.checks(cmd.Context())
+			if err != nil {
+				return err
+			}
+			return reportChecks(cmd.OutOrStdout(), slices.Concat(rewordedChecks(kernel.Preflight(cfg)), gateChecks, podChecks), asJSON)
 		},
 	}
 	flags := cmd.Flags()
@@ -49,7 +62,9 @@ It changes nothing. The exit status is 1 if a check failed; warnings leave it 0.
 	flags.StringArrayVar(&netnsDirs, "netns-dir", nil, "a folder of network namespaces; may be repeated (default: the runtimes' usual ones)")
 	flags.StringVar(&cfg.HostNetns, "host-netns", "", "a file that refers to the host's network namespace (default: this process's)")
 	flags.BoolVar(&asJSON, "json", false, "print the checks as JSON")
+	tcMode.add(cmd)
 	gate.addFlags(cmd)
+	pods.addFlags(cmd)
 	return cmd
 }
 

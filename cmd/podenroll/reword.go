@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/backend/kernel"
 )
 
 // Package kernel words its errors and remedies with the fields of its Config. This file
@@ -60,6 +61,14 @@ func reworded(err error) error {
 		return nil
 	}
 	return rewordedError{err}
+}
+
+func rewordedChecks(checks []kernel.Check) []kernel.Check {
+	for i := range checks {
+		checks[i].Found = withFlags(checks[i].Found)
+		checks[i].Advice = withFlags(checks[i].Advice)
+	}
+	return checks
 }
 
 // rewordedBackend rewords the calls that can give a remedy.

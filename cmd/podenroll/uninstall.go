@@ -114,5 +114,5 @@ func uninstallNode(ctx context.Context, dataplane kernel.Config, config kube.Con
 	if err != nil && opened {
 		return exitError{exitFailed, err}
 	}
-	return err
+	return reworded(err)
 }

@@ -40,6 +40,7 @@ func TestCluster(t *testing.T) {
 		{"FailedUpgradeKeepsPodsReady", testFailedUpgradeKeepsPodsReady},
 		{"RebootWithABlockedAttach", testRebootWithABlockedAttach},
 		{"RecordAndReplay", testRecordAndReplay},
+		{"Verdicts", testVerdicts},
 		{"StaticPod", testStaticPod},
 		{"SameNameViaStatus", testSameName("pods/status")},
 		{"SameNameViaPods", testSameName("pods")},
