@@ -166,9 +166,12 @@ func TestConfigErrorsNameTheCause(t *testing.T) {
 			c.SetControl = functions.cfg.SetControl
 			c.ClearControl = functions.cfg.ClearControl
 		},
-		"TakeOver has an empty":  func(c *kernel.Config) { c.TakeOver = []string{""} },
-		"Resolvers entry is nil": func(c *kernel.Config) { c.Resolvers = []kernel.Resolver{nil} },
-		"nothing to attach":      func(c *kernel.Config) { *c = kernel.Config{PinPath: c.PinPath} },
+		"TakeOver has an empty":            func(c *kernel.Config) { c.TakeOver = []string{""} },
+		"Resolvers entry is nil":           func(c *kernel.Config) { c.Resolvers = []kernel.Resolver{nil} },
+		"with Outbound, leave out TC":      func(c *kernel.Config) { c.Outbound = c.TC },
+		"with Inbound, leave out TC":       func(c *kernel.Config) { c.Inbound, c.TCPeerEgress = c.TC, c.TC },
+		"Inbound is a program of type XDP": func(c *kernel.Config) { c.Inbound = c.XDP },
+		"nothing to attach":                func(c *kernel.Config) { *c = kernel.Config{PinPath: c.PinPath} },
 	} {
 		cfg := r.cfg
 		change(&cfg)
