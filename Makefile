@@ -15,7 +15,7 @@ $(error DEPS is "$(DEPS)": want newest, or nothing)
 endif
 OLDEST_GO := go$(shell awk '$$1 == "go" {print $$2}' go.mod)
 
-.PHONY: help test test-oldest test-host update-newest image-binary test-kernel test-vm test-node e2e lint apidiff tidy cross explore mutants soak fuzz bench dist test-dist
+.PHONY: help test test-oldest test-host update-newest image-binary test-kernel test-vm test-network test-node e2e lint apidiff tidy cross explore mutants soak fuzz bench dist test-dist
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -33,11 +33,15 @@ KERNEL_PACKAGES ?= ./backend/kernel/... ./internal/testnet/... ./test/kernel/...
 test-kernel: ## As root: run the tests on the real kernel, in namespaces of their own
 	$(GO) test -count=1 -p 1 -timeout 15m $(KERNEL_PACKAGES)
 
-test-vm: ## As root: run the kernel tests on Debian's 6.1, which has no TCX, under qemu
+test-vm: ## Run the kernel tests on Debian's 6.1, which has no TCX, under qemu; KERNEL=6.12 picks that one
 	scripts/test-vm.sh
 
 test-node: ## Show under a real kubelet, in a VM, that a gate lets no first packet pass; TESTFLAGS=-test.run=TestNode/cni picks one
 	scripts/test-node.sh $(TESTFLAGS)
+
+test-network: ## Hold every hook to real packets on the networks that people run, in a VM, on Linux 6.12 and 6.1
+	KERNEL=6.12 PACKAGES=./test/network scripts/test-vm.sh $(TESTFLAGS)
+	KERNEL=6.1 PACKAGES=./test/network scripts/test-vm.sh $(TESTFLAGS)
 
 e2e: ## As root: run the agent against a real API server
 	scripts/e2e.sh

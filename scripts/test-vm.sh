@@ -5,7 +5,7 @@
 #   scripts/test-vm.sh [TEST FLAGS]      such as -test.v -test.run=TakeOver
 #
 #   KERNEL    6.12, or 6.1, which has no TCX and no netkit (the default)
-#   PACKAGES  the Go packages to test (default: ./backend/kernel ./test/kernel ./test/network)
+#   PACKAGES  the Go packages to test (default: ./backend/kernel ./test/kernel)
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -29,7 +29,7 @@ cp -R "$files/modules" "$files/plugins" "$root"
 cp "$busybox" "$root/bin/busybox"
 cp -R scenarios examples docs "$root/src"
 
-for package in ${PACKAGES:-./backend/kernel ./test/kernel ./test/network}; do
+for package in ${PACKAGES:-./backend/kernel ./test/kernel}; do
 	mkdir -p "$root/src/$package"
 	CGO_ENABLED=0 GOOS=linux GOARCH=amd64 go test -c -vet=off -ldflags=-s -o "$root/src/$package/test" "$package"
 	if [ -d "$package/testdata" ]; then

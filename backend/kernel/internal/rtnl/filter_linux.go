@@ -109,12 +109,13 @@ var actionsAttribute = map[string]uint16{
 
 // redirects reports whether a list of actions has a mirred that does not just mirror.
 func redirects(actions []byte) bool {
+	const eactionAt = 20 // in struct tc_mirred
 	for _, action := range attributes(actions) {
-		parameters := attribute(attribute(action, nl.TCA_ACT_OPTIONS), nl.TCA_MIRRED_PARMS)
-		if unix.ByteSliceToString(attribute(action, nl.TCA_ACT_KIND)) != "mirred" || len(parameters) < nl.SizeofTcMirred {
+		if unix.ByteSliceToString(attribute(action, nl.TCA_ACT_KIND)) != "mirred" {
 			continue
 		}
-		does := netlink.MirredAct(nl.DeserializeTcMirred(parameters).Eaction)
+		parameters := attribute(attribute(action, nl.TCA_ACT_OPTIONS), nl.TCA_MIRRED_PARMS)
+		does := netlink.MirredAct(uint32Of(skip(parameters, eactionAt)))
 		if does == netlink.TCA_EGRESS_REDIR || does == netlink.TCA_INGRESS_REDIR {
 			return true
 		}
