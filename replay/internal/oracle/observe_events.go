@@ -176,6 +176,9 @@ func (o *Oracle) startAfresh(p *pod) {
 	o.touch(p)
 	p.backoff.reset()
 	p.checks.dueBy = never
+	if write := p.calls.api; write != nil && write.withdrawal && !write.timedOut {
+		p.claim.allowWithdrawal() // its result will be dropped, so it is still owed
+	}
 	p.calls.overtake()
 	p.nextCall.cancel()
 	p.turn.rejoin(workOther, o.now)
