@@ -59,7 +59,8 @@ type Backend interface {
 type Pod struct {
 	// UID identifies the pod, as the kubelet knows it.
 	UID string
-	// IPs are the pod's addresses. Its sandbox holds at least one of them.
+	// IPs are the pod's addresses. Its sandbox holds at least one of them, unless a
+	// stack in user space has taken all of its addresses.
 	IPs []netip.Addr
 	// NetnsPath is a file that refers to the pod's network namespace, if known.
 	NetnsPath string

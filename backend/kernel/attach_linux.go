@@ -18,6 +18,10 @@ func (b *Backend) Attach(ctx context.Context, uid string, sandbox backend.Sandbo
 		return err
 	}
 	defer b.endCall()
+	return retryInterrupted(ctx, func() error { return b.attach(ctx, uid, sandbox, part) })
+}
+
+func (b *Backend) attach(ctx context.Context, uid string, sandbox backend.Sandbox, part backend.Part) error {
 	given, earlier, err := b.sessions(uid, sandbox)
 	if err != nil {
 		return err
@@ -60,7 +64,7 @@ func clearEarlier(ctx context.Context, earlier []*sandboxSession, part backend.P
 
 func (s *sandboxSession) attachControl(ctx context.Context) error {
 	if s.b.controlOnly() {
-		if err := s.listDevices(); err != nil {
+		if err := s.listDevices(ctx); err != nil {
 			return err
 		}
 		if err := s.checkHasInterface(backend.Control); err != nil {
@@ -71,7 +75,7 @@ func (s *sandboxSession) attachControl(ctx context.Context) error {
 }
 
 func (s *sandboxSession) attachPrograms(ctx context.Context, part backend.Part) error {
-	if err := s.listDevices(); err != nil {
+	if err := s.listDevices(ctx); err != nil {
 		return err
 	}
 	if part == backend.XDP && !s.b.uses(backend.XDP) && s.b.uses(backend.TC) {

@@ -86,8 +86,8 @@ type Config struct {
 	// start and sandbox. ClearControl is not called for a sandbox that is gone.
 	SetControl, ClearControl ControlFunc
 
-	// Interfaces chooses the pod's eligible interfaces. Nil means all that are up
-	// and not loopback. It is called concurrently.
+	// Interfaces chooses the pod's eligible interfaces. Nil means those that lead out
+	// of the pod: Up, and not Inside. It is called concurrently.
 	Interfaces func(Interface) bool
 
 	// TakeOver names programs that count as the daemon's own although no Backend
@@ -121,6 +121,10 @@ type Interface struct {
 	// HostPeer tells that it is one end of a pair whose other end is in the
 	// host's namespace.
 	HostPeer bool
+	// Inside tells that it does not lead out of the pod: loopback, a bridge, a tun or a
+	// tap, a tunnel over another interface, or a veth into a nested namespace. Where
+	// that is in doubt, it is false.
+	Inside bool
 }
 
 // XDPMode is where in the receive path an XDP program runs.
@@ -171,7 +175,7 @@ func (c Config) withDefaults() Config {
 		c.TCPriority = 1
 	}
 	if c.Interfaces == nil {
-		c.Interfaces = func(i Interface) bool { return i.Up && !i.Loopback }
+		c.Interfaces = func(i Interface) bool { return i.Up && !i.Inside }
 	}
 	if len(c.Resolvers) == 0 {
 		c.Resolvers = []Resolver{FromPath(), FromProc(""), FromNetnsDirs()}

@@ -14,6 +14,10 @@ func (b *Backend) Detach(ctx context.Context, uid string, sandbox backend.Sandbo
 		return err
 	}
 	defer b.endCall()
+	return retryInterrupted(ctx, func() error { return b.detach(ctx, uid, sandbox, part) })
+}
+
+func (b *Backend) detach(ctx context.Context, uid string, sandbox backend.Sandbox, part backend.Part) error {
 	given, others, err := b.sessions(uid, sandbox)
 	if err != nil {
 		return err
@@ -47,7 +51,7 @@ func (s *sandboxSession) detach(ctx context.Context, hint string, part backend.P
 // entries are stale.
 func (s *sandboxSession) detachHooks(ctx context.Context, part backend.Part) error {
 	if s.ns != nil {
-		if err := s.listDevices(); err != nil {
+		if err := s.listDevices(ctx); err != nil {
 			return err
 		}
 	}

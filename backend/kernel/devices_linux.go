@@ -18,6 +18,8 @@ type device struct {
 	rtnl.Interface
 	// hostPeer tells that its other end is in the host's namespace.
 	hostPeer bool
+	// inside tells that it does not lead out of the pod.
+	inside bool
 	// eligible tells that Config.Interfaces has chosen it.
 	eligible bool
 	placement
@@ -27,7 +29,7 @@ type device struct {
 func (d *device) has(p point.Point) bool { return d.hostPeer || !p.OnPeer() }
 
 // listDevices reads the interfaces of a sandbox that has been entered.
-func (s *sandboxSession) listDevices() error {
+func (s *sandboxSession) listDevices(ctx context.Context) error {
 	interfaces, err := s.ns.Route.Interfaces()
 	if err != nil {
 		return err
@@ -38,11 +40,16 @@ func (s *sandboxSession) listDevices() error {
 	}
 	s.devices = make([]device, 0, len(interfaces))
 	for _, found := range interfaces {
-		hostPeer := found.PairedInto(hostID)
-		eligible := s.b.cfg.Interfaces(Interface{
-			Name: found.Name, Kind: found.Kind, Up: found.Up, Loopback: found.Loopback, HostPeer: hostPeer,
+		s.devices = append(s.devices, device{Interface: found, hostPeer: found.PairedInto(hostID)})
+	}
+	if err := s.markInside(ctx); err != nil {
+		return err
+	}
+	for i := range s.devices {
+		d := &s.devices[i]
+		d.eligible = s.b.cfg.Interfaces(Interface{
+			Name: d.Name, Kind: d.Kind, Up: d.Up, Loopback: d.Loopback, HostPeer: d.hostPeer, Inside: d.inside,
 		})
-		s.devices = append(s.devices, device{Interface: found, hostPeer: hostPeer, eligible: eligible})
 	}
 	return s.placePrograms()
 }
@@ -69,7 +76,7 @@ func (s *sandboxSession) hasEligibleDevice() bool {
 // checkCoverable fails if packets can leave the pod through d, and d has no
 // host-side peer for the programs that should see them.
 func (s *sandboxSession) checkCoverable(d *device, part backend.Part) error {
-	if !d.eligible || d.hostPeer || d.Internal() || !s.b.usesPeers(part) {
+	if !d.eligible || d.hostPeer || d.inside || d.Internal() || !s.b.usesPeers(part) {
 		return nil
 	}
 	return fmt.Errorf("this %s interface has no peer in the host's namespace, so %w: use Inbound and Outbound, or leave it out with Config.Interfaces",
@@ -85,6 +92,9 @@ func (s *sandboxSession) checkHasInterface(part backend.Part) error {
 		return nil // the parts with programs say so
 	}
 	if !s.hasEligibleDevice() {
+		if !s.hasUplink() && slices.ContainsFunc(s.devices, func(d device) bool { return d.Up && !d.Loopback }) {
+			return fmt.Errorf("%w: none has a peer in the host's namespace, or leads out in another way", backend.ErrNoInterface)
+		}
 		return backend.ErrNoInterface
 	}
 	hasPeer := slices.ContainsFunc(s.devices, func(d device) bool { return d.eligible && d.hostPeer })
@@ -106,26 +116,37 @@ func (s *sandboxSession) staleEntries(part backend.Part) []pins.Entry {
 	return stale
 }
 
-// eachDevice calls work for every interface, the eligible ones first, and then
-// removes the entries of interfaces that are gone.
+// blocksXDP reports whether d keeps XDP off an eligible interface: the kernel refuses
+// a program on a port whose bridge or bond has one.
+func (s *sandboxSession) blocksXDP(d *device) bool {
+	isItsPort := func(port device) bool { return port.eligible && port.Master == d.Index }
+	return d.XDP.Program != 0 && slices.ContainsFunc(s.devices, isItsPort)
+}
+
+// eachDevice calls work for every interface, the eligible ones before all that are not
+// in their way, and then removes the entries of interfaces that are gone.
 func (s *sandboxSession) eachDevice(ctx context.Context, part backend.Part, work func(*device) error) error {
 	var names []string
 	var eligible, others []*device
+	var errs []error
 	for i := range s.devices {
 		d := &s.devices[i]
-		if d.eligible {
+		switch {
+		case d.eligible:
 			names = append(names, d.Name)
 			eligible = append(eligible, d)
-		} else {
+		case part == backend.XDP && s.blocksXDP(d):
+			errs = append(errs, failure.During(d.Name, work(d)))
+		default:
 			others = append(others, d)
 		}
 	}
-	errs := []error{backend.EachInterface(ctx, names, func(i int) error {
+	errs = append(errs, backend.EachInterface(ctx, names, func(i int) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 		return work(eligible[i])
-	})}
+	}))
 	for _, d := range others {
 		errs = append(errs, failure.During(d.Name, work(d)))
 	}

@@ -30,7 +30,7 @@ func (b *Backend) Cover(ctx context.Context, uid string, sandbox backend.Sandbox
 		return err
 	}
 	defer s.leave()
-	errs := []error{s.listDevices()}
+	errs := []error{s.listDevices(ctx)}
 	for i := range s.devices {
 		if s.devices[i].eligible {
 			_, err := s.cover(&s.devices[i])

@@ -17,6 +17,15 @@ func (b *Backend) Inspect(ctx context.Context, uid string, sandbox backend.Sandb
 		return backend.Report{}, err
 	}
 	defer b.endCall()
+	var report backend.Report
+	err := retryInterrupted(ctx, func() (err error) {
+		report, err = b.inspect(ctx, uid, sandbox)
+		return err
+	})
+	return report, err
+}
+
+func (b *Backend) inspect(ctx context.Context, uid string, sandbox backend.Sandbox) (backend.Report, error) {
 	given, others, err := b.sessions(uid, sandbox)
 	if err != nil {
 		return backend.Report{}, err
@@ -112,7 +121,7 @@ func (s *sandboxSession) inspect(ctx context.Context, hint string) (backend.Repo
 	if !s.running() {
 		return s.leftovers()
 	}
-	if err := s.listDevices(); err != nil {
+	if err := s.listDevices(ctx); err != nil {
 		return backend.Report{}, err
 	}
 	report := backend.Report{Running: true}

@@ -56,7 +56,35 @@ func (b *Backend) couldBeSandboxOf(pod backend.Pod, other backend.Sandbox) (bool
 	}
 	defer ns.Close()
 	holdsIP, err := ns.Route.HoldsAny(pod.IPs)
-	return holdsIP && !b.isHomeOfAnother(pod.UID, ns), err
+	if !holdsIP || b.isHomeOfAnother(pod.UID, ns) {
+		return false, err
+	}
+	found, err := b.exitOf(ns, pod.IPs)
+	return found.reachesHost(), err
+}
+
+// residents reports whether, by the last scan of processes, the namespace with the given
+// inode has a process of the pod uid, and whether it has one of another pod.
+func (b *Backend) residents(uid string, inode uint64) (own, foreign bool) {
+	for _, view := range b.resolvers.ProcessViews() {
+		viewOwn, viewForeign := view.Residents(uid, inode)
+		own = own || viewOwn
+		foreign = foreign || viewForeign
+	}
+	return own, foreign
+}
+
+// isUserspaceSandboxOfAnother is isHomeOfAnother for a namespace without addresses. Such
+// a pod has processes in other namespaces too, as gVisor's file server is.
+func (b *Backend) isUserspaceSandboxOfAnother(uid string, ns *netns.Netns) (bool, error) {
+	inode, err := ns.Inode()
+	if err != nil {
+		return false, err
+	}
+	if own, foreign := b.residents(uid, inode); own || !foreign {
+		return false, nil
+	}
+	return b.isUserspaceSandbox(ns)
 }
 
 // isHomeOfAnother reports whether, by the last scan of processes, another pod than
@@ -87,14 +115,24 @@ func (b *Backend) settleDispute(ctx context.Context, marker *pins.Marker, ns *ne
 	if !marker.Disputed() {
 		return false, nil
 	}
-	for _, view := range b.resolvers.ProcessViews() {
-		if err := view.Rescan(ctx); err != nil {
-			return false, err
-		}
+	if err := b.rescanProcesses(ctx); err != nil {
+		return false, err
 	}
 	if b.isHomeOfAnother(marker.UID, ns) {
 		return true, nil
 	}
-	marker.DismissDispute()
-	return false, nil
+	ownedByOtherPod, err = b.isUserspaceSandboxOfAnother(marker.UID, ns)
+	if err == nil && !ownedByOtherPod {
+		marker.DismissDispute()
+	}
+	return ownedByOtherPod, err
+}
+
+func (b *Backend) rescanProcesses(ctx context.Context) error {
+	for _, view := range b.resolvers.ProcessViews() {
+		if err := view.Rescan(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }

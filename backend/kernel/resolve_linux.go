@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -21,6 +22,15 @@ func (b *Backend) Resolve(ctx context.Context, pod backend.Pod) (backend.Sandbox
 		return backend.Sandbox{}, err
 	}
 	defer b.endCall()
+	var sandbox backend.Sandbox
+	err := retryInterrupted(ctx, func() (err error) {
+		sandbox, err = b.resolve(ctx, pod)
+		return err
+	})
+	return sandbox, err
+}
+
+func (b *Backend) resolve(ctx context.Context, pod backend.Pod) (backend.Sandbox, error) {
 	if len(pod.IPs) == 0 {
 		return backend.Sandbox{}, fmt.Errorf("%w: the pod has no IP to recognise it by", backend.ErrNoSandbox)
 	}
@@ -28,10 +38,11 @@ func (b *Backend) Resolve(ctx context.Context, pod backend.Pod) (backend.Sandbox
 	if !usesPath {
 		pod.Added = false // an ADD binds the pod to its path, and the daemon ignores that
 	}
+	choice := sandboxChoice{b: b, pod: pod}
 	search := discover.Search{
 		Home: b.home,
 		Accept: func(ns *netns.Netns, candidate discover.Candidate) (bool, error) {
-			return b.tryCandidate(ctx, pod, ns, candidate)
+			return choice.try(ctx, ns, candidate)
 		},
 	}
 	// The caller's path outranks what we remember: an old sandbox may linger.
@@ -42,52 +53,37 @@ func (b *Backend) Resolve(ctx context.Context, pod backend.Pod) (backend.Sandbox
 	for _, marker := range slices.Backward(markers) {
 		search.Try(discover.Candidate{Path: marker.Path(), Proof: discover.ByMemory})
 	}
-	ns, err := search.Finish(ctx, b.resolvers, discover.Query{Pod: pod})
-	if err != nil {
-		return backend.Sandbox{}, err
-	}
-	defer ns.Close()
-	for _, marker := range markers {
-		if marker.Cookie == ns.Cookie {
-			marker.NoteFoundAt(ns.Path)
+	// A marked sandbox outranks all others, also once its path has gone with a process.
+	for _, marker := range slices.Backward(markers) {
+		if !search.Found() && !pod.Added && !slices.Contains(choice.seenMarkers, marker) {
+			search.Try(discover.Candidate{Path: b.findAgain(ctx, marker), Proof: discover.ByMemory})
 		}
 	}
+	ns, err := search.Finish(ctx, b.resolvers, discover.Query{Pod: pod})
+	if err != nil {
+		return choice.fallBack(err)
+	}
+	defer ns.Close()
+	choice.remember(ns.Sandbox())
 	return ns.Sandbox(), nil
 }
 
-// tryCandidate takes ns for the pod's sandbox, or turns it down. It may open or settle
-// a dispute over it.
-func (b *Backend) tryCandidate(ctx context.Context, pod backend.Pod, ns *netns.Netns, candidate discover.Candidate) (accepted bool, err error) {
-	if ns.Cookie == b.host.Cookie {
-		return false, nil
+// findAgain searches for a marked sandbox by its cookie, and returns its new path or "".
+// An error is left for the search by IP to meet.
+func (b *Backend) findAgain(ctx context.Context, marker *pins.Marker) string {
+	if marker.Lost() {
+		return ""
 	}
-	marker := b.store.MarkerOf(ns.Cookie)
-	markedForPod := marker != nil && marker.UID == pod.UID
-	markedForOther := marker != nil && marker.UID != pod.UID
-	if candidate.Proof == discover.ByMemory && !markedForPod {
-		return false, nil // the path has been reused
+	ns, err := b.searchByCookie(marker).Finish(ctx, b.resolvers, queryByCookie(marker))
+	if errors.Is(err, backend.ErrNoSandbox) {
+		marker.NoteLost()
 	}
-	holdsIP, err := ns.Route.HoldsAny(pod.IPs)
-	if !holdsIP {
-		return false, err
+	if err != nil {
+		return ""
 	}
-	if markedForOther {
-		if candidate.Proof == discover.ByProcess {
-			marker.Dispute()
-		}
-		return false, marker.Conflict()
-	}
-	if pod.Added && !sameNetnsFile(ns.Path, pod.NetnsPath) && (markedForPod || folderVisible(pod.NetnsPath)) {
-		return false, nil // another sandbox with the same IPs
-	}
-	if markedForPod {
-		ownedByOtherPod, err := b.settleDispute(ctx, marker, ns)
-		return err == nil && !ownedByOtherPod, err
-	}
-	if candidate.Proof == discover.ByIP {
-		return b.judgeByIPAlone(pod, ns, candidate.SameIP)
-	}
-	return true, nil
+	defer ns.Close()
+	marker.NoteFoundAt(ns.Path)
+	return ns.Path
 }
 
 // sameNetnsFile reports whether two paths name one namespace file. The daemon may

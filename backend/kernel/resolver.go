@@ -9,7 +9,9 @@ import (
 
 // Resolver proposes files that may refer to a pod's network namespace. A wrong
 // proposal does no harm: the Backend accepts a namespace only if it is not the
-// host's, holds one of the pod's IPs, and is not marked for another pod.
+// host's, has a way out to the host, holds one of the pod's IPs, and is not marked for
+// another pod. One that holds no address at all, as under gVisor, needs the word of the
+// runtime's ADD, of a marker or of the pod's cgroup.
 //
 // A Resolver may wrap those of this package, for instance to log. The checks that
 // go with them still apply, if it hands ctx on and returns their paths unchanged.

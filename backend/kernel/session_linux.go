@@ -76,12 +76,7 @@ func (s *sandboxSession) enter(ctx context.Context, hint string) error {
 
 // locate searches for the namespace with the marker's cookie.
 func (s *sandboxSession) locate(ctx context.Context, hint string) (*netns.Netns, error) {
-	search := discover.Search{
-		Home: s.b.home,
-		Accept: func(ns *netns.Netns, _ discover.Candidate) (bool, error) {
-			return ns.Cookie == s.marker.Cookie && ns.Cookie != s.b.host.Cookie, nil
-		},
-	}
+	search := s.b.searchByCookie(s.marker)
 	search.Try(discover.Candidate{Path: hint, Proof: discover.ByMemory})
 	if s.marker.Path() != hint {
 		search.Try(discover.Candidate{Path: s.marker.Path(), Proof: discover.ByMemory})
@@ -90,7 +85,20 @@ func (s *sandboxSession) locate(ctx context.Context, hint string) (*netns.Netns,
 	if !s.ledger.Marked() || s.marker.Lost() {
 		return search.FinishWithoutAsking(ctx)
 	}
-	return search.Finish(ctx, s.b.resolvers, discover.Query{Pod: backend.Pod{UID: s.marker.UID}, Cookie: s.marker.Cookie})
+	return search.Finish(ctx, s.b.resolvers, queryByCookie(s.marker))
+}
+
+func (b *Backend) searchByCookie(marker *pins.Marker) *discover.Search {
+	return &discover.Search{
+		Home: b.home,
+		Accept: func(ns *netns.Netns, _ discover.Candidate) (bool, error) {
+			return ns.Cookie == marker.Cookie && ns.Cookie != b.host.Cookie, nil
+		},
+	}
+}
+
+func queryByCookie(marker *pins.Marker) discover.Query {
+	return discover.Query{Pod: backend.Pod{UID: marker.UID}, Cookie: marker.Cookie}
 }
 
 func (s *sandboxSession) leave() {

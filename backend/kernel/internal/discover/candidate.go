@@ -64,6 +64,12 @@ type ProcessView interface {
 	// HomeOfAnother reports whether, by the last scan, a namespace is where another
 	// pod than uid lives.
 	HomeOfAnother(uid string, inode, hostInode uint64) bool
+	// Residents reports whether, by the last scan, a namespace has a process of the pod
+	// uid, and whether it has one of any other pod.
+	Residents(uid string, inode uint64) (own, foreign bool)
+	// NamespacesOf returns a file for each namespace in which, by the last scan, the pod
+	// has a process.
+	NamespacesOf(uid string) []string
 }
 
 // Diagnoser is a source that can tell whether it works on this node.

@@ -73,15 +73,54 @@ func (p *Proc) HomeOfAnother(uid string, inode, hostInode uint64) bool {
 	return found
 }
 
+// Residents implements [ProcessView]. A process that is in the pod's cgroup is its own,
+// also if that lies within another pod's.
+func (p *Proc) Residents(uid string, inode uint64) (own, foreign bool) {
+	for process, uids := range p.scan.remembered().pods {
+		if found, exists := inodeOf(p.namespaceFile(process)); !exists || found != inode {
+			continue
+		}
+		if slices.Contains(uids, uid) {
+			own = true
+		} else {
+			foreign = true
+		}
+	}
+	return own, foreign
+}
+
+// NamespacesOf implements [ProcessView].
+func (p *Proc) NamespacesOf(uid string) []string {
+	var files []string
+	seen := map[uint64]bool{}
+	for _, path := range p.scan.remembered().paths[uid] {
+		if inode, exists := inodeOf(path); exists && !seen[inode] {
+			seen[inode] = true
+			files = append(files, path)
+		}
+	}
+	return files
+}
+
+func (p *Proc) namespaceFile(process fsread.Entry) string {
+	return p.root + "/" + process.Name + "/ns/net"
+}
+
+func inodeOf(path string) (inode uint64, exists bool) {
+	var stat unix.Stat_t
+	err := unix.Stat(path, &stat)
+	return stat.Ino, err == nil
+}
+
 // whereabouts tells whether any of the namespace files leads to the given inode,
 // and whether any leads to a third one that is not the host's.
 func whereabouts(paths []string, inode, hostInode uint64) (inside, elsewhere bool) {
 	for _, path := range paths {
-		var stat unix.Stat_t
-		if err := unix.Stat(path, &stat); err != nil || stat.Ino == hostInode {
+		found, exists := inodeOf(path)
+		if !exists || found == hostInode {
 			continue
 		}
-		if stat.Ino == inode {
+		if found == inode {
 			inside = true
 		} else {
 			elsewhere = true
@@ -145,7 +184,7 @@ func (p *Proc) pathsByPod(processes []fsread.Entry, pods map[fsread.Entry][]stri
 		if len(uids) == 0 {
 			continue
 		}
-		path := p.root + "/" + process.Name + "/ns/net"
+		path := p.namespaceFile(process)
 		outermost := uids[0]
 		paths[outermost] = append(paths[outermost], path)
 		for _, uid := range uids[1:] {

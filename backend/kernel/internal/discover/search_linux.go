@@ -25,6 +25,9 @@ type Search struct {
 // Try offers a candidate ahead of those of the resolvers.
 func (s *Search) Try(candidate Candidate) { s.noteIncomplete(s.try(candidate)) }
 
+// Found reports whether a candidate has been taken.
+func (s *Search) Found() bool { return s.found != nil }
+
 func (s *Search) noteIncomplete(err error) {
 	if s.incomplete == nil {
 		s.incomplete = err

@@ -2,6 +2,7 @@ package pins
 
 import (
 	"fmt"
+	"net/netip"
 	"os"
 	"sync/atomic"
 
@@ -35,6 +36,10 @@ type Memo struct {
 	// SearchedAllHooks tells, for each backend.Part, that all its hooks were searched
 	// for programs of ours, and none was left where it does not belong.
 	SearchedAllHooks [3]bool
+	// ResolvedFor has the pod's IPs at the time when the sandbox was last taken for its own.
+	ResolvedFor []netip.Addr
+	// Children has the interfaces, by index, behind which a process of the pod was seen.
+	Children []int
 }
 
 // Path returns where the sandbox was last found, or "".

@@ -17,14 +17,16 @@ func PlainIP(ip netip.Addr) netip.Addr { return ip.Unmap().WithZone("") }
 func (c *Conn) Addresses() ([]netip.Addr, error) { return c.addresses(unix.AF_UNSPEC) }
 
 // HoldsAny reports whether the namespace has one of the addresses.
-func (c *Conn) HoldsAny(ips []netip.Addr) (bool, error) {
+func (c *Conn) HoldsAny(ips []netip.Addr) (bool, error) { return c.holdsAny(ips) }
+
+func (c *Conn) holdsAny(ips []netip.Addr, selectors ...nl.NetlinkRequestData) (bool, error) {
 	for _, given := range ips {
 		ip := PlainIP(given)
 		family := unix.AF_INET6
 		if ip.Is4() {
 			family = unix.AF_INET
 		}
-		held, err := c.addresses(family)
+		held, err := c.addresses(family, selectors...)
 		if err != nil {
 			return false, err
 		}
@@ -45,8 +47,10 @@ func (c *Conn) Addressed() ([]int, error) {
 	return indexes, failure.During("list addresses", err)
 }
 
-func (c *Conn) addresses(family int) ([]netip.Addr, error) {
-	ips, err := dump(c, newRequest(unix.RTM_GETADDR, unix.NLM_F_DUMP, nl.NewIfAddrmsg(family)), parseAddress)
+func (c *Conn) addresses(family int, selectors ...nl.NetlinkRequestData) ([]netip.Addr, error) {
+	request := newRequest(unix.RTM_GETADDR, unix.NLM_F_DUMP, nl.NewIfAddrmsg(family))
+	request.Data = append(request.Data, selectors...)
+	ips, err := dump(c, request, parseAddress)
 	return ips, failure.During("list addresses", err)
 }
 

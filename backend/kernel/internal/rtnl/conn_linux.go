@@ -26,10 +26,11 @@ type buffer [32 << 10]byte
 
 var buffers = sync.Pool{New: func() any { return new(buffer) }}
 
-// dumpAttempts is how often a list is read before errInterrupted is given out.
+// dumpAttempts is how often a list is read before ErrInterrupted is given out.
 const dumpAttempts = 10
 
-var errInterrupted = errors.New("the list kept changing while it was read")
+// ErrInterrupted means that no reading of a list was consistent. It is worth a retry.
+var ErrInterrupted = errors.New("the list kept changing while it was read")
 
 // Dial opens a socket in the namespace of the calling thread.
 func Dial() (*Conn, error) {
@@ -77,7 +78,7 @@ func dump[T any](c *Conn, request *nl.NetlinkRequest, parse func([]byte) (T, boo
 				list = append(list, item)
 			}
 		})
-		if errors.Is(err, errInterrupted) {
+		if errors.Is(err, ErrInterrupted) {
 			continue
 		}
 		if err != nil {
@@ -85,7 +86,7 @@ func dump[T any](c *Conn, request *nl.NetlinkRequest, parse func([]byte) (T, boo
 		}
 		return list, nil
 	}
-	return nil, errInterrupted
+	return nil, ErrInterrupted
 }
 
 // exchange sends a dump request, or one with NLM_F_ACK, and calls each with the
@@ -135,7 +136,7 @@ func verdict(last message, isChange, interrupted bool) error {
 	case errno != 0:
 		return errno
 	case interrupted:
-		return errInterrupted
+		return ErrInterrupted
 	}
 	return nil
 }

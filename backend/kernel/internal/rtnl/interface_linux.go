@@ -17,8 +17,23 @@ type NetnsID int32
 // NoNetnsID stands for a namespace that has been given no number.
 const NoNetnsID NetnsID = unix.NETNSA_NSID_NOT_ASSIGNED
 
-// KindNetkit is the kind of both ends of a netkit pair.
-const KindNetkit = "netkit"
+// The kinds of interfaces that callers tell apart.
+const (
+	// KindNetkit is the kind of both ends of a netkit pair.
+	KindNetkit = "netkit"
+	KindBridge = "bridge"
+	// KindTun is the kind of a tun and of a tap.
+	KindTun = "tun"
+)
+
+// internalKinds cannot carry a packet to another namespace unless the kernel names that
+// as their link's. Some others can: a WireGuard or Geneve interface sends from the
+// namespace that it was made in, and an Open vSwitch port to a switch in any.
+var internalKinds = []string{
+	KindBridge, KindTun, KindNetkit, "veth", "dummy", "ifb", "nlmon", "vrf", "bond", "team",
+	"vlan", "macvlan", "macvtap", "ipvlan", "ipvtap", "macsec",
+	"vxlan", "ipip", "sit", "ip6tnl", "gre", "gretap", "erspan", "ip6gre", "ip6gretap", "ip6erspan", "vti", "vti6", "xfrm",
+}
 
 // Interface is a network interface.
 type Interface struct {
@@ -39,6 +54,8 @@ type Interface struct {
 	Ethernet bool
 	// Enslaved tells that it is a port of a bridge, a bond or the like.
 	Enslaved bool
+	// Master is then the index of that.
+	Master int
 	// L3S tells that it is an ipvlan in l3s mode.
 	L3S bool
 	// Netkit is zero for any other kind.
@@ -63,21 +80,28 @@ type XDP struct {
 
 // Internal reports whether the interface cannot itself carry a packet out of its
 // namespace, as a bridge, a tunnel or a veth pair that is all inside it.
-func (i *Interface) Internal() bool { return i.Loopback || i.Kind != "" && !i.LinksOut }
+func (i *Interface) Internal() bool {
+	return i.Loopback || !i.LinksOut && slices.Contains(internalKinds, i.Kind)
+}
+
+// Paired reports whether the interface is one end of a pair.
+func (i *Interface) Paired() bool { return i.Kind == "veth" || i.Kind == KindNetkit }
 
 // PairedInto reports whether the interface's other end is in the given
 // namespace. An index alone means nothing outside its own namespace, and a
 // macvlan's link is its parent, which others share.
 func (i *Interface) PairedInto(id NetnsID) bool {
-	isPair := i.Kind == "veth" || i.Kind == KindNetkit
-	return isPair && i.LinksOut && id != NoNetnsID && i.LinkNetns == id
+	return i.Paired() && i.LinksOut && id != NoNetnsID && i.LinkNetns == id
 }
 
 // Interfaces lists the namespace's interfaces, by index.
-func (c *Conn) Interfaces() ([]Interface, error) {
+func (c *Conn) Interfaces() ([]Interface, error) { return c.interfaces() }
+
+func (c *Conn) interfaces(selectors ...nl.NetlinkRequestData) ([]Interface, error) {
 	const skipStats = 1 << 3 // RTEXT_FILTER_SKIP_STATS
 	request := newRequest(unix.RTM_GETLINK, unix.NLM_F_DUMP,
 		nl.NewIfInfomsg(unix.AF_UNSPEC), nl.NewRtAttr(unix.IFLA_EXT_MASK, nl.Uint32Attr(skipStats)))
+	request.Data = append(request.Data, selectors...)
 	list, err := dump(c, request, parseInterface)
 	slices.SortFunc(list, func(a, b Interface) int { return cmp.Compare(a.Index, b.Index) })
 	return list, failure.During("list interfaces", err)
@@ -99,7 +123,8 @@ func parseInterface(reply []byte) (Interface, bool) {
 		case unix.IFLA_LINKINFO:
 			found.parseLinkInfo(value)
 		case unix.IFLA_MASTER:
-			found.Enslaved = uint32Of(value) != 0
+			found.Master = int(uint32Of(value))
+			found.Enslaved = found.Master != 0
 		case unix.IFLA_LINK:
 			found.LinkIndex = int(uint32Of(value))
 		case unix.IFLA_LINK_NETNSID:

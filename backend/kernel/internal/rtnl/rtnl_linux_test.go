@@ -115,6 +115,9 @@ func TestWhereAnInterfaceLeads(t *testing.T) {
 		"veth to host":    {Interface{Kind: "veth", LinksOut: true}, false, true},
 		"netkit to host":  {Interface{Kind: "netkit", LinksOut: true}, false, true},
 		"veth to a third": {Interface{Kind: "veth", LinksOut: true, LinkNetns: 1}, false, false},
+		"bridge":          {Interface{Kind: "bridge"}, true, false},
+		"wireguard":       {Interface{Kind: "wireguard"}, false, false},
+		"switch port":     {Interface{Kind: "openvswitch"}, false, false},
 		"macvlan":         {Interface{Kind: "macvlan", LinksOut: true}, false, false},
 	} {
 		if internal, paired := c.Internal(), c.PairedInto(0); internal != c.internal || paired != c.paired {
@@ -140,7 +143,7 @@ func TestInterruptedDumpIsReadAgain(t *testing.T) {
 	for i := range uint32(dumpAttempts) {
 		interrupt(3 + i)
 	}
-	if got, err := k.conn.Interfaces(); got != nil || !errors.Is(err, errInterrupted) {
+	if got, err := k.conn.Interfaces(); got != nil || !errors.Is(err, ErrInterrupted) {
 		t.Errorf("got %+v and %v, want no partial list", got, err)
 	}
 }
