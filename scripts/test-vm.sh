@@ -27,6 +27,7 @@ root=$work/root
 mkdir -p "$root/bin" "$root/src"
 cp -R "$files/modules" "$files/plugins" "$root"
 cp "$busybox" "$root/bin/busybox"
+cp "$files/runsc" "$root/bin"
 cp -R scenarios examples docs "$root/src"
 
 for package in ${PACKAGES:-./backend/kernel ./test/kernel}; do

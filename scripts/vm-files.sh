@@ -6,6 +6,7 @@
 #
 #   vmlinuz, modules/   Debian's Linux of that version; the modules sort in the order of loading
 #   plugins/            CNI plugins, from conda-forge
+#   runsc               gVisor, from Debian
 #   cnitool             a runtime on the libcni of go.newest.mod, which loads drop-ins
 set -eu
 cd "$(dirname "$0")/.."
@@ -16,7 +17,7 @@ modules="virtio_pci virtio_net veth bridge macvlan ipvlan tun ifb dummy sch_ingr
 plugins="bridge ptp macvlan ipvlan bandwidth host-local static"
 plugins_version=1.3.0
 libcni_version=$(awk '$1 == "github.com/containernetworking/cni" {print $2}' go.newest.mod)
-contents=$(echo "$modules $plugins $plugins_version $libcni_version" | cksum | cut -d' ' -f1)
+contents=$(echo "$modules $plugins $plugins_version $libcni_version runsc" | cksum | cut -d' ' -f1)
 folder=${XDG_CACHE_HOME:-$HOME/.cache}/podenroll/vm-$kernel-$contents
 
 say() { echo "vm-files: $*" >&2; }
@@ -57,6 +58,12 @@ fetch_kernel() {
 	mv "$work"/kernel/boot/vmlinuz-* "$work/vm/vmlinuz"
 }
 
+fetch_runsc() {
+	(cd "$work" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download runsc) || die "apt cannot fetch runsc"
+	dpkg-deb -x "$work"/runsc_*.deb "$work/runsc"
+	mv "$work/runsc/usr/bin/runsc" "$work/vm"
+}
+
 fetch_plugins() {
 	on_path micromamba || die "micromamba is needed to fetch the CNI plugins"
 	micromamba create --quiet --yes --prefix "$work/conda" --override-channels --channel conda-forge "cni-plugins=$plugins_version"
@@ -68,12 +75,13 @@ fetch_plugins() {
 on_path apt-get && [ "$(uname -m)" = x86_64 ] || die "the VM needs an amd64 Debian"
 install_tools >&2
 if [ ! -d "$folder" ]; then
-	say "installing Linux $kernel, CNI plugins and cnitool in $folder"
+	say "installing Linux $kernel, runsc, CNI plugins and cnitool in $folder"
 	mkdir -p "$(dirname "$folder")"
 	work=$(mktemp -d "$folder.XXXXXX")
 	trap 'rm -rf "$work"' EXIT
 	mkdir -p "$work/vm/modules" "$work/vm/plugins"
 	fetch_kernel >&2
+	fetch_runsc >&2
 	fetch_plugins >&2
 	GOBIN=$work/vm GOFLAGS='' go install "github.com/containernetworking/cni/cnitool@$libcni_version"
 	mv "$work/vm" "$folder"
