@@ -106,7 +106,7 @@ func (o *dataplaneOptions) chooses(i kernel.Interface) bool {
 	case len(o.chosen) > 0:
 		return matchesAny(o.chosen, i.Name)
 	}
-	return true
+	return !i.Inside
 }
 
 func matchesAny(patterns []string, name string) bool {

@@ -48,15 +48,16 @@ func TestTheChoiceOfInterfaces(t *testing.T) {
 		{Name: "eth0", Up: true, HostPeer: true},
 		{Name: "eth1", HostPeer: true},
 		{Name: "net1", Up: true, Kind: "macvlan"},
+		{Name: "docker0", Up: true, Kind: "bridge", Inside: true},
 	}
 	for flags, want := range map[string][]string{
-		"--interfaces=*":                           {"eth0", "net1"},
+		"--interfaces=*":                           {"eth0", "net1", "docker0"},
 		"--interfaces=eth*":                        {"eth0"},
 		"--interfaces=eth":                         nil,
 		"--interfaces=lo,net[0-9]":                 {"lo", "net1"},
 		"--interfaces=eth0 --interfaces=net1":      {"eth0", "net1"},
 		"--exclude-interfaces=net?":                {"eth0"},
-		"--interfaces=* --exclude-interfaces=eth0": {"net1"},
+		"--interfaces=* --exclude-interfaces=eth0": {"net1", "docker0"},
 	} {
 		chooses := dataplaneFrom(t, flags).addTo(kernel.Config{}).Interfaces
 		var got []string
