@@ -103,6 +103,7 @@ linters:
             - $gostd
             - github.com/cilium/ebpf$
             - github.com/cilium/ebpf/asm$
+            - github.com/cilium/ebpf/link$
             - golang.org/x/sys
             - github.com/podenroll/podenroll/backend$
             - github.com/podenroll/podenroll/backend/kernel/internal/failure$
@@ -203,6 +204,7 @@ linters:
             - github.com/podenroll/podenroll/backend/kernel/internal/hook/tcx$
             - github.com/podenroll/podenroll/backend/kernel/internal/pins$
             - github.com/podenroll/podenroll/backend/kernel/internal/programs$
+            - github.com/podenroll/podenroll/backend/kernel/internal/rtnl$
         contract:
           files: ["**/backend/*.go", "!$test"]
           allow: [$gostd, github.com/podenroll/podenroll/retry]
