@@ -100,6 +100,9 @@ func (c *Cluster) Add(name string, spec Spec) *Pod {
 	if spec.Static || spec.Unlisted {
 		pod.Object.MirrorUID = c.nextMirrorUID()
 	}
+	if spec.Unlisted {
+		c.version++ // nothing is published, and its first real mirror needs another UID
+	}
 	c.takeName(pod)
 	c.byUID[uid] = pod
 	c.present = append(c.present, pod)

@@ -95,7 +95,7 @@ func (o *Oracle) backendCallBegan(c *Call) {
 func (o *Oracle) CallTookEffect(c *Call, r *fsm.Result) {
 	o.checkForeignProgramsRemain(c)
 	for _, s := range c.pod.living {
-		s.noteCall(c)
+		s.noteCall(c, r.Err)
 	}
 	if c.kind != callDetach {
 		o.CheckNothingLost(c.For, string(c.Op))

@@ -66,12 +66,13 @@ func (s *sandbox) holdsParts() bool {
 	return s.Truth.Control || s.Truth.XDP.Covered > 0 || s.Truth.TC.Covered > 0
 }
 
-// noteCall follows a call for the sandbox's pod that has taken effect.
-func (s *sandbox) noteCall(c *Call) {
+// noteCall follows a call for the sandbox's pod that has taken effect. An attach that
+// has found its own sandbox gone says nothing of this one.
+func (s *sandbox) noteCall(c *Call, err error) {
 	switch c.kind {
 	case callAttach:
 		s.attachTried = true
-		if s.holdsParts() && s.Truth.Interfaces > 0 {
+		if s.holdsParts() && s.Truth.Interfaces > 0 && !notFound(err) {
 			s.marked = true
 		}
 	case callDetach:
