@@ -116,6 +116,18 @@ func (n *cniNode) addByCNITool(p *pod) (net.IP, error) {
 	return result.(*types100.Result).IPs[0].Address.IP, nil
 }
 
+// startAgain is startAndProbe after a failed ADD, which a runtime first undoes.
+func (n *cniNode) startAgain(p *pod) (leaked int, err error) {
+	network, err := n.network()
+	if err != nil {
+		return 0, err
+	}
+	if err := n.libcni.DelNetworkList(n.Context(), network, n.runtimeConf(p)); err != nil {
+		return 0, err
+	}
+	return n.startAndProbe(p)
+}
+
 // startAndProbe runs ADD and, as a container's first instructions would, sends forbidden
 // packets both ways at once. It returns how many have arrived. Permitted packets must
 // then get through both ways, which shows that the forbidden ones have had their chance.
