@@ -262,6 +262,66 @@ func TestAnotherPodCannotAnswerAsAStaticPodsMirror(t *testing.T) {
 	})
 }
 
+func TestASandboxThatIsListedBeforeTheFirstListIsEnrolledThoughItsMirrorHasNoIP(t *testing.T) {
+	for namespace, wanted := range map[string]bool{"on": true, "plain": false} {
+		inCluster(t, func(c *cluster) {
+			static := staticPod(namespace)
+			c.put(podsResource, static)
+			bringBack := c.startWithoutAPIServer()
+			sandbox := c.sandbox(static)
+			sandbox.Occasion = gate.Listed
+			c.wantAdmitted(sandbox, 0)
+			bringBack()
+			if c.enforced(static) != wanted {
+				c.Errorf("%s: enforced is %v", namespace, !wanted)
+			}
+		})
+	}
+}
+
+func TestAMirrorThatHasGoneIsJudgedWithTodaysNamespace(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		c.start("v1")
+		static := staticPod("plain")
+		c.put(podsResource, static)
+		c.wantAdmitted(c.sandbox(static), 0)
+		c.deletePod(static)
+		c.wantAdmitted(c.sandbox(static), mirrorWait)
+		before := c.enforced(static)
+		c.setNamespace("plain", optIn)
+		_, err := c.admit(c.sandbox(static))
+		if before || err != nil || !c.enforced(static) {
+			c.Errorf("enforced is %v and then %v; the answer is %v", before, c.enforced(static), err)
+		}
+	})
+}
+
+// The steps are those of admitStatic, with a change between the lookup and the Enroll.
+func TestAChangeDuringAStaticPodsADDIsNotLost(t *testing.T) {
+	for _, mirrorGoes := range []bool{true, false} {
+		inCluster(t, func(c *cluster) {
+			c.start("v1")
+			static := staticPod("on")
+			sandbox := c.sandbox(static)
+			sandbox.Labels = map[string]string{}
+			change, want := func() { c.setNamespace("on", nil) }, fsm.Unmanaged
+			if mirrorGoes {
+				c.put(podsResource, static)
+				change, want = func() { c.deletePod(static) }, fsm.Attached
+			}
+			c.enroller.source.addStatic(&sandbox)
+			pod := c.enroller.source.lookupStatic(&sandbox)
+			change()
+			_, err := c.enroller.enroll(c.Context(), pod, sandbox.NetnsPath, sandbox.IPs)
+			c.must(err)
+			c.advance(time.Minute)
+			if s := c.status(static); s.State != want || c.enforced(static) != mirrorGoes {
+				c.Errorf("the mirror goes: %v; enforced is %v: %+v", mirrorGoes, c.enforced(static), s)
+			}
+		})
+	}
+}
+
 func TestTheKubeletSaysWhichPodIsStatic(t *testing.T) {
 	const source = "kubernetes.io/config.source"
 	for _, test := range []struct {

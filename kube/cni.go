@@ -48,7 +48,7 @@ func (e *Enroller) enroll(ctx context.Context, pod fsm.Pod, netnsPath string, ip
 	//  1. The lookup finds the pod wanted.
 	//  2. The source tells the machine of an opt-out, or of a deletion.
 	//  3. Machine.Enroll overrides that. So the source tells it once more.
-	defer e.source.retell(uid)
+	defer e.source.retell(&pod)
 	pod.NetnsPath, pod.IPs = netnsPath, unmapped(ips)
 	err = e.machine.Enroll(ctx, pod)
 	if errors.Is(err, fsm.ErrNotWanted) {

@@ -140,11 +140,16 @@ func (s *source) tellStatic() {
 	}
 }
 
-// retell tells the machine once more how a pod stands.
-func (s *source) retell(uid string) {
+// retell tells the machine once more how a pod stands, after an Enroll for it.
+func (s *source) retell(enrolled *fsm.Pod) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.tell(uid)
+	// A pod without a mirror is told of only if that Enroll was out of date, since the
+	// telling refuses all who wait for it.
+	if record := s.static[enrolled.UID]; record != nil && (record.intent == fsm.Unwanted || !enrolled.RuntimeOnly) {
+		record.mirrorless = false
+	}
+	s.tell(enrolled.UID)
 }
 
 func (s *source) tell(uid string) {
@@ -152,6 +157,9 @@ func (s *source) tell(uid string) {
 		return
 	}
 	pod, record := s.holder(uid), s.static[uid]
+	if pod != nil && record != nil {
+		s.takeMirror(record, pod)
+	}
 	var told fsm.Pod
 	switch {
 	case pod != nil:
@@ -161,10 +169,6 @@ func (s *source) tell(uid string) {
 		s.tellMirrorless(record)
 	default:
 		s.machine.Delete(uid)
-	}
-	if pod != nil && record != nil {
-		record.mirrorless = false
-		record.intent = s.intent(pod)
 	}
 	if s.onPod != nil {
 		s.onPod(uid, pod)

@@ -47,6 +47,11 @@ type staticRecord struct {
 	intent fsm.Intent
 	// mirrorless tells that the machine has been told that intent, and of no mirror.
 	mirrorless bool
+	// lastMirror is the last API object that the pod had, or nil.
+	lastMirror *corev1.Pod
+	// undecided tells that the runtime has listed the newest sandbox when nothing could
+	// decide. It does not ask again.
+	undecided bool
 }
 
 func (r *staticRecord) newest() *gate.Sandbox { return &r.sandboxes[len(r.sandboxes)-1] }
@@ -94,7 +99,33 @@ func (s *source) lookupStatic(sandbox *gate.Sandbox) fsm.Pod {
 		s.tellMirrorless(record)
 		pod = withoutMirror(sandbox, record.intent)
 	}
+	if record != nil {
+		record.undecided = pod.Intent == fsm.Unknown && sandbox.Occasion == gate.Listed
+	}
 	return pod
+}
+
+// takeMirror comes before the machine is told of a static pod's mirror.
+func (s *source) takeMirror(record *staticRecord, mirror *corev1.Pod) {
+	record.mirrorless = false
+	record.lastMirror = mirror
+	record.intent = s.intent(mirror)
+	if record.undecided && record.intent == fsm.Wanted {
+		// The mirror may show no IP, or an old one.
+		pod, sandbox := s.starting(kubeletUID(mirror)), record.newest()
+		pod.IPs, pod.NetnsPath = unmapped(sandbox.IPs), sandbox.NetnsPath
+		s.enrollWithoutWaiting(pod)
+	}
+	if record.intent != fsm.Unknown {
+		record.undecided = false
+	}
+}
+
+// enrollWithoutWaiting makes a pod wanted. The machine goes on without a waiter.
+func (s *source) enrollWithoutWaiting(pod fsm.Pod) {
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	_ = s.machine.Enroll(ended, pod)
 }
 
 func withoutMirror(sandbox *gate.Sandbox, intent fsm.Intent) fsm.Pod {
@@ -108,7 +139,11 @@ func withoutMirror(sandbox *gate.Sandbox, intent fsm.Intent) fsm.Pod {
 // that is news.
 func (s *source) tellMirrorless(record *staticRecord) {
 	sandbox := record.newest()
-	intent := cmp.Or(s.intentByRuntime(sandbox), record.intent)
+	intent := s.intentByRuntime(sandbox)
+	if intent == fsm.Unknown && record.lastMirror != nil {
+		intent = s.intent(record.lastMirror)
+	}
+	intent = cmp.Or(intent, record.intent)
 	if record.mirrorless && intent == record.intent {
 		return
 	}
@@ -118,10 +153,7 @@ func (s *source) tellMirrorless(record *staticRecord) {
 	s.machine.Delete(sandbox.PodUID) // whatever object it was told of is gone
 	switch intent {
 	case fsm.Wanted:
-		// Nobody waits for the answer, and the machine goes on without a waiter.
-		ended, cancel := context.WithCancel(context.Background())
-		cancel()
-		_ = s.machine.Enroll(ended, withoutMirror(sandbox, intent))
+		s.enrollWithoutWaiting(withoutMirror(sandbox, intent))
 	case fsm.Unwanted:
 		// A deleted pod would keep its programs while it runs. The name is left out, since
 		// the mirror of a newer manifest may have it.

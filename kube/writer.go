@@ -56,6 +56,9 @@ func (w *writer) Annotate(ctx context.Context, pod fsm.Pod) (uint64, error) {
 }
 
 func (w *writer) Unannotate(ctx context.Context, pod fsm.Pod) (uint64, error) {
+	if pod.Name == "" {
+		return 0, nil // a static pod without a mirror, which has nothing to lose
+	}
 	return w.annotate(ctx, pod, nil)
 }
 
