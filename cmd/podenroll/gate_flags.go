@@ -66,7 +66,7 @@ func (g *gateChoice) addFlags(cmd *cobra.Command, usage string) {
 	flags := cmd.Flags()
 	flags.StringVar(&g.kind, "gate", gateNone, usage)
 	flags.StringVar(&g.nriSocket, "nri-socket", nri.DefaultSocket, "the runtime's NRI socket")
-	flags.BoolVar(&g.trustBinDir, "cni-trust-bin-dir", false, "accept a --cni-bin-dir that holds none of the primary CNI's plugins, for a runtime with several")
+	flags.BoolVar(&g.trustBinDir, "cni-trust-bin-dir", false, "accept a --cni-bin-dir that lacks the primary CNI's first plugin, for a runtime with several")
 	g.paths.addFlags(cmd)
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("gate", cobra.FixedCompletions([]string{gateCNI, gateNRI}, cobra.ShellCompDirectiveNoFileComp)))
 }

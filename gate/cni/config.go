@@ -40,7 +40,7 @@ type Config struct {
 	ConfDir string
 	// BinDir is its folder of CNI plugins. Empty means [DefaultBinDir].
 	BinDir string
-	// TrustBinDir installs even though BinDir holds none of the primary's plugins, for a
+	// TrustBinDir installs even though BinDir lacks the network's first plugin, for a
 	// runtime that searches several folders. If it does not search BinDir, every pod fails.
 	TrustBinDir bool
 	// Socket is where the daemon listens. The plugin runs on the host, so the path must

@@ -246,7 +246,7 @@ func TestAWrongBinDirFailsNoPod(t *testing.T) {
 	n.config.BinDir = t.TempDir()
 	await := n.captureLog()
 	ready, stop := n.launch()
-	await("holds none of the plugins")
+	await("the first plugin of")
 	n.must(n.add(pod("kube-system")))
 	if isClosed(ready) {
 		t.Error("the gate is ready")

@@ -70,7 +70,7 @@ func testGateThenTaint(n *node) {
 		n.Fatal("the taint has gone before the gate is in a chain")
 	}
 	n.writePrimary()
-	agent.awaitOutput("holds none of the plugins")
+	agent.awaitOutput("the first plugin of")
 	n.doctor().wantExit(1, "failed   gate binary")
 	n.addBridgePlugin()
 	eventually(n.T, "the taint has gone", func() bool { return !isTainted() })

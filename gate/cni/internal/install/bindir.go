@@ -9,7 +9,7 @@ import (
 	"github.com/podenroll/podenroll/gate/cni/internal/wire"
 )
 
-// checkBin fails unless Bin holds one of a network's own plugins. Nothing else shows
+// checkBin fails unless Bin holds a network's first plugin. Nothing else shows
 // that the runtime looks there, and a plugin that it cannot find fails every pod.
 func (d Dirs) checkBin(n *network) error {
 	if d.TrustBin {
@@ -19,12 +19,12 @@ func (d Dirs) checkBin(n *network) error {
 	if len(types) == 0 {
 		return fmt.Errorf("%q has no plugin for ours to follow", n.path)
 	}
-	for _, name := range types {
-		if info, err := os.Stat(filepath.Join(d.Bin, name)); err == nil && info.Mode().IsRegular() {
-			return nil
-		}
+	// Only the first counts, since any folder may hold stock plugins such as portmap. It may
+	// be a link to a place that only the host sees.
+	if info, err := os.Lstat(filepath.Join(d.Bin, types[0])); err == nil && !info.IsDir() {
+		return nil
 	}
-	return fmt.Errorf("%q holds none of the plugins %q of %q: they have not come yet, or it is not the runtime's folder of plugins", d.Bin, types, n.path)
+	return fmt.Errorf("%q lacks %q, the first plugin of %q: that has not come yet, or it is not the runtime's folder of plugins", d.Bin, types[0], n.path)
 }
 
 // pluginTypes returns the types of the network's plugins, with its drop-ins and

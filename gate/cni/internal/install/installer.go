@@ -17,7 +17,7 @@ import (
 // Dirs are the runtime's folders of configurations and of plugins.
 type Dirs struct {
 	Conf, Bin string
-	// TrustBin takes Bin for the runtime's even if none of the primary's plugins is there.
+	// TrustBin takes Bin for the runtime's even if the network's first plugin is not there.
 	TrustBin bool
 }
 

@@ -31,6 +31,9 @@ func Remove(dirs Dirs, logger *slog.Logger) error {
 		beside := readReceipt(dirs.Bin)
 		isRightFolder = beside == word || beside == ""
 	}
+	if foundEntry && readReceipt(dirs.Conf) != "" && readReceipt(dirs.Bin) == "" && !dirs.hasBinary() {
+		return fmt.Errorf("no configuration names the plugin now, but its binary is not in %q: give the runtime's folder of plugins", dirs.Bin)
+	}
 	if dirs.hasBinary() && !isRightFolder {
 		return fmt.Errorf("%q stays, since it was not installed for the configurations in %q: give the runtime's folder, "+
 			"or delete the file once no configuration names it", dirs.binary(), dirs.Conf)

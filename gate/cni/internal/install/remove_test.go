@@ -31,6 +31,17 @@ func TestTheBinaryStaysIfRemoveIsGivenAnotherFolder(t *testing.T) {
 	}
 }
 
+func TestRemoveCanFinishAfterItWasGivenAnotherBinFolder(t *testing.T) {
+	n := newNode(t)
+	n.ensure()
+	if err := Remove(Dirs{Conf: n.dirs.Conf, Bin: t.TempDir()}, noLog); err == nil || !strings.Contains(err.Error(), "its binary is not in") {
+		t.Errorf("in the wrong folder: %v", err)
+	}
+	if err := Remove(n.dirs, noLog); err != nil || n.dirs.HasGate() {
+		t.Errorf("in the right one the error is %v, and HasGate %v", err, n.dirs.HasGate())
+	}
+}
+
 // A pipe and a loop of links cannot be read by root either.
 func TestAnUnreadableFileMattersOnlyIfItMayHideTheGate(t *testing.T) {
 	n := newNode(t)
