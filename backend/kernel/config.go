@@ -139,7 +139,7 @@ const (
 	// from being raised. A CNI's bpf_redirect_peer bypasses it.
 	XDPDriver XDPMode = "driver"
 	// XDPGeneric runs the program in the network stack, on any interface. A CNI's
-	// bpf_redirect bypasses it.
+	// bpf_redirect bypasses it on Linux 6.12, though not on 6.1.
 	XDPGeneric XDPMode = "generic"
 )
 

@@ -76,6 +76,9 @@ func (s *sandboxSession) hasEligibleDevice() bool {
 // checkCoverable fails if packets can leave the pod through d, and d has no
 // host-side peer for the programs that should see them.
 func (s *sandboxSession) checkCoverable(d *device, part backend.Part) error {
+	if d.eligible && !d.Ethernet && s.b.uses(part) {
+		return fmt.Errorf("the interface has no Ethernet header and gets no program, so %w: leave it out with Config.Interfaces", backend.ErrBypassed)
+	}
 	if !d.eligible || d.hostPeer || d.inside || d.Internal() || !s.b.usesPeers(part) {
 		return nil
 	}

@@ -1,9 +1,12 @@
 package kernel
 
 import (
+	"slices"
+
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/kernel/internal/failure"
 	"github.com/podenroll/podenroll/backend/kernel/internal/hook"
+	"github.com/podenroll/podenroll/backend/kernel/internal/pins"
 	"github.com/podenroll/podenroll/backend/kernel/internal/point"
 )
 
@@ -31,8 +34,8 @@ func (s *sandboxSession) hooks(d *device, part backend.Part, scope hookScope) []
 		}
 		h := s.hookAt(d, p)
 		// An interface that is down keeps its programs, so that it has them when it
-		// comes up.
-		if d.eligible || h.InLedger() && !d.Up {
+		// comes up. They may have to move to other hooks meanwhile.
+		if d.eligible || !d.Up && !d.inside && s.wasEnrolled(d) || !d.Up && h.InLedger() {
 			h.Want = d.want[p]
 		}
 		expected := h.Want != nil || h.InLedger()
@@ -43,6 +46,11 @@ func (s *sandboxSession) hooks(d *device, part backend.Part, scope hookScope) []
 		}
 	}
 	return hooks
+}
+
+// wasEnrolled reports whether the ledger has anything for d.
+func (s *sandboxSession) wasEnrolled(d *device) bool {
+	return slices.ContainsFunc(s.ledger.Entries(), func(e pins.Entry) bool { return e.Index == d.Index })
 }
 
 func (b *Backend) driverOf(p point.Point) hook.Driver {

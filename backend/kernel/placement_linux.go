@@ -33,8 +33,11 @@ func (s *sandboxSession) placePrograms() error {
 	}
 	for i := range s.devices {
 		d := &s.devices[i]
+		if !d.Ethernet {
+			continue // a program would misread its packets: see checkCoverable
+		}
 		copy(d.want[:], s.b.programs[:])
-		d.userspace = s.b.mayUse(point.PodIngress) && !d.Enslaved && !slices.Contains(addressed, d.Index)
+		d.userspace = s.b.mayUse(point.PodIngress) && !slices.Contains(addressed, d.Index) && !s.feedsTheKernel(d)
 		if program := s.b.programs[inbound]; program != nil {
 			d.want[inboundPoint(d)] = program
 		}
@@ -45,6 +48,16 @@ func (s *sandboxSession) placePrograms() error {
 		}
 	}
 	return nil
+}
+
+// feedsTheKernel reports whether the kernel's stack receives from an interface that has no
+// address: through a bridge, or through a VLAN or the like above it. One that is down loses
+// its IPv6 addresses, so it stays what it was.
+func (s *sandboxSession) feedsTheKernel(d *device) bool {
+	isAbove := func(other device) bool {
+		return other.Index != d.Index && other.LinkIndex == d.Index && !other.LinksOut
+	}
+	return d.Enslaved || slices.ContainsFunc(s.devices, isAbove) || !d.Up && !s.hookAt(d, point.PeerEgress).InLedger()
 }
 
 // inboundPoint is the pod's own ingress, which every way of delivering a packet goes

@@ -72,8 +72,6 @@ func (s *sandboxSession) lookAfterAttach(d *device, h hook.Hook) (hook.Observati
 // knownBypass returns why packets get past a hook for certain, with a remedy, or "".
 func (s *sandboxSession) knownBypass(d *device, p point.Point, seen *hook.Observation) string {
 	switch {
-	case !d.Ethernet:
-		return "the interface has no Ethernet header, so the program would misread its packets: leave it out with Config.Interfaces"
 	case d.L3S && p.Inbound():
 		return "an ipvlan in l3s mode receives on its parent, past all of its own hooks: use the mode l2 or l3"
 	case seen.Redirector != "":
@@ -100,6 +98,9 @@ func (s *sandboxSession) doubt(d *device, p point.Point, seen *hook.Observation)
 			return fmt.Sprintf("the XDP program %q on the peer could redirect packets before ours: %s", ahead.Name, s.remedy(d, p)), err
 		}
 		return "", err
+	}
+	if d.Paired() && d.LinksOut && !d.hostPeer {
+		return "the peer is not in the host's namespace, and a program there could redirect packets past this hook: " + s.remedy(d, p), err
 	}
 	// bpf_redirect_peer needs a pair, and generic XDP skips a packet that was redirected in any way.
 	reachable := d.hostPeer || seen.Mode == string(xdp.ModeGeneric)

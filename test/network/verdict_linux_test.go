@@ -65,6 +65,9 @@ func TestAnInterfaceWithoutEthernetIsRefused(t *testing.T) {
 	daemon := r.start(kernel.Config{Outbound: r.programs.TC, Interfaces: func(i kernel.Interface) bool { return !i.Loopback }})
 	report, err := r.enroll(daemon, pod)
 	r.wantBypassed(report, err, "vpn0", "no Ethernet header")
+	if left, err := pod.Hook(tun.Index).Egress().Programs(); err != nil || len(left) > 0 {
+		t.Errorf("the tun runs %v (%v)", left, err)
+	}
 	r.must(daemon.Close())
 	r.enforce(r.start(kernel.Config{Outbound: r.programs.TC, Interfaces: func(i kernel.Interface) bool { return i.HostPeer }}), pod)
 }

@@ -27,12 +27,13 @@ const (
 )
 
 // internalKinds cannot carry a packet to another namespace unless the kernel names that
-// as their link's. Some others can: a WireGuard or Geneve interface sends from the
-// namespace that it was made in, and an Open vSwitch port to a switch in any.
+// as their link's. Some others can: a Geneve interface sends from the namespace that it
+// was made in, and an Open vSwitch port to a switch in any. So does WireGuard, but that is
+// nearly always the pod's own VPN.
 var internalKinds = []string{
 	KindBridge, KindTun, KindNetkit, "veth", "dummy", "ifb", "nlmon", "vrf", "bond", "team",
 	"vlan", "macvlan", "macvtap", "ipvlan", "ipvtap", "macsec",
-	"vxlan", "ipip", "sit", "ip6tnl", "gre", "gretap", "erspan", "ip6gre", "ip6gretap", "ip6erspan", "vti", "vti6", "xfrm",
+	"vxlan", "ipip", "sit", "ip6tnl", "gre", "gretap", "erspan", "ip6gre", "ip6gretap", "ip6erspan", "vti", "vti6", "xfrm", "wireguard",
 }
 
 // Interface is a network interface.

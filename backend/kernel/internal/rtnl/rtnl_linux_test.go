@@ -116,7 +116,8 @@ func TestWhereAnInterfaceLeads(t *testing.T) {
 		"netkit to host":  {Interface{Kind: "netkit", LinksOut: true}, false, true},
 		"veth to a third": {Interface{Kind: "veth", LinksOut: true, LinkNetns: 1}, false, false},
 		"bridge":          {Interface{Kind: "bridge"}, true, false},
-		"wireguard":       {Interface{Kind: "wireguard"}, false, false},
+		"geneve":          {Interface{Kind: "geneve"}, false, false},
+		"wireguard":       {Interface{Kind: "wireguard"}, true, false},
 		"switch port":     {Interface{Kind: "openvswitch"}, false, false},
 		"macvlan":         {Interface{Kind: "macvlan", LinksOut: true}, false, false},
 	} {
