@@ -1,6 +1,6 @@
 #!/bin/sh
 # Runs test/node: a real kubelet, containerd and runc in a qemu VM, under software
-# emulation. It needs an amd64 Debian 12 and no root. What it fetches and builds stays
+# emulation. It needs an amd64 Debian 12. What it fetches and builds stays
 # in the user's cache folder, as do the logs of the last run.
 #
 #   scripts/test-node.sh [TEST FLAGS]
