@@ -24,6 +24,9 @@ type heldSandbox struct {
 	report bool
 	// asked tells that an Enroll of the running daemon waits for it.
 	asked bool
+	// current tells that the last Enroll was made with all that the host knows of the pod
+	// now. If that was refused, to ask again would only repeat it.
+	current bool
 }
 
 // cached is what the host of one daemon knows of a pod.
@@ -45,6 +48,11 @@ func (p *player) cacheOf(pod *pod) *cached {
 
 // remember takes note of a message that the daemon is about to get.
 func (p *player) remember(m *message) {
+	for _, h := range p.held {
+		if h.pod.Pod == m.pod && (m.kind == messageUpdate || m.kind == messageDelete) {
+			h.current = false
+		}
+	}
 	switch pod := p.pod(m.pod); m.kind {
 	case messageUpdate:
 		*p.cacheOf(pod) = cached{daemon: p.daemons, intent: m.object.Intent, listed: true}
@@ -91,8 +99,11 @@ func (p *player) askGate() bool {
 			continue
 		case known.intent == fsm.Unwanted || p.uninstalling:
 			p.startContainers(h, true)
+		case h.current && known.listed:
+			continue
 		case known.intent == fsm.Wanted || h.pod.Static():
 			h.asked = true
+			h.current = true
 			p.postEnroll(h.pod, h.Sandbox, !known.listed)
 		default:
 			continue // the host waits for the API server
@@ -114,6 +125,9 @@ func (p *player) takeGateAnswer(pod *pod, a *fsm.Answer) {
 	}
 	h := p.held[i]
 	h.asked = false
+	if a.Err == nil {
+		h.current = false // if it cannot start now, it is asked about again when it can
+	}
 	if a.Err == nil && pod.CanStart() {
 		p.startContainers(h, true)
 	}
@@ -147,6 +161,7 @@ func (p *player) timeOutQuestion(pod *pod) {
 func (p *player) dropQuestions() {
 	for _, h := range p.held {
 		h.asked = false
+		h.current = false
 	}
 }
 
