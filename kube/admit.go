@@ -46,28 +46,37 @@ func (e *Enroller) admit(ctx context.Context, sandbox *gate.Sandbox) error {
 	}
 	e.source.addStatic(sandbox)
 	// The kubelet replaces a mirror at will. The machine takes that for the pod's
-	// deletion, and refuses those who wait.
+	// deletion, and refuses those who wait. If it has learned so from a write, the source
+	// still has the old mirror, and another try must wait for the new one.
 	for {
-		err := e.admitStatic(ctx, sandbox)
+		tried, err := e.admitStatic(ctx, sandbox)
 		if !errors.Is(err, fsm.ErrNotWanted) || ctx.Err() != nil {
+			return err
+		}
+		err = e.awaitSource(ctx, sandbox.PodUID, nil, func() bool {
+			now := e.source.lookup(sandbox.PodUID)
+			return tried.RuntimeOnly || now.MirrorUID != tried.MirrorUID || now.Version != tried.Version
+		})
+		if err != nil {
 			return err
 		}
 	}
 }
 
-func (e *Enroller) admitStatic(ctx context.Context, sandbox *gate.Sandbox) error {
+// admitStatic makes one try, and also returns the pod as it stood for that.
+func (e *Enroller) admitStatic(ctx context.Context, sandbox *gate.Sandbox) (fsm.Pod, error) {
 	if err := e.awaitMirror(ctx, sandbox); err != nil {
-		return err
+		return fsm.Pod{}, err
 	}
 	pod := e.source.lookupStatic(sandbox)
 	switch {
 	case pod.UID == "":
-		return fmt.Errorf("kube: enroll %q: the runtime has released the sandbox: %w", sandbox.PodUID, backend.ErrNoSandbox)
+		return pod, fmt.Errorf("kube: enroll %q: the runtime has released the sandbox: %w", sandbox.PodUID, backend.ErrNoSandbox)
 	case pod.Intent == fsm.Unknown && sandbox.Occasion == gate.Listed:
-		return nil // the source decides once it can
+		return pod, nil // the source decides once it can
 	}
 	_, err := e.enroll(ctx, pod, sandbox.NetnsPath, sandbox.IPs)
-	return err
+	return pod, err
 }
 
 // awaitMirror returns when a static pod's mirror is known, or has had its time.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/informers"
 	clienttesting "k8s.io/client-go/testing"
@@ -320,6 +321,31 @@ func TestAChangeDuringAStaticPodsADDIsNotLost(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAMirrorThatOnlyAWriteFindsGoneIsNotTriedWithoutEnd(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		c.kernel.Fail(fake.Fault{Op: backend.OpXDPAttach, Err: syscall.EBUSY})
+		c.start("v1")
+		static := staticPod("on")
+		annotated(markKey, "yes")(static)
+		c.put(podsResource, static)
+		c.refusePatches(apierrors.NewNotFound(podsResource.GroupResource(), static.Name))
+		sandbox, answer := c.sandbox(static), make(chan error)
+		go func() {
+			_, err := c.admit(sandbox)
+			answer <- err
+		}()
+		c.advance(10 * time.Second)
+		if n := c.patchCount(); n != 1 {
+			c.Errorf("%d patches while the cache has the old mirror", n)
+		}
+		c.kernel.Heal()
+		c.refusePatches(nil)
+		c.edit(static, func(p *corev1.Pod) { p.UID = "next-mirror" })
+		c.must(<-answer)
+		c.wantEnrolled(static)
+	})
 }
 
 func TestTheKubeletSaysWhichPodIsStatic(t *testing.T) {

@@ -83,7 +83,8 @@ func shareAnIP(a, b []netip.Addr) bool {
 func awaitsFirstContainer(pod *corev1.Pod) bool {
 	var waits, ended, restarted bool
 	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if c.State.Running != nil || c.State.Waiting != nil && c.State.Waiting.Reason == "CrashLoopBackOff" {
+		// CrashLoopBackOff is no sign: the kubelet also says it of a container that was refused.
+		if c.State.Running != nil {
 			return false
 		}
 		waits = waits || c.State.Waiting != nil
