@@ -72,8 +72,9 @@ cross: ## Build for macOS and for arm64, without cgo
 	CGO_ENABLED=0 GOOS=darwin $(GO) build ./...
 	CGO_ENABLED=0 GOARCH=arm64 $(GO) build ./...
 
+EXPLORE_SIZE ?= 110
 explore: ## Crash and fail every call of the small scenarios, singly and in pairs
-	$(GO) run ./cmd/podenroll replay --explore --max-size 110 scenarios
+	$(GO) run ./cmd/podenroll replay --explore --max-size $(EXPLORE_SIZE) scenarios
 
 mutants: ## Check that generated histories catch each deliberate fault in the code
 	$(GO) run ./test/mutants
