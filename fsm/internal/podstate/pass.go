@@ -78,6 +78,7 @@ func (ls *Leads) Knows(sandbox backend.Sandbox) bool {
 // whose own sandbox has been replaced by this one, it returns that ADD's location.
 func (ls *Leads) Found(sandbox backend.Sandbox) (refused Location) {
 	l := ls.current()
+	before := *l
 	if l.Sandbox.Cookie != sandbox.Cookie || l.Sight == Gone {
 		l.Sight = ls.sightAfterMove(l, sandbox)
 		ls.resumeDeferred()
@@ -87,7 +88,22 @@ func (ls *Leads) Found(sandbox backend.Sandbox) (refused Location) {
 	}
 	l.Sandbox = sandbox
 	l.Misses = 0
+	if l.Sight != Unseen {
+		ls.keepIfUncovered(&before)
+	}
 	return refused
+}
+
+// keepIfUncovered gives a sandbox that lacks a part a lead of its own, if it has just lost
+// its last. Without one it would be forgotten until the next inspection lists it:
+//  1. The API's lead shows sandbox A, which is marked and bare.
+//  2. An ADD names B, which has the same IPs. B is enforced.
+//  3. The API's lead now finds B too, and the pod would count as protected.
+func (ls *Leads) keepIfUncovered(left *Lead) {
+	lacksAPart := left.Sight == Bare || left.Sight == OldPrograms
+	if lacksAPart && !slices.ContainsFunc(ls.list, func(l Lead) bool { return l.covers(left.Sandbox) }) {
+		ls.list = append(ls.list, Lead{Sandbox: left.Sandbox, Sight: left.Sight})
+	}
 }
 
 // sightAfterMove returns the sight of a lead that has come to another sandbox. If it led
