@@ -2,6 +2,7 @@ package oracle
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -19,7 +20,21 @@ import (
 // TimeToConverge returns how long from now the daemon may take.
 func (o *Oracle) TimeToConverge() time.Duration {
 	settings := &o.config.Settings
-	return settings.Timeout + settings.Verify + o.waits.longestPeriod() + max(o.retryAfter-o.now, 0)
+	return settings.Timeout + settings.Verify + o.waits.longestPeriod() + max(o.retryAfter-o.now, 0) + o.timeToRefuse()
+}
+
+// timeToRefuse is zero unless an ADD waits for a sandbox that is gone, and whose IPs
+// another of the pod holds. The daemon may go through the fast retries before it looks
+// for those IPs anywhere else.
+func (o *Oracle) timeToRefuse() time.Duration {
+	for _, present := range o.config.Cluster.Present() {
+		for _, named := range o.pod(present).adds {
+			if !named.Truth.Running && slices.ContainsFunc(present.Living, named.SharesAnIP) {
+				return o.waits.longest(o.waits.fastTime)
+			}
+		}
+	}
+	return 0
 }
 
 // TimeToGiveUp is zero unless a late ADD has named a pod that is gone. The daemon
