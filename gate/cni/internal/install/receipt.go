@@ -2,7 +2,6 @@ package install
 
 import (
 	"crypto/rand"
-	"errors"
 	"os"
 	"path/filepath"
 )
@@ -23,10 +22,11 @@ func (d *disk) ensureReceipts(dirs Dirs) error {
 	if word == "" {
 		word = rand.Text() + "\n"
 	}
-	return errors.Join(
-		d.ensure(filepath.Join(dirs.Conf, receiptName), []byte(word), 0o644),
-		d.ensure(filepath.Join(dirs.Bin, receiptName), []byte(word), 0o644),
-	)
+	// In the other order, an install that ends here would look to Remove like a wrong folder.
+	if err := d.ensure(filepath.Join(dirs.Bin, receiptName), []byte(word), 0o644); err != nil {
+		return err
+	}
+	return d.ensure(filepath.Join(dirs.Conf, receiptName), []byte(word), 0o644)
 }
 
 // HasGate reports whether an install has begun in these folders, and was not removed.

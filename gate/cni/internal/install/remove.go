@@ -29,19 +29,21 @@ func Remove(dirs Dirs, logger *slog.Logger) error {
 	isRightFolder := foundEntry
 	if word := readReceipt(dirs.Conf); word != "" {
 		beside := readReceipt(dirs.Bin)
+		if beside != word && !dirs.hasBinary() {
+			return fmt.Errorf("no configuration names the plugin now, but its binary is not in %q: give the runtime's folder of plugins, "+
+				"or delete %q if that folder has been emptied", dirs.Bin, filepath.Join(dirs.Conf, receiptName))
+		}
 		isRightFolder = beside == word || beside == ""
-	}
-	if foundEntry && readReceipt(dirs.Conf) != "" && readReceipt(dirs.Bin) == "" && !dirs.hasBinary() {
-		return fmt.Errorf("no configuration names the plugin now, but its binary is not in %q: give the runtime's folder of plugins", dirs.Bin)
 	}
 	if dirs.hasBinary() && !isRightFolder {
 		return fmt.Errorf("%q stays, since it was not installed for the configurations in %q: give the runtime's folder, "+
 			"or delete the file once no configuration names it", dirs.binary(), dirs.Conf)
 	}
-	// The receipts outlast the binary, so that a second call can finish.
+	// The receipts outlast the binary, and the one beside it goes last, so that a second
+	// call can finish.
 	for _, path := range []string{
-		dirs.binary(), filepath.Join(dirs.Bin, tempName), filepath.Join(dirs.Bin, receiptName),
-		filepath.Join(dirs.Conf, tempName), filepath.Join(dirs.Conf, receiptName),
+		dirs.binary(), filepath.Join(dirs.Bin, tempName), filepath.Join(dirs.Conf, tempName),
+		filepath.Join(dirs.Conf, receiptName), filepath.Join(dirs.Bin, receiptName),
 	} {
 		if _, err := os.Lstat(path); err != nil && !r.hadGate {
 			continue

@@ -2,6 +2,7 @@ package install
 
 import (
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -34,8 +35,13 @@ func TestTheBinaryStaysIfRemoveIsGivenAnotherFolder(t *testing.T) {
 func TestRemoveCanFinishAfterItWasGivenAnotherBinFolder(t *testing.T) {
 	n := newNode(t)
 	n.ensure()
-	if err := Remove(Dirs{Conf: n.dirs.Conf, Bin: t.TempDir()}, noLog); err == nil || !strings.Contains(err.Error(), "its binary is not in") {
-		t.Errorf("in the wrong folder: %v", err)
+	empty, anothers := t.TempDir(), t.TempDir()
+	n.must(os.WriteFile(filepath.Join(anothers, receiptName), []byte("another word"), 0o600))
+	for call, wrong := range []string{empty, empty, anothers} {
+		err := Remove(Dirs{Conf: n.dirs.Conf, Bin: wrong}, noLog)
+		if err == nil || !strings.Contains(err.Error(), "its binary is not in") || readReceipt(n.dirs.Conf) == "" {
+			t.Errorf("call %d, in a wrong folder: the error is %v, and the receipt %q", call, err, readReceipt(n.dirs.Conf))
+		}
 	}
 	if err := Remove(n.dirs, noLog); err != nil || n.dirs.HasGate() {
 		t.Errorf("in the right one the error is %v, and HasGate %v", err, n.dirs.HasGate())
@@ -56,4 +62,16 @@ func TestAnUnreadableFileMattersOnlyIfItMayHideTheGate(t *testing.T) {
 	if err := Remove(n.dirs, noLog); err == nil || !n.dirs.hasBinary() {
 		t.Errorf("on a node with a gate the error is %v, and hasBinary %v", err, n.dirs.hasBinary())
 	}
+}
+
+func TestRemoveTellsHowToFinishOnceTheBinFolderIsEmptied(t *testing.T) {
+	n := newNode(t)
+	n.ensure()
+	n.must(os.Remove(n.dirs.binary()))
+	n.must(os.Remove(filepath.Join(n.dirs.Bin, receiptName)))
+	if err := Remove(n.dirs, noLog); err == nil || !strings.Contains(err.Error(), n.path(receiptName)) {
+		t.Fatalf("the error is %v", err)
+	}
+	n.must(os.Remove(n.path(receiptName)))
+	n.must(Remove(n.dirs, noLog))
 }
