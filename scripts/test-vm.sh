@@ -30,7 +30,25 @@ cp "$busybox" "$root/bin/busybox"
 cp "$files/runsc" "$root/bin"
 cp -R scenarios examples docs "$root/src"
 
+# build_release builds a daemon on the last release, for the test of a rollback.
+build_release() {
+	. scripts/release.sh
+	if ! git cat-file -e "$release_commit^{commit}" 2>/dev/null; then
+		[ "${CI:-}" != true ] || die "this clone lacks $release; if it is shallow, run git fetch --unshallow"
+		return 0
+	fi
+	daemon=$files/released-daemon-$(cat scripts/release.sh test/network/testdata/released/main.go | cksum | cut -d' ' -f1)
+	if [ ! -f "$daemon" ]; then
+		git archive --prefix=release/ --output="$work/release.tar" "$release_commit"
+		tar -xf "$work/release.tar" -C "$work"
+		cp -R test/network/testdata/released "$work/release"
+		CGO_ENABLED=0 GOFLAGS='' go build -C "$work/release" -buildvcs=false -ldflags=-s -o "$daemon" ./released
+	fi
+	cp "$daemon" "$root/bin/released-daemon"
+}
+
 for package in ${PACKAGES:-./backend/kernel ./test/kernel}; do
+	[ "$package" != ./test/network ] || build_release
 	mkdir -p "$root/src/$package"
 	CGO_ENABLED=0 GOOS=linux GOARCH=amd64 go test -c -vet=off -ldflags=-s -o "$root/src/$package/test" "$package"
 	if [ -d "$package/testdata" ]; then

@@ -13,7 +13,7 @@ cd "$(dirname "$0")/.."
 PATH=$PATH:/usr/sbin:/sbin
 
 kernel=${1:-6.12}
-modules="virtio_pci virtio_net veth bridge macvlan ipvlan tun ifb dummy sch_ingress sch_tbf cls_bpf cls_u32 cls_matchall act_mirred"
+modules="virtio_pci virtio_net veth bridge macvlan ipvlan tun ifb dummy 8021q sch_ingress sch_tbf cls_bpf cls_u32 cls_matchall act_mirred"
 plugins="bridge ptp macvlan ipvlan bandwidth host-local static"
 plugins_version=1.3.0
 libcni_version=$(awk '$1 == "github.com/containernetworking/cni" {print $2}' go.newest.mod)

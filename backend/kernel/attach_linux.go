@@ -42,6 +42,7 @@ func (b *Backend) attach(ctx context.Context, uid string, sandbox backend.Sandbo
 	if err := given.ledger.Mark(given.ns.Path); err != nil {
 		return err
 	}
+	given.learnOfStart()
 
 	if part == backend.Control {
 		// Old control state goes first, to make room for the new.
@@ -135,6 +136,9 @@ func (s *sandboxSession) attachToDevice(d *device, part backend.Part) error {
 		}
 	}
 	for _, h := range wanted {
+		if err := s.checkMove(d, h); err != nil {
+			return err
+		}
 		if err := s.ensure(d, h); err != nil {
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/cilium/ebpf"
 
@@ -40,6 +41,8 @@ type Backend struct {
 	// expectsStrays tells that programs of ours may be on hooks that no ledger knows
 	// of, and that this daemon does not use.
 	expectsStrays bool
+	newSandboxes  newSandboxes
+	now           func() time.Time
 
 	// calls is held for reading by every call, and for writing by Close.
 	calls  sync.RWMutex
@@ -56,7 +59,7 @@ func New(cfg Config) (*Backend, error) {
 	if err := cfg.validate(); err != nil {
 		return nil, fmt.Errorf("kernel: %w", err)
 	}
-	b := &Backend{cfg: cfg, resolvers: discover.NewResolvers(cfg.Resolvers)}
+	b := &Backend{cfg: cfg, resolvers: discover.NewResolvers(cfg.Resolvers), now: time.Now}
 	if err := b.open(); err != nil {
 		b.Close()
 		return nil, fmt.Errorf("kernel: %w", err)

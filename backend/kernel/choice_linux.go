@@ -3,6 +3,7 @@ package kernel
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/netip"
 	"slices"
 
@@ -13,6 +14,9 @@ import (
 )
 
 var errAmbiguousWithoutIP = errors.New("the pod has processes in several network namespaces without an address, and nothing shows which is its sandbox")
+
+var errOnlyNested = fmt.Errorf("%w: a process of the pod is in a namespace that has its IP, but no interface to the host, as in one that the pod has made; "+
+	"if that is the sandbox, as on a tap, let the daemon see the runtime's netns folder", backend.ErrNoSandbox)
 
 // sandboxChoice judges the candidates of one Resolve. It takes a convincing one at once,
 // and keeps weaker ones in case the search finds no better.
@@ -26,6 +30,8 @@ type sandboxChoice struct {
 	withoutIP []addresslessSandbox
 	// withoutExit is the first that holds the pod's IP, and has no way out. It may be zero.
 	withoutExit backend.Sandbox
+	// passedOver tells that one which holds the pod's IP was taken for a nested namespace.
+	passedOver bool
 }
 
 type addresslessSandbox struct {
@@ -114,9 +120,11 @@ func (c *sandboxChoice) tryWithIP(ns *netns.Netns, candidate discover.Candidate,
 		return true, nil
 	}
 	// Two may be sandboxes all the same: one that an ADD named earlier, and one that the
-	// runtime lists and has not connected, whose error should be that it has no interface.
-	mayBeSandbox := marked || found == noInterface && candidate.Proof != discover.ByProcess
-	if mayBeSandbox && c.withoutExit.Cookie == 0 {
+	// runtime lists. That may be on a tap which a program outside holds, or not connected yet.
+	mayBeSandbox := marked || candidate.Proof != discover.ByProcess
+	if !mayBeSandbox {
+		c.passedOver = true
+	} else if c.withoutExit.Cookie == 0 {
 		c.withoutExit = ns.Sandbox()
 	}
 	return false, nil
@@ -182,6 +190,9 @@ func (c *sandboxChoice) fallBack(searchErr error) (backend.Sandbox, error) {
 	}
 	if c.withoutExit.Cookie != 0 {
 		return c.withoutExit, nil
+	}
+	if c.passedOver && errors.Is(searchErr, backend.ErrNoSandbox) {
+		return backend.Sandbox{}, errOnlyNested
 	}
 	return backend.Sandbox{}, searchErr
 }

@@ -29,7 +29,8 @@ type Config struct {
 	//
 	// Inbound excludes TCPodIngress and TCPeerEgress, and Outbound excludes TC and
 	// TCPodEgress. The packet begins with its Ethernet header. Hand a permitted one on,
-	// as for TC.
+	// as for TC. Inbound sees a packet twice where one hook may not do: on an interface
+	// without an address, and for two minutes after a gate has let the pod start.
 	Inbound, Outbound *ebpf.Program
 	// Strict fails a pod whose hook is [backend.Doubtful], as if it were Bypassed.
 	Strict bool
@@ -139,7 +140,7 @@ const (
 	// from being raised. A CNI's bpf_redirect_peer bypasses it.
 	XDPDriver XDPMode = "driver"
 	// XDPGeneric runs the program in the network stack, on any interface. A CNI's
-	// bpf_redirect bypasses it on Linux 6.12, though not on 6.1.
+	// bpf_redirect bypasses it on Linux 6.12, though not on 6.1, and a mirred filter on both.
 	XDPGeneric XDPMode = "generic"
 )
 

@@ -11,7 +11,8 @@ import (
 
 // Inspect implements [backend.Backend]. A sandbox that is marked for another
 // pod counts as gone. A part that has something to clear away, in this sandbox
-// or in one that is gone, is at best Outdated.
+// or in one that is gone, is at best Outdated. The one attachment that it changes is
+// the second hook that Inbound has while a gated pod starts: it removes that afterwards.
 func (b *Backend) Inspect(ctx context.Context, uid string, sandbox backend.Sandbox) (backend.Report, error) {
 	if err := b.beginCall(ctx, pins.CheckUID(uid)); err != nil {
 		return backend.Report{}, err
@@ -124,6 +125,9 @@ func (s *sandboxSession) inspect(ctx context.Context, hint string) (backend.Repo
 	if err := s.listDevices(ctx); err != nil {
 		return backend.Report{}, err
 	}
+	if err := s.endStartIfDue(); err != nil {
+		return backend.Report{}, err
+	}
 	report := backend.Report{Running: true}
 	for _, part := range [...]backend.Part{backend.XDP, backend.TC} {
 		if err := s.inspectHooks(part, &report); err != nil {
@@ -158,7 +162,8 @@ func (s *sandboxSession) inspectHooks(part backend.Part, report *backend.Report)
 			if err == nil {
 				err = s.b.confirmTailCalls(h, seen)
 			}
-			if err == nil && seen.Ours && h.Want != nil && d.eligible {
+			reported := h.Want != nil && d.eligible && !d.standby[h.Point]
+			if err == nil && seen.Ours && reported {
 				err = s.judge(d, h.Point, &seen)
 			}
 			if err != nil {
@@ -171,7 +176,7 @@ func (s *sandboxSession) inspectHooks(part backend.Part, report *backend.Report)
 			if seen.Ours {
 				finding.Owned = true
 			}
-			if h.Want != nil && d.eligible {
+			if reported {
 				report.Hooks = append(report.Hooks, seen.Hook)
 			}
 		}

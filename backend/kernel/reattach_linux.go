@@ -5,10 +5,13 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/kernel/internal/failure"
 	"github.com/podenroll/podenroll/backend/kernel/internal/hook"
 	"github.com/podenroll/podenroll/backend/kernel/internal/hook/xdp"
+	"github.com/podenroll/podenroll/backend/kernel/internal/pins"
 	"github.com/podenroll/podenroll/backend/kernel/internal/point"
 	"github.com/podenroll/podenroll/backend/kernel/internal/programs"
 )
@@ -47,6 +50,13 @@ func (s *sandboxSession) reattachXDP(d *device, h hook.Hook, refusal *xdp.Refusa
 	if err != nil {
 		return err
 	}
+	attempt, err := s.reattachOf(d)
+	if err != nil {
+		return err
+	}
+	if err := s.marker.Memo.FailedReattach[attempt]; err != nil {
+		return err // another try would only drop permitted packets again
+	}
 	covered, err := s.cover(d)
 	if err != nil && !s.b.cfg.XDPReattach {
 		err = fmt.Errorf("%w; a re-attach would let packets through unjudged, since %w: set XDPReattach to accept that", refusal, err)
@@ -56,8 +66,33 @@ func (s *sandboxSession) reattachXDP(d *device, h hook.Hook, refusal *xdp.Refusa
 	if errors.Is(err, xdp.ErrLeftEmpty) {
 		return err // the cover is all that the pod has
 	}
+	if errors.Is(err, unix.ERANGE) {
+		s.noteFailedReattach(attempt, err)
+	}
 	time.Sleep(coverDrainTime)
 	return backend.Join(err, s.uncover(d, covered))
+}
+
+func (s *sandboxSession) reattachOf(d *device) (pins.Reattach, error) {
+	attempt := pins.Reattach{Index: d.Index, MTU: d.MTU}
+	if !d.hostPeer {
+		return attempt, nil
+	}
+	onHost, err := s.b.host.Route.Interfaces()
+	for _, peer := range onHost {
+		if peer.Index == d.LinkIndex {
+			attempt.PeerMTU = peer.MTU
+		}
+	}
+	return attempt, err
+}
+
+func (s *sandboxSession) noteFailedReattach(attempt pins.Reattach, err error) {
+	memo := &s.marker.Memo
+	if memo.FailedReattach == nil {
+		memo.FailedReattach = map[pins.Reattach]error{}
+	}
+	memo.FailedReattach[attempt] = err
 }
 
 // modeOfReattach keeps the mode, unless only generic mode takes the new program.
@@ -75,11 +110,11 @@ func (s *sandboxSession) modeOfReattach(d *device, refusal *xdp.Refusal) (xdp.Mo
 	switch {
 	case err != nil:
 		return "", err
-	case host.Any.ID == 0 || s.b.cfg.XDPReattach:
+	case host.PastGenericXDP() == "" || s.b.cfg.XDPReattach:
 		return xdp.ModeAuto, nil
 	case refusal.ForMTU():
-		return "", fmt.Errorf("%w; %q runs on the host, and could redirect packets past generic mode: "+
-			"load the program with BPF_F_XDP_HAS_FRAGS, or set XDPReattach to accept that", refusal, host.Any.Name)
+		return "", fmt.Errorf("%w; %s, and could redirect packets past generic mode: "+
+			"load the program with BPF_F_XDP_HAS_FRAGS, or set XDPReattach to accept that", refusal, host.PastGenericXDP())
 	}
 	return xdp.ModeDriver, nil
 }
@@ -95,6 +130,7 @@ func (s *sandboxSession) cover(d *device) (touched []hook.Hook, err error) {
 		return nil, failure.During("a TC program cannot be loaded to cover it", err)
 	}
 	defer dropAll.Close()
+	var hooks []hook.Hook
 	for _, p := range [...]point.Point{point.PodIngress, point.PeerEgress} {
 		if !d.has(p) {
 			continue
@@ -102,29 +138,46 @@ func (s *sandboxSession) cover(d *device) (touched []hook.Hook, err error) {
 		h := s.hookAt(d, p)
 		h.MarkForRemoval = s.markForRemoval
 		h.Want = dropAll
-		touched = append(touched, h)
-		if err := s.b.placeCover(h); err != nil {
-			return touched, failure.During("a TC program cannot cover it", err)
+		// Half a cover drops permitted packets, so it is put up only for a re-attach that goes ahead.
+		if err := s.checkTakesCover(h); err == nil {
+			hooks = append(hooks, h)
+		} else if !s.b.cfg.XDPReattach {
+			return nil, failure.During("a TC program cannot cover it", err)
 		}
 	}
-	return touched, nil
+	for i, h := range hooks {
+		if err := s.placeCover(h); err != nil {
+			return hooks[:i+1], failure.During("a TC program cannot cover it", err)
+		}
+	}
+	return hooks, nil
 }
 
-func (b *Backend) placeCover(h hook.Hook) error {
-	if err := b.ensure(h); err != nil {
+// checkTakesCover fails unless the cover can go on the hook, and would come first there.
+func (s *sandboxSession) checkTakesCover(h hook.Hook) error {
+	outlook, err := s.foresee(h, h.Want)
+	switch {
+	case err != nil:
+		return err
+	case outlook.Obstacle != nil:
+		return atPoint(h.Point, outlook.Obstacle)
+	case len(outlook.Ahead) > 0:
+		return atPoint(h.Point, fmt.Errorf("%q runs ahead of ours, and could end the chain", outlook.Ahead[0].Name))
+	}
+	return nil
+}
+
+func (s *sandboxSession) placeCover(h hook.Hook) error {
+	if err := s.b.ensure(h); err != nil {
 		return err
 	}
-	seen, err := b.look(h)
-	if err == nil && len(seen.Ahead) > 0 {
-		err = fmt.Errorf("%q runs ahead of ours, and could end the chain", seen.Ahead[0].Name)
-	}
-	return atPoint(h.Point, err)
+	return s.checkTakesCover(h) // another program may have come meanwhile
 }
 
 // uncover sets up all of d's TC hooks, because the cover may have taken the place of
 // a program whose successor belongs on another.
 func (s *sandboxSession) uncover(d *device, covered []hook.Hook) error {
-	if s.attachToDevice(d, backend.TC) == nil {
+	if len(covered) == 0 || s.attachToDevice(d, backend.TC) == nil {
 		return nil
 	}
 	// That failure is for the TC part to report. The cover must go all the same.

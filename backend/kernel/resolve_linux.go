@@ -27,6 +27,9 @@ func (b *Backend) Resolve(ctx context.Context, pod backend.Pod) (backend.Sandbox
 		sandbox, err = b.resolve(ctx, pod)
 		return err
 	})
+	if err == nil {
+		b.noteIfStarting(pod, sandbox)
+	}
 	return sandbox, err
 }
 

@@ -116,7 +116,7 @@ func (r *rig) wantJudged(p *testnet.Pod) {
 
 func (r *rig) pinnedArrays() int {
 	r.Helper()
-	pins, err := filepath.Glob(r.cfg.PinPath + "/tailcalls/*/[0-9]*")
+	pins, err := filepath.Glob(r.cfg.PinPath + "/programs/tailcalls/*/[0-9]*")
 	r.must(err)
 	return len(pins)
 }
@@ -129,7 +129,7 @@ func TestTailCallsOutliveTheDaemon(t *testing.T) {
 		r.wantJudged(p)
 
 		// It is the pins that hold them.
-		r.must(os.RemoveAll(r.cfg.PinPath + "/tailcalls"))
+		r.must(os.RemoveAll(r.cfg.PinPath + "/programs/tailcalls"))
 		r.must(testnet.Eventually(func() error {
 			if in, out := r.leaks(p, p.Veths[0]); !in || !out {
 				return errors.New("the tail calls work without their pins")
@@ -170,7 +170,7 @@ func TestArraysThatComeWithinReachAreKept(t *testing.T) {
 		"after their pins were removed": func(r *rig, s *staged, p *testnet.Pod) {
 			s.fill()
 			r.enroll(p)
-			r.must(os.RemoveAll(r.cfg.PinPath + "/tailcalls"))
+			r.must(os.RemoveAll(r.cfg.PinPath + "/programs/tailcalls"))
 			checkUntilPinned(r, p)
 		},
 		"after a new mount": func(r *rig, s *staged, p *testnet.Pod) {
@@ -236,7 +236,7 @@ func TestLastPodReleasesTheArrays(t *testing.T) {
 		},
 		"teardown by a daemon that knows nothing of arrays": func(r *rig, p *testnet.Pod) {
 			r.stop()
-			arrays, aside := r.cfg.PinPath+"/tailcalls", r.node.BPFFS+"/aside"
+			arrays, aside := r.cfg.PinPath+"/programs/tailcalls", r.node.BPFFS+"/aside"
 			r.must(os.Rename(arrays, aside))
 			r.upgrade()
 			r.remove(p)
@@ -311,4 +311,26 @@ func TestLoadKeepsTailCallsAndNeverRedirectsThem(t *testing.T) {
 	if !r.deniedTraffic(p, func() { r.enroll(p) }) {
 		t.Error("no denied packet arrived under the second load, which lets all pass")
 	}
+}
+
+//go:generate sh ../../examples/authz/bpf/build.sh testdata/staged.c
+
+func TestLoadKeepsTheTailCallsOfACompiledObject(t *testing.T) {
+	r := newRig(t)
+	r.cfg.XDP, r.cfg.TC = nil, nil
+	var err error
+	r.daemon, err = kernel.Load(kernel.Object{Path: "testdata/staged.o", Inbound: "entry"}, r.cfg)
+	r.must(err)
+	r.closeLater(r.daemon)
+	p := r.enroll(r.pod(1))
+	if r.deniedTraffic(p, func() { r.stop(); r.awaitEmptying() }) || r.pinnedArrays() != 2 {
+		t.Errorf("a denied packet arrived, or not 2 but %d arrays are pinned", r.pinnedArrays())
+	}
+	r.must(os.RemoveAll(r.cfg.PinPath + "/programs/tailcalls"))
+	r.must(testnet.Eventually(func() error {
+		if !r.deniedTraffic(p, func() {}) {
+			return errors.New("the tail calls work without their pins")
+		}
+		return nil
+	}))
 }

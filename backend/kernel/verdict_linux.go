@@ -2,22 +2,28 @@ package kernel
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/cilium/ebpf"
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/kernel/internal/hook"
 	"github.com/podenroll/podenroll/backend/kernel/internal/hook/xdp"
+	"github.com/podenroll/podenroll/backend/kernel/internal/netns"
 	"github.com/podenroll/podenroll/backend/kernel/internal/point"
 )
 
 // judge gives a verdict to a hook that runs a program of ours.
 func (s *sandboxSession) judge(d *device, p point.Point, seen *hook.Observation) error {
-	if cause := s.knownBypass(d, p, seen); cause != "" {
+	cause, err := s.knownBypass(d, p, seen)
+	if err != nil {
+		return err
+	}
+	if cause != "" {
 		seen.Verdict, seen.Cause = backend.Bypassed, cause
 		return nil
 	}
-	cause, err := s.doubt(d, p, seen)
+	cause, err = s.doubt(d, p, seen)
 	seen.Verdict, seen.Cause = backend.Covered, cause
 	if cause != "" {
 		seen.Verdict = backend.Doubtful
@@ -36,20 +42,49 @@ func (s *sandboxSession) checkVerdicts(d *device, hooks []hook.Hook) error {
 		return nil
 	}
 	for _, h := range hooks {
+		if d.standby[h.Point] {
+			continue
+		}
 		seen, err := s.lookAfterAttach(d, h)
 		if err == nil {
-			err = s.judge(d, h.Point, &seen)
+			err = s.checkVerdict(d, h.Point, seen)
 		}
-		switch {
-		case err != nil:
+		if err != nil {
 			return atPoint(h.Point, err)
-		case seen.Verdict == backend.Bypassed:
-			return atPoint(h.Point, fmt.Errorf("%w: %s", backend.ErrBypassed, seen.Cause))
-		case s.b.refuses(seen.Verdict):
-			return atPoint(h.Point, fmt.Errorf("under Strict, a doubt counts as if %w: %s", backend.ErrBypassed, seen.Cause))
 		}
 	}
 	return nil
+}
+
+// checkVerdict fails if the verdict on what was seen fails the pod.
+func (s *sandboxSession) checkVerdict(d *device, p point.Point, seen hook.Observation) error {
+	switch err := s.judge(d, p, &seen); {
+	case err != nil:
+		return err
+	case seen.Verdict == backend.Bypassed:
+		return fmt.Errorf("%w: %s", backend.ErrBypassed, seen.Cause)
+	case s.b.refuses(seen.Verdict):
+		return fmt.Errorf("under Strict, a doubt counts as if %w: %s", backend.ErrBypassed, seen.Cause)
+	}
+	return nil
+}
+
+// checkMove keeps a program where it holds, if another mechanism or priority would put its
+// successor where it does not. Within one hook the old attachment goes at once, so the new
+// one is judged beforehand.
+func (s *sandboxSession) checkMove(d *device, h hook.Hook) error {
+	if h.Point == point.XDP || !d.eligible || d.standby[h.Point] || !h.InLedger() {
+		return nil
+	}
+	outlook, err := s.foresee(h, h.Want)
+	if err != nil || len(outlook.Ahead) == 0 {
+		return err
+	}
+	seen, err := s.b.look(h)
+	if err != nil || !seen.Ours || s.checkVerdict(d, h.Point, seen) != nil {
+		return atPoint(h.Point, err) // there is nothing to keep
+	}
+	return atPoint(h.Point, s.checkVerdict(d, h.Point, outlook.Observation))
 }
 
 // lookAfterAttach is look for a hook that has changed since the device was listed, which is
@@ -70,14 +105,20 @@ func (s *sandboxSession) lookAfterAttach(d *device, h hook.Hook) (hook.Observati
 }
 
 // knownBypass returns why packets get past a hook for certain, with a remedy, or "".
-func (s *sandboxSession) knownBypass(d *device, p point.Point, seen *hook.Observation) string {
+func (s *sandboxSession) knownBypass(d *device, p point.Point, seen *hook.Observation) (string, error) {
 	switch {
 	case d.L3S && p.Inbound():
-		return "an ipvlan in l3s mode receives on its parent, past all of its own hooks: use the mode l2 or l3"
+		return "an ipvlan in l3s mode receives on its parent, past all of its own hooks: use the mode l2 or l3", nil
 	case seen.Redirector != "":
-		return fmt.Sprintf("a %s filter ahead of ours redirects packets: %s", seen.Redirector, s.remedy(d, p))
+		return fmt.Sprintf("a %s filter ahead of ours redirects packets: %s", seen.Redirector, s.remedy(d, p)), nil
+	case p == point.PodIngress && d.userspace && d.want[point.XDP] == nil && d.want[point.PeerEgress] == nil:
+		sockets, err := s.ns.PacketSockets()
+		if !slices.Contains(sockets, netns.PacketSocket{Index: d.Index, AllProtocols: true}) {
+			return "", err
+		}
+		return "the interface has no address, and a packet socket on it receives before this hook: " + s.remedy(d, p), nil
 	}
-	return ""
+	return "", nil
 }
 
 // doubt returns how packets could get past a hook, with a remedy, or "".
@@ -87,7 +128,7 @@ func (s *sandboxSession) doubt(d *device, p point.Point, seen *hook.Observation)
 	}
 	switch p {
 	case point.PodEgress:
-		return "", nil
+		return s.doubtOfPodEgress(d)
 	case point.PodIngress:
 		return s.doubtOfPodIngress(d)
 	case point.XDP, point.PeerIngress, point.PeerEgress:
@@ -102,17 +143,31 @@ func (s *sandboxSession) doubt(d *device, p point.Point, seen *hook.Observation)
 	if d.Paired() && d.LinksOut && !d.hostPeer {
 		return "the peer is not in the host's namespace, and a program there could redirect packets past this hook: " + s.remedy(d, p), err
 	}
-	// bpf_redirect_peer needs a pair, and generic XDP skips a packet that was redirected in any way.
-	reachable := d.hostPeer || seen.Mode == string(xdp.ModeGeneric)
-	if reachable && host.Any.ID != 0 {
+	if culprit := host.PastGenericXDP(); culprit != "" && seen.Mode == string(xdp.ModeGeneric) {
+		return culprit + ", and could redirect packets past this hook: " + s.remedy(d, p), err
+	}
+	if d.hostPeer && host.Any.ID != 0 { // bpf_redirect_peer needs a pair
 		return fmt.Sprintf("%q runs on the host, and could redirect packets past this hook: %s", host.Any.Name, s.remedy(d, p)), err
 	}
 	return "", err
 }
 
+// doubtOfPodEgress is about PACKET_QDISC_BYPASS, of which the kernel does not tell whether
+// a socket has it. The socket on an interface without an address is the runtime's own.
+func (s *sandboxSession) doubtOfPodEgress(d *device) (string, error) {
+	if sockets, err := s.ns.PacketSockets(); len(sockets) == 0 {
+		return "", err
+	}
+	addressed, err := s.ns.Route.Addressed()
+	if err != nil || !slices.Contains(addressed, d.Index) && !s.feedsTheKernel(d) {
+		return "", err
+	}
+	return "a packet socket is open in the pod, and can send past this hook: take CAP_NET_RAW from the pod's containers", nil
+}
+
 func (s *sandboxSession) doubtOfPodIngress(d *device) (string, error) {
 	if d.userspace {
-		return "the interface has no address, and a packet socket on it receives before this hook: " + s.remedy(d, point.PodIngress), nil
+		return "the interface has no address, and a packet socket on it would receive before this hook: " + s.remedy(d, point.PodIngress), nil
 	}
 	if d.XDP.Program == 0 {
 		return "", nil
@@ -131,10 +186,12 @@ func (s *sandboxSession) remedy(d *device, p point.Point) string {
 		return "use Inbound"
 	case !p.Inbound() && s.b.programs[outbound] == nil:
 		return "use Outbound"
+	case p.Inbound() && d.userspace && d.want[point.XDP] != nil:
+		return "Inbound and generic XDP each see what the other may miss, so use both"
 	case p == point.XDP:
 		return "leave the decision to Inbound"
 	case d.userspace && p.Inbound():
-		return "no hook serves better while the interface has no address"
+		return "no TC hook serves better while the interface has no address, so add an XDP program in generic mode"
 	}
 	return "remove it, or have ours go first, with TCX or a lower TCPriority"
 }

@@ -50,24 +50,12 @@ func (r *rig) runStandIn(p, other *testnet.Pod) {
 	r.Helper()
 	r.processOf(p, p)
 	eth0 := r.bringUp(p, "eth0")
-	addresses, err := p.Netlink.AddrList(eth0, netlink.FAMILY_V4)
-	r.must(err)
-	for _, address := range addresses {
-		r.must(p.Netlink.AddrDel(eth0, &address))
-	}
+	r.takeAddresses(p)
 	r.must(other.Netlink.NeighSet(&netlink.Neigh{
 		LinkIndex: other.Veths[0].Index, State: netlink.NUD_PERMANENT, IP: p.IPs[0].AsSlice(), HardwareAddr: eth0.Attrs().HardwareAddr,
 	}))
 
-	var fd int
-	r.must(p.Do(func() (err error) {
-		fd, err = unix.Socket(unix.AF_PACKET, unix.SOCK_RAW|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
-		return err
-	}))
-	socket := os.NewFile(uintptr(fd), "packet socket")
-	r.closeLater(socket)
-	allProtocols := binary.NativeEndian.Uint16([]byte{0, unix.ETH_P_ALL})
-	r.must(unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: allProtocols, Ifindex: eth0.Attrs().Index}))
+	socket := r.packetSocket(p)
 	go func() {
 		frame := make([]byte, 2048)
 		for {
@@ -164,16 +152,16 @@ func TestGVisor(t *testing.T) {
 
 	// As at the gate, the pod is enrolled before the runtime takes its address.
 	daemon := r.startSearching(kernel.Config{Inbound: r.programs.TC})
+	_, err := daemon.Resolve(t.Context(), backend.Pod{UID: p.UID, IPs: p.IPs, NetnsPath: p.NetnsPath, Added: true})
+	r.must(err)
 	r.enforce(daemon, p)
 	r.runUserspaceStack(p, other)
-	t.Logf("before the next check, %d of %d forbidden packets pass Inbound", r.echoed(other, p), burst)
-	r.wantSandbox(daemon, p, p)
-	if r.inspect(daemon, p).Enforced() {
-		t.Error("Inbound counts as enforced on the hook that it had before")
-	}
-	r.enforce(daemon, p)
 	if passed := r.echoed(other, p); passed > 0 {
-		t.Errorf("%d forbidden packets pass after the repair", passed)
+		t.Errorf("%d forbidden packets pass before the first check", passed)
+	}
+	r.wantSandbox(daemon, p, p)
+	if report := r.inspect(daemon, p); !report.Enforced() || report.Hooks[0].Point != "peer-tc-egress" {
+		t.Errorf("want Inbound on the peer's egress, without a repair: %+v", report)
 	}
 	r.optOut(daemon, p)
 

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -307,6 +308,25 @@ func TestNestedCopyOfThePodsIPIsNoSandbox(t *testing.T) {
 			r.wantSandbox(daemon, p, p)
 		})
 	}
+}
+
+func TestASandboxOnATapNeedsTheRuntimesWord(t *testing.T) {
+	r := newRig(t)
+	p := r.namespace(0)
+	p.IPs = []netip.Addr{netip.MustParseAddr("10.9.0.2")}
+	r.must(p.AddIPs(r.addTun(p, "tap0", netlink.TUNTAP_MODE_TAP).Attrs().Index, p.IPs...))
+	r.processOf(p, p)
+	daemon := r.startSearching(kernel.Config{XDP: r.programs.XDP})
+	_, err := daemon.Resolve(t.Context(), backend.Pod{UID: p.UID, IPs: p.IPs})
+	if !errors.Is(err, backend.ErrNoSandbox) || !strings.Contains(err.Error(), "netns folder") {
+		t.Errorf("by its process alone: %v", err)
+	}
+	r.must(daemon.Close())
+
+	daemon = r.startSearching(kernel.Config{XDP: r.programs.XDP}, r.node.NetnsDir)
+	r.wantSandbox(daemon, p, p)
+	r.enforce(daemon, p)
+	r.wantXDPOn(p, "tap0")
 }
 
 func TestMarkedSandboxComesFirst(t *testing.T) {

@@ -2,7 +2,11 @@ package network
 
 import (
 	"encoding/binary"
+	"errors"
+	"fmt"
 	"net"
+	"os"
+	"strings"
 	"testing"
 
 	"github.com/vishvananda/netlink"
@@ -79,8 +83,14 @@ func datagram(from, to *testnet.Pod, port int, payload string) []byte {
 }
 
 func TestOutboundOnTheHostsSideSeesWhatSkipsThePodsEgress(t *testing.T) {
-	needTCX(t)
-	for mode, build := range map[string]builder{"tcx": bridged, "netkit": netkit(netlink.NETKIT_MODE_L2)} {
+	// By cls_bpf it goes there if the peer has a qdisc already.
+	networks := map[string]builder{"cls_bpf": then(bridged, func(r *rig, p *testnet.Pod) error {
+		return r.node.HostHook(p.Veths[0].Peer).AddFilter(r.returning("cni_accept", 0), 1, unix.ETH_P_ALL)
+	})}
+	if testnet.HaveTCX() {
+		networks["tcx"], networks["netkit"] = bridged, netkit(netlink.NETKIT_MODE_L2)
+	}
+	for mode, build := range networks {
 		t.Run(mode, func(t *testing.T) {
 			r, pod, other := on(t, build)
 			daemon := r.start(kernel.Config{TCPodEgress: r.programs.TC})
@@ -89,11 +99,86 @@ func TestOutboundOnTheHostsSideSeesWhatSkipsThePodsEgress(t *testing.T) {
 				t.Fatalf("the control: %d of %d pass the pod's egress", n, burst)
 			}
 			r.optOut(daemon, pod)
-			r.wantHook(r.enforce(r.start(kernel.Config{Outbound: r.programs.TC}), pod), "peer-tc-ingress", mode)
+			cfg := kernel.Config{Outbound: r.programs.TC}
+			if mode == "cls_bpf" {
+				cfg.TCMode = kernel.TCClsBPF
+			}
+			r.wantHook(r.enforce(r.start(cfg), pod), "peer-tc-ingress", mode)
 			if n := r.leakedPastTheQdisc(pod, other); n != 0 {
 				t.Errorf("%d forbidden packets pass", n)
 			}
 		})
+	}
+}
+
+func TestOutboundInThePodIsDoubtfulWhileAPacketSocketIsOpen(t *testing.T) {
+	r, pod, _ := on(t, bridged)
+	daemon := r.start(kernel.Config{Outbound: r.programs.TC, TCMode: kernel.TCClsBPF})
+	r.wantHook(r.enforce(daemon, pod), "tc-egress", "cls_bpf")
+	socket := r.packetSocket(pod)
+	if h := r.inspect(daemon, pod).Hooks[0]; h.Verdict != backend.Doubtful || !strings.Contains(h.Cause, "CAP_NET_RAW") {
+		t.Errorf("with a socket: %s: %s", h.Verdict, h.Cause)
+	}
+	r.must(socket.Close())
+	if h := r.inspect(daemon, pod).Hooks[0]; h.Verdict != backend.Covered {
+		t.Errorf("without one: %s: %s", h.Verdict, h.Cause)
+	}
+}
+
+func TestAProgramDoesNotMoveToWhereItWouldBeRefused(t *testing.T) {
+	needTCX(t)
+	for name, c := range map[string]struct {
+		build builder
+		next  kernel.Config
+	}{
+		"from netkit to TCX":  {netkit(netlink.NETKIT_MODE_L2), kernel.Config{Strict: true}},
+		"from TCX to cls_bpf": {then(routed, (*rig).shape), kernel.Config{TCMode: kernel.TCClsBPF, TCPriority: 2}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, pod, other := on(t, c.build)
+			daemon := r.start(kernel.Config{Outbound: r.programs.TC})
+			r.enforce(daemon, pod)
+			r.must(daemon.Close())
+			c.next.TC = r.programs.TC
+			daemon = r.start(c.next)
+			if _, err := r.enroll(daemon, pod); !errors.Is(err, backend.ErrBypassed) {
+				t.Errorf("got %v, want the move refused", err)
+			}
+			if n := r.leaked(pod, other); n > 0 {
+				t.Errorf("%d forbidden packets pass", n)
+			}
+			r.optOut(daemon, pod)
+			if n := r.leaked(pod, other); n != burst {
+				t.Errorf("without a program %d of %d forbidden packets arrive", n, burst)
+			}
+		})
+	}
+}
+
+func TestAMoveToANetkitsHookKeepsTheOldLinkUntilTheNewIsPinned(t *testing.T) {
+	needTCX(t)
+	r, pod, other := on(t, netkit(netlink.NETKIT_MODE_L2))
+	daemon := r.start(kernel.Config{TC: r.programs.TC})
+	r.wantHook(r.enforce(daemon, pod), "peer-tc-ingress", "tcx")
+	r.must(daemon.Close())
+
+	daemon = r.start(kernel.Config{Outbound: r.programs.TC})
+	inTheWay := fmt.Sprintf("%s/daemon/programs/new-link@%d", r.node.BPFFS, pod.Cookie)
+	r.must(os.MkdirAll(inTheWay+"/full", 0o700))
+	report, err := r.enroll(daemon, pod)
+	if err == nil {
+		t.Fatal("the new link was pinned, so nothing is tested")
+	}
+	r.must(os.RemoveAll(inTheWay))
+	if left, err := r.node.HostHook(pod.Veths[0].Peer).Programs(); err != nil || len(left) != 1 {
+		t.Fatalf("the old hook runs %v (%v), and the report is %+v", left, err, report)
+	}
+
+	r.wantHook(r.enforce(daemon, pod), "peer-tc-ingress", "netkit")
+	r.must(daemon.Close())
+	left, err := r.node.HostHook(pod.Veths[0].Peer).Programs()
+	if n := r.leaked(pod, other); n > 0 || err != nil || len(left) > 0 {
+		t.Errorf("%d forbidden packets pass, and the old hook runs %v (%v)", n, left, err)
 	}
 }
 

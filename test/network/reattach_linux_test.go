@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
@@ -145,4 +146,79 @@ func TestTheCoverHoldsUnderRedirectPeer(t *testing.T) {
 	if r.leakedDuring(other, pod, func() { r.optOut(daemon, pod) }) == 0 {
 		t.Error("no forbidden packet arrived without a program")
 	}
+}
+
+// lostDuring returns how many permitted packets do not arrive while change runs.
+// The other pod sends them without a pause.
+func (r *rig) lostDuring(from, to *testnet.Pod, change func()) (lost int) {
+	r.Helper()
+	r.leaked(from, to) // so that the way is known
+	sender, receiver := r.listen(from), r.listen(to)
+	defer sender.Close()
+	defer receiver.Close()
+	target := netip.AddrPortFrom(to.IPs[0], uint16(receiver.LocalAddr().(*net.UDPAddr).Port))
+	var stopping atomic.Bool
+	defer stopping.Store(true)
+	started, stopped := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(stopped)
+		close(started)
+		for !stopping.Load() {
+			_, _ = sender.WriteToUDPAddrPort([]byte(testnet.Permitted), target) // a drop can show as an error
+			_ = receiver.SetReadDeadline(time.Now().Add(2 * time.Second))
+			if _, err := receiver.Read(make([]byte, 16)); err != nil {
+				lost++
+			}
+		}
+	}()
+	<-started
+	change()
+	stopping.Store(true)
+	<-stopped
+	return lost
+}
+
+func TestARefusedReattachDropsNothing(t *testing.T) {
+	for name, c := range map[string]struct {
+		build builder
+		cfg   kernel.Config
+	}{
+		"behind a program on the peer's egress":  {then(routed, (*rig).endChain), kernel.Config{TCXLast: true, TCPriority: 2}},
+		"with a plain ingress qdisc on the peer": {then(routed, (*rig).shape), kernel.Config{TCMode: kernel.TCClsBPF}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, pod, other := on(t, c.build)
+			daemon := r.start(kernel.Config{XDP: r.xdpJudge(0, ebpf.AttachXDP)})
+			r.enforce(daemon, pod)
+			r.must(daemon.Close())
+			c.cfg.XDP = r.xdpJudge(0, ebpf.AttachNone)
+			daemon = r.start(c.cfg)
+			if lost := r.lostDuring(other, pod, func() { r.retryInVain(daemon, pod, "set XDPReattach") }); lost > 0 {
+				t.Errorf("%d permitted packets were lost", lost)
+			}
+		})
+	}
+}
+
+func (r *rig) retryInVain(daemon *kernel.Backend, pod *testnet.Pod, text string) {
+	r.Helper()
+	for range 5 {
+		if _, err := r.enroll(daemon, pod); err == nil || !strings.Contains(err.Error(), text) {
+			r.Errorf("got %v, want %q", err, text)
+		}
+	}
+}
+
+func TestAReattachThatFailedOnTheMTUWaitsForAnother(t *testing.T) {
+	r, pod, other := fragsPod(t, routed)
+	daemon := r.start(kernel.Config{XDP: r.xdpJudge(0, ebpf.AttachNone), XDPMode: kernel.XDPDriver})
+	retry := func() { r.retryInVain(daemon, pod, "re-attach") }
+	if r.lostDuring(other, pod, retry) == 0 {
+		t.Error("the first try lost no packet under its cover, so nothing is tested")
+	}
+	if lost := r.lostDuring(other, pod, retry); lost > 0 {
+		t.Errorf("%d permitted packets were lost in later tries", lost)
+	}
+	r.must(r.node.Netlink.LinkSetMTU(testnet.Link(pod.Veths[0].Peer), 1500))
+	r.enforce(daemon, pod)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -50,29 +51,37 @@ func (results table) line(mode kernel.TCMode, delivery string) string {
 	return "| " + strings.Join(texts, " | ") + " |\n"
 }
 
-// compareWithManual fails unless the manual has each measured line under its heading,
-// and then prints what it should have.
 func (results table) compareWithManual(t *testing.T) {
+	for _, mode := range mechanisms() {
+		var lines []string
+		for _, d := range deliveries {
+			lines = append(lines, results.line(mode, d.name))
+		}
+		compareSection(t, heading(t, mode), header(), lines)
+	}
+}
+
+// heading names the running kernel and a mechanism, as the manual does.
+func heading(t *testing.T, mode kernel.TCMode) string {
+	release, err := os.ReadFile("/proc/sys/kernel/osrelease")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return fmt.Sprintf("### Linux %s, %s", regexp.MustCompile(`^\d+\.\d+`).Find(release), mode)
+}
+
+// compareSection fails unless the manual has each measured line under the heading, and
+// then prints what it should have.
+func compareSection(t *testing.T, heading, head string, lines []string) {
 	manual, err := os.ReadFile("../../docs/networks.md")
 	if err != nil {
 		t.Fatal(err)
 	}
-	version := map[int]string{1: "6.1", 2: "6.12"}[len(mechanisms())]
-	for _, mode := range mechanisms() {
-		heading := fmt.Sprintf("### Linux %s, %s\n", version, mode)
-		_, section, _ := strings.Cut(string(manual), heading)
-		section, _, _ = strings.Cut(section, "\n#")
-
-		measured, agrees := header(), true
-		for _, d := range deliveries {
-			line := results.line(mode, d.name)
-			measured += line
-			agrees = agrees && strings.Contains(section, line)
-		}
-		if !agrees {
-			t.Errorf("docs/networks.md differs from what was measured, which follows")
-			fmt.Printf("%s\n%s\n", heading, measured)
-		}
+	_, section, _ := strings.Cut(string(manual), heading+"\n")
+	section, _, _ = strings.Cut(section, "\n#")
+	if slices.ContainsFunc(lines, func(line string) bool { return !strings.Contains(section, line) }) {
+		t.Errorf("docs/networks.md differs from what was measured, which follows")
+		fmt.Printf("%s\n\n%s%s\n", heading, head, strings.Join(lines, ""))
 	}
 }
 

@@ -2,7 +2,9 @@ package neighbours
 
 import (
 	"errors"
+	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -39,6 +41,22 @@ type Findings struct {
 	Any backend.Program
 	// XDP has those on XDP hooks, by the index of the interface.
 	XDP map[int]backend.Program
+	// Redirector is the name of an interface with a filter that redirects packets, or "".
+	// It is looked for only while Any is zero. An ifb as the target does not count, since
+	// that hands a packet back as it was.
+	Redirector string
+}
+
+// PastGenericXDP tells what on the host could redirect a packet, which then skips
+// generic XDP. It returns "" if nothing could.
+func (f Findings) PastGenericXDP() string {
+	switch {
+	case f.Any.ID != 0:
+		return fmt.Sprintf("%q runs on the host", f.Any.Name)
+	case f.Redirector != "":
+		return fmt.Sprintf("a mirred filter is on the host's %q", f.Redirector)
+	}
+	return ""
 }
 
 // maxAge is for how long findings stand while no program is loaded.
@@ -78,7 +96,7 @@ func (s *Survey) take(newest ebpf.ProgramID) error {
 	}
 	found := Findings{XDP: map[int]backend.Program{}}
 	for i := range interfaces {
-		if err := s.add(&found, &interfaces[i]); err != nil && !errors.Is(err, unix.ENODEV) {
+		if err := s.add(&found, &interfaces[i], interfaces); err != nil && !errors.Is(err, unix.ENODEV) {
 			return err
 		}
 	}
@@ -86,7 +104,7 @@ func (s *Survey) take(newest ebpf.ProgramID) error {
 	return nil
 }
 
-func (s *Survey) add(found *Findings, on *rtnl.Interface) error {
+func (s *Survey) add(found *Findings, on *rtnl.Interface, all []rtnl.Interface) error {
 	xdp, err := s.firstForeign([]ebpf.ProgramID{ebpf.ProgramID(on.XDP.Program)})
 	if xdp.ID != 0 {
 		found.XDP[on.Index] = xdp
@@ -95,9 +113,21 @@ func (s *Survey) add(found *Findings, on *rtnl.Interface) error {
 	if err != nil || found.Any.ID != 0 {
 		return err
 	}
-	ids, err := s.tcPrograms(on)
+	ids, err := s.linkedPrograms(on)
 	if err != nil {
 		return err
+	}
+	for _, egress := range [...]bool{false, true} {
+		filters, err := s.Host.Route.Filters(rtnl.TCHook{Index: on.Index, Egress: egress})
+		if err != nil {
+			return err
+		}
+		for _, f := range filters {
+			ids = append(ids, ebpf.ProgramID(f.Program))
+			if f.Redirects && !isIFB(f.RedirectsTo, all) {
+				found.Redirector = on.Name
+			}
+		}
 	}
 	found.Any, err = s.firstForeign(ids)
 	return err
@@ -116,18 +146,12 @@ func (s *Survey) firstForeign(ids []ebpf.ProgramID) (backend.Program, error) {
 	return backend.Program{}, nil
 }
 
-// tcPrograms lists the programs on all TC hooks of an interface. A filter without a
-// program gives a zero.
-func (s *Survey) tcPrograms(on *rtnl.Interface) (ids []ebpf.ProgramID, err error) {
-	for _, egress := range [...]bool{false, true} {
-		filters, err := s.Host.Route.Filters(rtnl.TCHook{Index: on.Index, Egress: egress})
-		if err != nil {
-			return nil, err
-		}
-		for _, f := range filters {
-			ids = append(ids, ebpf.ProgramID(f.Program))
-		}
-	}
+func isIFB(index int, all []rtnl.Interface) bool {
+	return slices.ContainsFunc(all, func(i rtnl.Interface) bool { return i.Index == index && i.Kind == rtnl.KindIFB })
+}
+
+// linkedPrograms lists the programs on an interface's TCX and netkit hooks.
+func (s *Survey) linkedPrograms(on *rtnl.Interface) (ids []ebpf.ProgramID, err error) {
 	var hooks []ebpf.AttachType
 	if s.KernelHasTCX {
 		hooks = append(hooks, ebpf.AttachTCXIngress, ebpf.AttachTCXEgress)

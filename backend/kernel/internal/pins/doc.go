@@ -12,8 +12,9 @@
 //	pods/UID@COOKIE/control
 //	pods/UID@COOKIE/POINT-IFINDEX
 //	pods/UID@COOKIE/POINT-IFINDEX-netlink
-//	tailcalls/ID/MAPID
-//	tailcalls/ID/POINT-IFINDEX@COOKIE
+//	programs/new-link@COOKIE
+//	programs/tailcalls/ID/MAPID
+//	programs/tailcalls/ID/POINT-IFINDEX@COOKIE
 //
 // A Store lasts as long as the daemon, a Marker as long as its sandbox has
 // anything of ours, and a Ledger for one call.

@@ -124,6 +124,14 @@ func (l *Ledger) OpenLink(e Entry) (bpflink.Link, error) {
 
 // PinLink pins a link as e, in place of any other.
 func (l *Ledger) PinLink(e Entry, attached Pinnable) error {
+	old, err := l.OpenLink(e)
+	if err != nil {
+		return err
+	}
+	defer old.Close()
+	if old.Attached() {
+		return l.replaceLink(e, old, attached)
+	}
 	if err := l.Forget(e); err != nil {
 		return err
 	}

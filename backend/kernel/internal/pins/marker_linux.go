@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"os"
 	"sync/atomic"
+	"time"
 
 	"github.com/podenroll/podenroll/backend"
 )
@@ -40,7 +41,14 @@ type Memo struct {
 	ResolvedFor []netip.Addr
 	// Children has the interfaces, by index, behind which a process of the pod was seen.
 	Children []int
+	// StartsUntil is for how long the runtime may still be starting the sandbox, or zero.
+	StartsUntil time.Time
+	// FailedReattach has the errors of re-attaches that would only fail again.
+	FailedReattach map[Reattach]error
 }
+
+// Reattach is what decides whether an interface's driver takes an XDP program.
+type Reattach struct{ Index, MTU, PeerMTU int }
 
 // Path returns where the sandbox was last found, or "".
 func (m *Marker) Path() string { return m.path }

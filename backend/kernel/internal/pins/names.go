@@ -18,11 +18,14 @@ const (
 	mapsName      = "maps"
 	programsName  = "programs"
 	podsName      = "pods"
-	tailCallsName = "tailcalls"
 	netnsName     = "netns"
 	newNetnsName  = "netns-new"
 	controlName   = "control"
 	netlinkSuffix = "-netlink"
+
+	// These two are where v0.1.0 passes over them, and removes them in an uninstall.
+	tailCallsName = programsName + "/tailcalls"
+	newLinkPrefix = programsName + "/new-link@"
 
 	// maxEscapedUID leaves room in a file name for "@" and any cookie.
 	maxEscapedUID = 255 - len("@18446744073709551615")

@@ -53,7 +53,7 @@ func open(root string, current []ebpf.ProgramID, on node) (*Store, error) {
 		s.Close()
 		return nil, err
 	}
-	if err := backend.Join(s.loadMarkers(), s.loadPrograms()); err != nil {
+	if err := backend.Join(s.loadMarkers(), s.loadPrograms(), s.dropNewLinks()); err != nil {
 		s.Close()
 		return nil, err
 	}
@@ -95,7 +95,6 @@ func (s *Store) Destroy() error {
 	errs := []error{
 		os.RemoveAll(filepath.Join(s.root, mapsName)),
 		os.RemoveAll(filepath.Join(s.root, programsName)),
-		os.RemoveAll(filepath.Join(s.root, tailCallsName)),
 		remove(filepath.Join(s.root, podsName)),
 		remove(filepath.Join(s.root, versionName)),
 	}

@@ -51,7 +51,7 @@ func (s *Store) RecordCaller(id ebpf.ProgramID, hook HookID, all iter.Seq[HookID
 	if err := makeRecord(filepath.Join(folder, hook.name())); !errors.Is(err, unix.ENOENT) {
 		return false, err
 	}
-	errs := []error{makeRecord(filepath.Dir(folder)), makeRecord(folder)}
+	errs := []error{makeRecord(filepath.Join(s.root, programsName)), makeRecord(filepath.Dir(folder)), makeRecord(folder)}
 	for each := range all {
 		errs = append(errs, makeRecord(filepath.Join(folder, each.name())))
 	}

@@ -29,7 +29,9 @@ type Filter struct {
 	Protocol uint16
 	Handle   uint32
 	// Redirects tells that it has an action which sends packets to another interface.
-	Redirects bool
+	// RedirectsTo is the index of that, or zero for a block of several.
+	Redirects   bool
+	RedirectsTo int
 
 	// The rest is set for KindBPF. Program is an ID.
 	Program      uint32
@@ -92,7 +94,7 @@ func parseFilter(reply []byte) (Filter, bool) {
 	f.Priority, f.Protocol = netlink.MajorMinor(header.Info)
 	options := attribute(attrs, nl.TCA_OPTIONS)
 	if actions, ok := actionsAttribute[f.Kind]; ok {
-		f.Redirects = redirects(attribute(options, actions))
+		f.RedirectsTo, f.Redirects = redirection(attribute(options, actions))
 	}
 	if f.Kind == KindBPF {
 		f.Program = uint32Of(attribute(options, nl.TCA_BPF_ID))
@@ -105,11 +107,12 @@ func parseFilter(reply []byte) (Filter, bool) {
 // actionsAttribute tells where each kind of filter has its list of actions.
 var actionsAttribute = map[string]uint16{
 	"u32": nl.TCA_U32_ACT, "matchall": nl.TCA_MATCHALL_ACT, "flower": nl.TCA_FLOWER_ACT, "fw": nl.TCA_FW_ACT, KindBPF: nl.TCA_BPF_ACT,
+	"basic": 3, // TCA_BASIC_ACT
 }
 
-// redirects reports whether a list of actions has a mirred that does not just mirror.
-func redirects(actions []byte) bool {
-	const eactionAt = 20 // in struct tc_mirred
+// redirection finds, in a list of actions, a mirred that does not just mirror.
+func redirection(actions []byte) (target int, found bool) {
+	const eactionAt, ifindexAt = 20, 24 // in struct tc_mirred
 	for _, action := range attributes(actions) {
 		if unix.ByteSliceToString(attribute(action, nl.TCA_ACT_KIND)) != "mirred" {
 			continue
@@ -117,8 +120,8 @@ func redirects(actions []byte) bool {
 		parameters := attribute(attribute(action, nl.TCA_ACT_OPTIONS), nl.TCA_MIRRED_PARMS)
 		does := netlink.MirredAct(uint32Of(skip(parameters, eactionAt)))
 		if does == netlink.TCA_EGRESS_REDIR || does == netlink.TCA_INGRESS_REDIR {
-			return true
+			return int(uint32Of(skip(parameters, ifindexAt))), true
 		}
 	}
-	return false
+	return 0, false
 }

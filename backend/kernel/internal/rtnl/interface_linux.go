@@ -24,6 +24,8 @@ const (
 	KindBridge = "bridge"
 	// KindTun is the kind of a tun and of a tap.
 	KindTun = "tun"
+	// KindIFB is the kind of the interface through which a shaper passes packets.
+	KindIFB = "ifb"
 )
 
 // internalKinds cannot carry a packet to another namespace unless the kernel names that
@@ -31,7 +33,7 @@ const (
 // was made in, and an Open vSwitch port to a switch in any. So does WireGuard, but that is
 // nearly always the pod's own VPN.
 var internalKinds = []string{
-	KindBridge, KindTun, KindNetkit, "veth", "dummy", "ifb", "nlmon", "vrf", "bond", "team",
+	KindBridge, KindTun, KindNetkit, "veth", "dummy", KindIFB, "nlmon", "vrf", "bond", "team",
 	"vlan", "macvlan", "macvtap", "ipvlan", "ipvtap", "macsec",
 	"vxlan", "ipip", "sit", "ip6tnl", "gre", "gretap", "erspan", "ip6gre", "ip6gretap", "ip6erspan", "vti", "vti6", "xfrm", "wireguard",
 }
@@ -43,6 +45,7 @@ type Interface struct {
 	// Kind is its driver. It is empty for loopback and for hardware.
 	Kind         string
 	Up, Loopback bool
+	MTU          int
 	// LinkIndex is the index of its peer or parent. If LinksOut, that is in another
 	// namespace, which this one knows as LinkNetns.
 	LinkIndex int
@@ -121,6 +124,8 @@ func parseInterface(reply []byte) (Interface, bool) {
 		switch kind {
 		case unix.IFLA_IFNAME:
 			found.Name = unix.ByteSliceToString(value)
+		case unix.IFLA_MTU:
+			found.MTU = int(uint32Of(value))
 		case unix.IFLA_LINKINFO:
 			found.parseLinkInfo(value)
 		case unix.IFLA_MASTER:

@@ -1,6 +1,8 @@
 package rtnl
 
 import (
+	"errors"
+
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
@@ -19,12 +21,15 @@ func (c *Conn) AddClsact(index int) error {
 	return failure.During("add a clsact qdisc", err)
 }
 
-// IngressQdiscKind returns the kind of the qdisc in clsact's place.
+// IngressQdiscKind returns the kind of the qdisc in clsact's place, or "" if there is none.
 func (c *Conn) IngressQdiscKind(index int) (string, error) {
 	var kind string
 	header := &nl.TcMsg{Ifindex: int32(index), Parent: netlink.HANDLE_CLSACT}
 	err := c.exchange(newRequest(unix.RTM_GETQDISC, unix.NLM_F_ACK|unix.NLM_F_ECHO, header), func(reply []byte) {
 		kind = unix.ByteSliceToString(attribute(reply[nl.SizeofTcMsg:], nl.TCA_KIND))
 	})
+	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EINVAL) { // EINVAL: there has been one
+		return "", nil
+	}
 	return kind, failure.During("read the qdisc", err)
 }

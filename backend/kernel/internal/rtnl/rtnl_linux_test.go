@@ -208,8 +208,8 @@ func TestKernelsExplanation(t *testing.T) {
 	if err := k.conn.AddClsact(1); err != nil {
 		t.Errorf("a warning counts as the failure %v", err)
 	}
-	k.answer(refusal(2, unix.EINVAL, unix.NLM_F_ACK_TLVS, echoed, explanation))
-	if _, err := k.conn.IngressQdiscKind(1); err == nil || err.Error() != "read the qdisc: invalid argument" {
+	k.answer(refusal(2, unix.ENODEV, unix.NLM_F_ACK_TLVS, echoed, explanation))
+	if _, err := k.conn.IngressQdiscKind(1); err == nil || err.Error() != "read the qdisc: no such device" {
 		t.Errorf("a read's error depends on an earlier change: %v", err)
 	}
 }

@@ -155,10 +155,29 @@ func ensureQdisc(route *rtnl.Conn, on rtnl.TCHook) error {
 	if err != nil {
 		return err
 	}
-	if kind != rtnl.KindClsact {
-		return fmt.Errorf("the interface has a plain %s qdisc, which has no egress hook: replace it with clsact, or use TCX", kind)
+	return checkHasEgress(kind)
+}
+
+func checkHasEgress(qdisc string) error {
+	if qdisc != "" && qdisc != rtnl.KindClsact {
+		return fmt.Errorf("the interface has a plain %s qdisc, which has no egress hook: replace it with clsact, or use TCX", qdisc)
 	}
 	return nil
+}
+
+// Qdisc returns the kind of the qdisc that holds the hook's filters, or "" if Place
+// would have to add one.
+func (m Mechanism) Qdisc(h hook.Hook) (string, error) {
+	route, on := target(h)
+	return route.IngressQdiscKind(on.Index)
+}
+
+// Obstacle returns why Place would fail, given the results of List and Qdisc, or nil.
+func (m Mechanism) Obstacle(h hook.Hook, list []Attachment, qdisc string) error {
+	if _, err := m.plan(list, h.Want); err != nil || !h.Point.Egress() {
+		return err
+	}
+	return checkHasEgress(qdisc)
 }
 
 // Remove takes a listed filter off the hook.

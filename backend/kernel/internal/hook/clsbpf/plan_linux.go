@@ -57,6 +57,18 @@ func (m Mechanism) plan(list []Attachment, want *programs.Program) (plan, error)
 	return p, nil
 }
 
+// Ahead returns the part of the list that runs before the filter which Place leaves.
+// The kernel puts a new one first among those of its priority.
+func (m Mechanism) Ahead(list []Attachment) []Attachment {
+	isReused := func(a Attachment) bool {
+		return a.Ours && a.Filter.Priority == m.Priority && a.Filter.Protocol == rtnl.AllProtocols
+	}
+	if reused := slices.IndexFunc(list, isReused); reused >= 0 {
+		return list[:reused]
+	}
+	return slices.DeleteFunc(slices.Clone(list), func(a Attachment) bool { return a.Filter.Priority >= m.Priority })
+}
+
 // remedy is for a priority that is taken. A later one would let that filter decide first.
 func (m Mechanism) remedy() string {
 	if m.Priority > 1 {

@@ -65,12 +65,7 @@ func (d *Driver) observe(c chain, h hook.Hook, entries ledgerEntries) hook.Obser
 	}
 	ours, behind := all[first], all[first+1:]
 	seen := hook.Observation{Hook: backend.Hook{Found: ours.Program, Mode: string(ours.mode)}, Condition: backend.Outdated, Ours: true}
-	for _, m := range all[:first] {
-		seen.Ahead = append(seen.Ahead, m.Program)
-		if m.filter.Redirects {
-			seen.Redirector = m.filter.Kind
-		}
-	}
+	noteAhead(&seen, all[:first])
 	if h.Want == nil || !ours.Is(h.Want) || slices.ContainsFunc(behind, isOurs) {
 		return seen
 	}
@@ -83,6 +78,19 @@ func (d *Driver) observe(c chain, h hook.Hook, entries ledgerEntries) hook.Obser
 		}
 	}
 	return seen
+}
+
+// noteAhead notes those of the members that are someone else's as running before ours.
+func noteAhead(seen *hook.Observation, members []member) {
+	for _, m := range members {
+		if m.Ours {
+			continue
+		}
+		seen.Ahead = append(seen.Ahead, m.Program)
+		if m.filter.Redirects {
+			seen.Redirector = m.filter.Kind
+		}
+	}
 }
 
 func (d *Driver) asEnsured(ours member, entries ledgerEntries) bool {

@@ -2,7 +2,6 @@ package tc
 
 import (
 	"errors"
-	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -46,14 +45,6 @@ func (d *Driver) modeOf(h hook.Hook) Mode {
 		return ModeNetkit
 	}
 	return d.Mode
-}
-
-// Links tells how the links on a hook stand: whether there is one of someone else's
-// ahead of ours, and whether there is one at all on its netkit hook.
-func (d *Driver) Links(h hook.Hook) (foreignAhead, foreignOnNetkit bool, err error) {
-	found, err := d.list(h, false)
-	seen := d.observe(found, hook.Hook{}, ledgerEntries{})
-	return len(seen.Ahead) > 0, slices.ContainsFunc(found.netkit, func(a tcx.Attachment) bool { return !a.Ours }), err
 }
 
 // Look implements [hook.Driver].

@@ -113,6 +113,17 @@ func (m Mechanism) Place(h hook.Hook, list []Attachment) (rest []Attachment, err
 	return rest, unpinned.SwitchTo(h.Want.Program, h.Want.ID)
 }
 
+// Ahead returns the part of the list that runs before the link which Place leaves.
+func (m Mechanism) Ahead(list []Attachment) []Attachment {
+	if reused := slices.IndexFunc(list, func(a Attachment) bool { return a.Ours && a.Link != 0 }); reused >= 0 {
+		return list[:reused]
+	}
+	if m.Last {
+		return list
+	}
+	return nil
+}
+
 // linkToReuse chooses the link that is to run want.
 func linkToReuse(list []Attachment, want *programs.Program, pinned link.ID) (link.ID, bool) {
 	preferences := [...]func(Attachment) bool{
