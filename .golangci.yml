@@ -55,7 +55,10 @@ linters:
           allow:
             - github.com/podenroll/podenroll/backend
             - github.com/podenroll/podenroll/retry
+            - github.com/podenroll/podenroll/internal/checkpoint
             - github.com/podenroll/podenroll/internal/fault
+            - github.com/podenroll/podenroll/internal/plans
+            - github.com/podenroll/podenroll/internal/steptest
           deny: &module
             - {pkg: github.com/podenroll/podenroll, desc: "not a layer that this one may import"}
         kernel-root:
@@ -207,7 +210,10 @@ linters:
             - github.com/podenroll/podenroll/backend/kernel/internal/rtnl$
         contract:
           files: ["**/backend/*.go", "!$test"]
-          allow: [$gostd, github.com/podenroll/podenroll/retry]
+          allow: [$gostd, github.com/podenroll/podenroll/internal/checkpoint, github.com/podenroll/podenroll/retry]
+        plans:
+          files: ["**/internal/plans/*.go", "!$test"]
+          allow: [$gostd, github.com/podenroll/podenroll/backend$, github.com/podenroll/podenroll/retry]
         callerr:
           files: ["**/fsm/internal/callerr/*.go", "!$test"]
           allow:

@@ -1,7 +1,8 @@
 // Package backend is the contract between the state machine and a dataplane.
 //
-// A pod's dataplane has three parts: [Control] state, [XDP] and [TC]. A
-// [Backend] finds the pod's sandbox, reports what is there, and attaches or
+// A [Dataplane] gives each pod a plan of named parts, among them any [Step] of your own.
+// A [Backend] is the plainer form, with the same three parts for every pod: [Control] state,
+// [XDP] and [TC]. Either finds the pod's sandbox, reports what is there, and attaches or
 // detaches one part at a time. It decides nothing: order, retries, timeouts and
 // the annotation belong to package fsm.
 //

@@ -7,8 +7,11 @@ type Report struct {
 	// that is known to exist and cannot be found is not in Others, and its parts
 	// read as Missing.
 	Running bool
-	// Parts has one finding for each [Part].
+	// Parts has one finding for each [Part]. Beside Named it is only a view of those three.
 	Parts [3]Finding
+	// Named has the parts of the pod's plan, in order, and then its surplus ones. It is empty
+	// for a [Backend]. Nobody may change it once it is returned.
+	Named []PartReport
 	// Others has the pod's other marked sandboxes that still exist and have an
 	// eligible interface, by cookie; for the zero Sandbox, all of them. Any of them
 	// may be the one in which the pod runs, so the machine keeps each enforced.
@@ -18,20 +21,46 @@ type Report struct {
 	Hooks []Hook
 }
 
-// Enforced reports whether every part is [Current].
-func (r Report) Enforced() bool {
-	return r.Running && r.Parts[Control].Condition == Current && r.Parts[XDP].Condition == Current && r.Parts[TC].Condition == Current
-}
+// Enforced reports whether every part of the plan is [Current].
+func (r Report) Enforced() bool { return r.Running && r.worst() == Current }
 
-// Protected reports whether no part is [Missing]: programs of ours, if perhaps
+// Protected reports whether no part of the plan is [Missing]: programs of ours, if perhaps
 // older ones, see all of the pod's traffic.
-func (r Report) Protected() bool {
-	return r.Running && r.Parts[Control].Condition != Missing && r.Parts[XDP].Condition != Missing && r.Parts[TC].Condition != Missing
+func (r Report) Protected() bool { return r.Running && r.worst() != Missing }
+
+func (r *Report) worst() Condition {
+	if len(r.Named) == 0 {
+		return min(r.Parts[Control].Condition, r.Parts[XDP].Condition, r.Parts[TC].Condition)
+	}
+	if r.Named[0].Surplus {
+		return Missing // there is no plan to meet
+	}
+	worst := Current
+	for i := range r.Named {
+		if part := &r.Named[i]; !part.Surplus {
+			worst = min(worst, part.Condition)
+		}
+	}
+	return worst
 }
 
 // Owned reports whether anything of ours is left.
 func (r Report) Owned() bool {
+	for i := range r.Named {
+		if r.Named[i].Owned {
+			return true
+		}
+	}
 	return r.Parts[Control].Owned || r.Parts[XDP].Owned || r.Parts[TC].Owned
+}
+
+// PartReport is the state of one named part.
+type PartReport struct {
+	PartSpec
+	Finding
+	// Surplus tells that it is Owned, and that the pod's plan does not have it. It is removed
+	// once the plan's parts have been seen in place.
+	Surplus bool
 }
 
 // Finding is the state of one part.
@@ -73,6 +102,8 @@ func (c Condition) String() string {
 
 // Hook is one attachment point of one interface.
 type Hook struct {
+	// Part names the part that it belongs to. It may be empty for xdp and tc.
+	Part string
 	// Interface is the interface's name inside the pod.
 	Interface string
 	// Point is "xdp", "tc-ingress" or "tc-egress"; on the interface's

@@ -3,6 +3,7 @@ package fsm
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"time"
 
 	"github.com/podenroll/podenroll/backend"
@@ -21,8 +22,13 @@ type Call struct {
 	Sandbox backend.Sandbox
 	// Added is [backend.Pod.Added], for a lookup.
 	Added bool
+	// Leaving, AllIPs and Trusted are the [backend.Target]'s Leaving, IPs and Trusted.
+	Leaving bool
+	AllIPs  []netip.Addr
+	Trusted []string
 
-	queued time.Duration
+	queued  time.Duration
+	session backend.Session // of the attempt, if an earlier call has opened one
 }
 
 // Result is the answer to a [Call]. Of the values, only the one that the call's
@@ -40,44 +46,61 @@ type Result struct {
 	Report  backend.Report
 	UIDs    []string
 	Version uint64
+
+	session backend.Session
 }
 
 // Do makes the call. A panic in the backend or the annotator becomes its error.
 func (c Call) Do(ctx context.Context, b backend.Backend, a Annotator) (r Result) {
-	r.ID = c.ID
+	r = c.DoOn(ctx, backend.FromBackend(b), a)
+	r.session = nil // it holds nothing
+	return r
+}
+
+// DoOn is Do on a Dataplane. The Result carries the attempt's session back to the [Core], so
+// hand in that very Result, and close the [Output.Sessions].
+func (c Call) DoOn(ctx context.Context, d backend.Dataplane, a Annotator) (r Result) {
+	r.ID, r.session = c.ID, c.session
 	defer func() {
 		if value := recover(); value != nil {
-			r = Result{ID: c.ID, Err: callerr.NewPanic(fmt.Sprint(value))}
+			r = Result{ID: c.ID, Err: callerr.NewPanic(fmt.Sprint(value)), session: r.session}
 		}
 	}()
-	switch uid := c.Pod.UID; c.Op {
-	case backend.OpResolve:
-		r.Sandbox, r.Err = b.Resolve(ctx, backend.Pod{UID: uid, IPs: c.Pod.IPs, NetnsPath: c.Pod.NetnsPath, Added: c.Added, Queued: c.queued})
-	case backend.OpInspect:
-		r.Report, r.Err = b.Inspect(ctx, uid, c.Sandbox)
-	case backend.OpControlSet, backend.OpXDPAttach, backend.OpTCAttach:
-		r.Err = b.Attach(ctx, uid, c.Sandbox, partOf(c.Op))
-	case backend.OpControlClear, backend.OpXDPDetach, backend.OpTCDetach:
-		r.Err = b.Detach(ctx, uid, c.Sandbox, partOf(c.Op))
+	switch c.Op {
 	case backend.OpList:
-		r.UIDs, r.Err = b.List(ctx)
+		r.UIDs, r.Err = d.List(ctx)
 	case OpAnnotate:
 		r.Version, r.Err = a.Annotate(ctx, c.Pod)
 	case OpUnannotate:
 		r.Version, r.Err = a.Unannotate(ctx, c.Pod)
 	default:
-		r.Err = fmt.Errorf("unknown operation %q", c.Op)
+		if r.session == nil {
+			r.session = d.Open(c.target())
+		}
+		c.doInSession(ctx, &r)
 	}
 	return r
 }
 
-// partOf returns the part that an attach or a detach is about.
-func partOf(op backend.Op) backend.Part {
-	switch op {
-	case backend.OpXDPAttach, backend.OpXDPDetach:
-		return backend.XDP
-	case backend.OpTCAttach, backend.OpTCDetach:
-		return backend.TC
+func (c *Call) target() backend.Target {
+	pod := &c.Pod
+	return backend.Target{
+		UID: pod.UID, Namespace: pod.Namespace, Name: pod.Name, IPs: c.AllIPs, Details: pod.Details,
+		Plan: pod.Plan, Leaving: c.Leaving, Trusted: c.Trusted,
 	}
-	return backend.Control
+}
+
+func (c *Call) doInSession(ctx context.Context, r *Result) {
+	switch pod := &c.Pod; {
+	case c.Op == backend.OpResolve:
+		r.Sandbox, r.Err = r.session.Resolve(ctx, backend.Pod{UID: pod.UID, IPs: pod.IPs, NetnsPath: pod.NetnsPath, Added: c.Added, Queued: c.queued})
+	case c.Op == backend.OpInspect:
+		r.Report, r.Err = r.session.Inspect(ctx, c.Sandbox)
+	case c.Op.Attaches() != "":
+		r.Err = r.session.Attach(ctx, c.Sandbox, c.Op.Attaches())
+	case c.Op.Detaches() != "":
+		r.Err = r.session.Detach(ctx, c.Sandbox, c.Op.Detaches())
+	default:
+		r.Err = fmt.Errorf("unknown operation %q", c.Op)
+	}
 }

@@ -68,12 +68,22 @@ func notNegative[T int | time.Duration](field string, value T) error {
 	return nil
 }
 
-// Config configures a [Machine]. Only Backend and Annotator are required.
+// Config configures a [Machine]. It needs one of Backend and Dataplane, and an Annotator unless
+// NoAnnotation or Observe is set.
 type Config struct {
-	// Backend is the dataplane.
+	// Backend is a dataplane with the same three parts for every pod.
 	Backend backend.Backend
+	// Dataplane is one with plans and steps.
+	Dataplane backend.Dataplane
 	// Annotator marks the pods.
 	Annotator Annotator
+	// NoAnnotation, in place of an Annotator, has the machine neither read nor write one. A pod
+	// that is enforced still ends in [Annotated].
+	NoAnnotation bool
+	// Observe has the machine only look, and tell in [Status.Would] what it would do. Every pod
+	// stays [Unmanaged], and Enroll and Uninstall fail. Give it a dataplane that writes nothing
+	// when it is opened or asked.
+	Observe bool
 	// Settings tune retries, checks and concurrency.
 	Settings Settings
 
@@ -103,10 +113,14 @@ type Config struct {
 
 func (c Config) validate() error {
 	switch {
-	case c.Backend == nil:
-		return errors.New("fsm: Config.Backend is nil")
-	case c.Annotator == nil:
-		return errors.New("fsm: Config.Annotator is nil")
+	case c.Backend == nil && c.Dataplane == nil:
+		return errors.New("fsm: Config.Backend is nil, and so is Config.Dataplane")
+	case c.Backend != nil && c.Dataplane != nil:
+		return errors.New("fsm: Config.Backend and Config.Dataplane exclude each other")
+	case c.Annotator == nil && !c.NoAnnotation && !c.Observe:
+		return errors.New("fsm: Config.Annotator is nil; to do without one, set Config.NoAnnotation")
+	case c.Annotator != nil && c.NoAnnotation:
+		return errors.New("fsm: Config.Annotator and Config.NoAnnotation exclude each other")
 	}
 	return nil
 }
@@ -118,4 +132,6 @@ type CoreConfig struct {
 	Classify retry.Classifier
 	Rand     func() float64
 	Record   int
+
+	NoAnnotation, Observe bool
 }

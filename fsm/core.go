@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/clock"
 	"github.com/podenroll/podenroll/fsm/internal/sched"
 	"github.com/podenroll/podenroll/fsm/internal/tape"
@@ -27,11 +28,15 @@ type Core struct {
 	classify retry.Classifier
 	random   func() float64
 
+	noAnnotation, observing bool
+
 	epoch, now time.Time
 	pods       map[string]*tracked
 	names      map[podName]*tracked // of the pods that are listed
 	lastSerial uint64
 	census     census
+	// planHolders counts the pods that hold each named plan.
+	planHolders map[string]int
 
 	synced, uninstalling bool
 	listing              listing
@@ -63,6 +68,8 @@ type Output struct {
 	Expired []uint64
 	// Answers end calls of [Core.Enroll].
 	Answers []Answer
+	// Sessions are those that [Call.DoOn] has opened, and that have ended. Close them.
+	Sessions []backend.Session
 }
 
 // NewCore returns a Core that knows no pod.
@@ -83,6 +90,10 @@ func NewCore(config CoreConfig, now time.Time) (*Core, error) {
 		workers:  sched.NewWorkers(settings.Workers),
 		calls:    inflightCalls{byID: map[uint64]*inflightCall{}},
 		writers:  sched.NewWriters[*tracked](settings.Writers),
+
+		noAnnotation: config.NoAnnotation,
+		observing:    config.Observe,
+		planHolders:  map[string]int{},
 	}
 	if c.classify == nil {
 		c.classify = retry.Classify
@@ -99,11 +110,13 @@ func NewCore(config CoreConfig, now time.Time) (*Core, error) {
 // Drain returns what has happened since the last Drain. The slices are valid
 // until the Core's next input.
 func (c *Core) Drain() Output {
-	if len(c.out.Transitions)+len(c.out.Notices)+len(c.out.Expired)+len(c.out.Answers) == 0 {
+	if len(c.out.Transitions)+len(c.out.Notices)+len(c.out.Expired)+len(c.out.Answers)+len(c.out.Sessions) == 0 {
 		return Output{}
 	}
 	out := c.out
-	c.out = Output{Transitions: out.Transitions[:0], Notices: out.Notices[:0], Expired: out.Expired[:0], Answers: out.Answers[:0]}
+	c.out = Output{
+		Transitions: out.Transitions[:0], Notices: out.Notices[:0], Expired: out.Expired[:0], Answers: out.Answers[:0], Sessions: out.Sessions[:0],
+	}
 	return out
 }
 

@@ -19,36 +19,47 @@ func (c *Core) Audit() error {
 // books is what the Core counts or indexes, beside the pods themselves.
 type books struct {
 	census
-	names, writerSlots, calls, timers int
+	names, writerSlots, calls, timers, planHolds int
 }
 
 // checkInvariants has all that must hold between two inputs, and spans types.
 func (c *Core) checkInvariants() error {
 	var counted books
 	for _, p := range c.pods {
-		if err := p.checkInvariants(); err != nil {
+		if err := p.checkInvariants(c.observing); err != nil {
 			return fmt.Errorf("pod %q is %v, and %w", p.uid, p.state, err)
 		}
 		counted.add(p)
 		counted.names += oneIf(p.Presence.Listed() && p.name.name != "")
 		counted.writerSlots += oneIf(p.Attempt.HoldsWriterSlot())
 		counted.calls += oneIf(p.backendCall != nil) + oneIf(p.writeCall != nil)
+		counted.planHolds += len(p.Plan.Held())
 		counted.timers += oneIf(p.timer.Queued())
 	}
 	counted.calls += oneIf(c.listing.call != nil)
 	kept := books{census: c.census, names: len(c.names), writerSlots: c.writers.Taken(), calls: len(c.calls.byID), timers: c.timers.Len()}
+	for _, holders := range c.planHolders {
+		kept.planHolds += holders
+	}
 	if kept != counted {
 		return fmt.Errorf("the books say %+v, and the pods %+v", kept, counted)
 	}
 	return nil
 }
 
-func (p *tracked) checkInvariants() error {
+func (p *tracked) checkInvariants(observing bool) error {
 	kind := p.Attempt.Step().Kind
 	onItsWayIn := p.state == Pending || p.state == Attaching || p.checking()
 	switch {
 	case p.forgettable():
 		return errors.New("it is gone and clean, and still held")
+	case p.session != nil && (p.Halted() || !p.makesBackendCalls()):
+		return errors.New("it keeps a session that it does not use")
+	case observing && (p.state != Unmanaged || kind != podstate.Idle && kind != podstate.Observe):
+		return errors.New("it is more than observed")
+	case observing:
+	case p.state == Unmanaged && len(p.Plan.Held()) > 0:
+		return errors.New("it holds a plan")
 	case p.state != Failed && onItsWayIn != p.Wanted():
 		return errors.New("its goal is the other way")
 	case p.checking() && kind == podstate.Setup, !p.checking() && (kind == podstate.Check || kind == podstate.LastLook):

@@ -124,6 +124,7 @@ func (c *Core) Done(now time.Time, r Result) {
 	if call.awaited() && !isWrite(call.op) {
 		c.observePace(call)
 	}
+	c.takeBackSession(call, r.session)
 	failure := c.failureOf(call.op, r.Err)
 	c.conclude(call, &r, failure)
 	c.recordResult(call, &r, failure)

@@ -34,6 +34,8 @@ func (c *Core) Enroll(now time.Time, pod Pod) error {
 		return fmt.Errorf("fsm: enroll %q: Pod.IPs is empty, and a sandbox is recognised by an IP", pod)
 	case pod.Intent == Unwanted || pod.Finished:
 		return fmt.Errorf("fsm: enroll %q: by Pod.Intent or Pod.Finished, %w", pod, ErrNotWanted)
+	case c.observing:
+		return fmt.Errorf("fsm: enroll %q: %w", pod, errObserving)
 	case c.uninstalling:
 		return fmt.Errorf("fsm: enroll %q: after Uninstall, %w", pod, ErrNotWanted)
 	}
@@ -53,6 +55,8 @@ func (c *Core) Enroll(now time.Time, pod Pod) error {
 	p.Presence.SeenByRuntime(pod.RuntimeOnly)
 	p.Claim.ExpectObject()
 	p.Desire.WantForRuntime()
+	c.takePlan(p, pod.Plan)
+	p.takeDetails(pod.Details)
 	p.Evidence.Witness()
 	p.forgetSandbox()
 	givenUp := p.Leads.Add(at)

@@ -26,12 +26,14 @@ func (c *Core) admitUpdate(in *Pod) (relevant bool, err error) {
 	if in.Finished || c.uninstalling {
 		in.Intent = Unwanted
 	}
+	in.Annotated = in.Annotated && !c.noAnnotation
 	p := c.pods[in.UID]
 	if c.isRelevantUpdate(p, in) {
 		return true, nil
 	}
 	if p.listedAs(in) {
 		p.Claim.ObserveVersion(in.Version)
+		p.takeDetails(in.Details)
 	}
 	return false, nil
 }
@@ -54,9 +56,14 @@ func (c *Core) isRelevantUpdate(p *tracked, in *Pod) bool {
 	return p.Claim.MirrorUID() != in.MirrorUID ||
 		p.Presence.Terminating() != in.Terminating ||
 		p.Desire.After(goalOf(in)) != p.Desire ||
+		p.takesPlanOf(in) && p.Plan.Name() != in.Plan ||
 		!in.Finished && p.Leads.Changes(locationOf(in)) ||
 		p.Claim.Annotated() != in.Annotated && !p.Claim.KnowsLater(in.Version)
 }
+
+// takesPlanOf reports whether an update has a say in the pod's plan. One that does not want the
+// pod leaves it the plan by which its parts were made.
+func (p *tracked) takesPlanOf(in *Pod) bool { return in.Intent == Wanted && p.Wanted() }
 
 // listedAs reports whether an earlier update has given the pod this one's name.
 func (p *tracked) listedAs(in *Pod) bool {
@@ -82,6 +89,8 @@ func (c *Core) applyUpdate(p *tracked, in *Pod) {
 	p.Presence.SeenInAPI(in.Terminating)
 	p.Claim.ChangeMirror(in.MirrorUID)
 	p.Desire.Take(goalOf(in))
+	replanned := p.takesPlanOf(in) && c.takePlan(p, in.Plan)
+	p.takeDetails(in.Details)
 	moved := c.locate(p, in, watched)
 	if c.uninstalling && (renamed || moved) {
 		p.suspect()
@@ -93,6 +102,8 @@ func (c *Core) applyUpdate(p *tracked, in *Pod) {
 		c.redirect(p)
 	case moved && p.Wanted():
 		c.restart(p, reasonNewSandbox)
+	case replanned:
+		c.restart(p, reasonNewPlan)
 	case remirrored && p.Goal() != podstate.GoalNone:
 		c.restart(p, reasonNewMirror)
 	}
@@ -183,7 +194,8 @@ func (c *Core) Retry(now time.Time, uid string) bool {
 	}
 	c.open(now)
 	p.Timing.ForgetFailures()
-	if p.state != Unmanaged && !p.makesBackendCalls() {
+	p.Plan.ForgetLooks()
+	if (p.state != Unmanaged || c.observing) && !p.makesBackendCalls() {
 		p.Timing.SetDue(c.now)
 	}
 	c.schedule(p)
@@ -195,9 +207,9 @@ func (c *Core) Retry(now time.Time, uid string) bool {
 func (p *tracked) makesBackendCalls() bool { return p.Attempt.Step().Stage != podstate.NoStage }
 
 // Uninstall is the first half of [Machine.Uninstall]: from now on every pod is
-// unwanted. [Core.Uninstalled] tells when nothing is left.
+// unwanted. [Core.Uninstalled] tells when nothing is left. A Core that only observes ignores it.
 func (c *Core) Uninstall(now time.Time) {
-	if c.uninstalling {
+	if c.uninstalling || c.observing {
 		return
 	}
 	c.open(now)
@@ -268,6 +280,9 @@ func (c *Core) restart(p *tracked, why reason) {
 		p.Attempt.SetLane(sched.Added)
 	default:
 		p.Attempt.SetLane(p.firstLane())
+	}
+	if c.observing {
+		return
 	}
 	if permits(p, restarted) {
 		c.run(restarted, firing{pod: p, why: why})

@@ -5,6 +5,7 @@ import (
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/fsm/internal/callerr"
+	"github.com/podenroll/podenroll/fsm/internal/podstate"
 )
 
 // failureOf returns nil for a nil error.
@@ -14,8 +15,14 @@ func (c *Core) failureOf(op backend.Op, err error) *callerr.Failure {
 
 // fail ends an attempt or a check with an error.
 func (c *Core) fail(p *tracked, failure *callerr.Failure) {
+	if c.observing {
+		c.observationFailed(p, failure)
+		return
+	}
+	// Neither a write nor a surplus part that will not go says anything of the parts that a
+	// wanted pod should have.
+	inSetup := p.Wanted() && !isWrite(failure.Op) && p.Attempt.Step().Stage != podstate.Prune
 	c.run(callFailed, firing{pod: p, failure: failure})
-	inSetup := p.Wanted() && !isWrite(failure.Op)
 	if inSetup {
 		c.doubtSandbox(p, failure)
 	}

@@ -84,5 +84,7 @@ func (c *Core) callBackend(p *tracked) Call {
 		c.counters.lateChecks++
 		p.Timing.MissDeadline()
 	}
-	return c.launch(p, stepOf(p).call(c, p))
+	call := stepOf(p).call(c, p)
+	c.lendSession(p, &call)
+	return c.launch(p, call)
 }

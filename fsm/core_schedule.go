@@ -11,6 +11,7 @@ import (
 // the pod's state, and works out its queue and its timer from that alone.
 func (c *Core) schedule(p *tracked) {
 	c.releaseWriterSlot(p)
+	c.releaseSession(p)
 	if !p.Halted() {
 		c.settle(p)
 		if c.due(c.startAt(p)) {
@@ -19,7 +20,7 @@ func (c *Core) schedule(p *tracked) {
 		}
 	}
 	c.enqueue(p)
-	if p.Halted() || p.state == Unmanaged {
+	if p.Halted() || p.state == Unmanaged && !c.observing {
 		p.Startup.HadItsTurn()
 	}
 	if p.forgettable() {
@@ -43,6 +44,10 @@ func (c *Core) releaseWriterSlot(p *tracked) {
 
 // settle makes the transitions that need no call.
 func (c *Core) settle(p *tracked) {
+	if c.observing {
+		c.settleObserved(p)
+		return
+	}
 	for permits(p, settling) && c.err == nil {
 		c.fire(p, settling)
 	}
@@ -55,6 +60,8 @@ func (c *Core) begin(p *tracked) {
 		c.fire(p, retryDue)
 	}
 	switch {
+	case c.observing:
+		c.beginObservation(p)
 	case p.Wanted():
 		c.beginSetup(p)
 	case p.state == Detaching:

@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/podenroll/podenroll/backend"
@@ -158,6 +159,7 @@ func (c *Core) inspected(p *tracked, o *outcome) {
 		c.leadNotFound(p, c.failureOf(backend.OpInspect, backend.ErrNoSandbox))
 		return
 	}
+	p.Plan.ApplyLosses(report, p.Evidence.Sandbox().Cookie)
 	if !report.Protected() && p.Leads.WouldStripYielded(report.Others) {
 		p.Leads.Postpone()
 		c.visitNext(p, false)
@@ -176,18 +178,19 @@ func (c *Core) inspected(p *tracked, o *outcome) {
 	}
 	p.Leads.Saw(report)
 	p.Evidence.SawSandbox(report)
-	p.Attempt.Inspected()
-	part, faulty := p.Attempt.NextAttach(*report)
-	if !faulty {
+	p.Work.Inspected()
+	if report.Enforced() {
 		c.served(p, o)
 		return
 	}
 	p.Claim.CanInspect()
-	switch {
+	switch part, named := p.NextAttach(); {
+	case !named:
+		c.fail(p, c.failureOf(backend.OpInspect, errors.New("the report lists no part of the pod's plan")))
 	case p.checking():
-		c.run(partFaulty, firing{pod: p, why: partDrifted(part)})
+		c.run(partFaulty, firing{pod: p, why: reasonDrifted, part: part.Name})
 	case p.Attempt.Step().Stage == podstate.Confirm:
-		c.fail(p, c.failureOf(part.AttachOp(), fmt.Errorf("%v is %v right after it was set up", part, report.Parts[part].Condition)))
+		c.fail(p, c.failureOf(backend.AttachOp(part.Name), fmt.Errorf("%v is %v right after it was set up", part.Name, part.Condition)))
 	default:
 		p.Attempt.GoTo(podstate.Change)
 	}
@@ -197,6 +200,7 @@ func (c *Core) inspected(p *tracked, o *outcome) {
 func (c *Core) served(p *tracked, o *outcome) {
 	c.noticeWarnings(p, o.Report.Hooks)
 	p.Attempt.SawAllParts(o.started)
+	p.Plan.Saw(&o.Report, o.started)
 	answered := p.Leads.Served()
 	if !answered.Empty() {
 		c.answer(p, answered, nil)
@@ -207,8 +211,9 @@ func (c *Core) served(p *tracked, o *outcome) {
 // attached takes an attach that has succeeded. That is no evidence: only the
 // inspection after the last one is.
 func (c *Core) attached(p *tracked, o *outcome) {
-	p.Attempt.Changed(partOf(o.op))
-	if _, more := p.Attempt.NextAttach(p.Evidence.Report()); more {
+	part := o.op.Attaches()
+	p.Plan.Attached(part, p.Evidence.Sandbox().Cookie)
+	if allDone := c.changed(p, part); !allDone {
 		return
 	}
 	p.Attempt.GoTo(podstate.Confirm)
@@ -228,6 +233,10 @@ func (c *Core) attached(p *tracked, o *outcome) {
 func (c *Core) verified(p *tracked) {
 	p.Evidence.Verify()
 	p.Claim.ForgetDoubts()
+	if part, surplus := p.NextDetach(); surplus {
+		c.foundSurplus(p, part)
+		return
+	}
 	switch p.Attempt.Step().Kind {
 	case podstate.LastLook:
 		c.beginWithWriterSlot(p, podstate.Write)

@@ -1,8 +1,6 @@
 package fsm
 
 import (
-	"fmt"
-
 	"github.com/podenroll/podenroll/fsm/internal/callerr"
 	"github.com/podenroll/podenroll/fsm/internal/podstate"
 	"github.com/podenroll/podenroll/fsm/internal/sched"
@@ -54,8 +52,8 @@ func (c *Core) inspectedRemains(p *tracked, o *outcome) {
 	report := &o.Report
 	p.Leads.ForgetSights()
 	p.Evidence.SawRemains(report)
-	p.Attempt.Inspected()
-	part, left := p.Attempt.NextDetach(*report)
+	p.Work.Inspected()
+	part, left := p.NextDetach()
 	confirming := p.Attempt.Step().Stage == podstate.Confirm
 	switch {
 	case !left:
@@ -65,7 +63,7 @@ func (c *Core) inspectedRemains(p *tracked, o *outcome) {
 		}
 		c.fire(p, allPartsGone)
 	case confirming:
-		c.fail(p, c.failureOf(part.DetachOp(), fmt.Errorf("%v is still there right after it was removed", part)))
+		c.failStillThere(p, part)
 	case p.Ended() && report.Running && !c.uninstalling:
 		c.awaitSandboxEnd(p)
 	default:
@@ -74,8 +72,7 @@ func (c *Core) inspectedRemains(p *tracked, o *outcome) {
 }
 
 func (c *Core) detached(p *tracked, o *outcome) {
-	p.Attempt.Changed(partOf(o.op))
-	if _, more := p.Attempt.NextDetach(p.Evidence.Report()); !more {
+	if c.changed(p, o.op.Detaches()) {
 		p.Attempt.GoTo(podstate.Confirm)
 	}
 }
@@ -87,7 +84,7 @@ func (c *Core) awaitSandboxEnd(p *tracked) {
 	p.Startup.HadItsTurn()
 	p.Attempt.End()
 	p.Attempt.SetLane(sched.Retry)
-	p.Timing.SetDue(c.nextCheck(c.now))
+	p.Timing.SetDue(c.nextCheck(c.now, c.settings.Verify))
 	c.dataplaneRecovered(p)
 	p.Claim.CancelWithdrawal()
 	if p.Evidence.Faulty() {

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/podenroll/podenroll/fsm/internal/callerr"
+	"github.com/podenroll/podenroll/fsm/internal/podstate"
 	"github.com/podenroll/podenroll/fsm/internal/sched"
 	"github.com/podenroll/podenroll/internal/backoff"
 )
@@ -43,26 +44,26 @@ func (c *Core) scheduleRepair(p *tracked) {
 // its own length does not stretch the interval.
 func (c *Core) scheduleCheck(p *tracked) {
 	policy, seen := c.settings.Retry, p.Attempt.FirstSeen()
-	at := c.nextCheck(seen)
+	interval := podstate.Interval(p.Evidence.Report(), c.settings.Verify)
+	at := c.nextCheck(seen, interval)
 	if c.due(at) {
-		at = c.now.Add(min(policy.Initial, c.settings.Verify))
+		at = c.now.Add(min(policy.Initial, interval))
 	}
 	if misses := p.Leads.FewestMisses(); misses > 0 {
 		// An ADD waits for its sandbox to show, though another is enforced.
 		at = earliest(at, c.now.Add(policy.Wait(misses)))
 	}
-	p.Timing.SetCheck(at, seen.Add(c.settings.Verify))
+	p.Timing.SetCheck(at, seen.Add(interval))
 	p.Attempt.SetLane(sched.Check)
 }
 
-// nextCheck returns the time of the check that follows one at the given time.
+// nextCheck returns the time of the check that follows one at the given time, within verify.
 //
 // A check on its own costs four times as much as one among many. So the jitter is
 // not spent on spreading them: it buys the slack for all pods to be checked in
 // one round, which a pod joins early the first time. If calls are too slow for a
 // round to fit in that slack, each check begins as early as it needs to.
-func (c *Core) nextCheck(last time.Time) time.Time {
-	verify := c.settings.Verify
+func (c *Core) nextCheck(last time.Time, verify time.Duration) time.Time {
 	slack := time.Duration(float64(verify) * c.settings.Retry.Jitter / 2)
 	if slack == 0 && c.census.managed > c.settings.Workers {
 		slack = verify / 20 // checks may have to wait for a worker

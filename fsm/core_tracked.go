@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/clock"
 	"github.com/podenroll/podenroll/fsm/internal/noticelimit"
 	"github.com/podenroll/podenroll/fsm/internal/podstate"
@@ -17,12 +18,16 @@ type tracked struct {
 	podstate.Pod
 	uid  string
 	name podName
+	// details is only handed on to steps, and may be nil.
+	details *backend.Details
 
 	state State
 	since time.Time // of state
 
 	// Its calls whose results are not in. Each may be nil.
 	backendCall, writeCall *inflightCall
+	// session is that of its attempt, between two calls.
+	session backend.Session
 
 	timer   clock.Entry[*tracked] // for its next attempt, check or write
 	place   clock.Entry[*tracked] // in line for a worker or a writer
@@ -39,6 +44,9 @@ func nameOfPod(pod *Pod) podName { return podName{pod.Namespace, pod.Name} }
 func (c *Core) track(uid string) *tracked {
 	c.lastSerial++
 	p := &tracked{uid: uid, since: c.now}
+	if c.noAnnotation {
+		p.Claim.Disuse()
+	}
 	if c.synced {
 		p.Evidence.Witness()
 	} else {
@@ -72,7 +80,8 @@ func (p *tracked) busy() bool { return p.backendCall.awaited() || p.writeCall.aw
 // late event would bring it back.
 func (p *tracked) forgettable() bool {
 	noMoreEvents := p.Presence.Deleted() || p.Claim.ObjectGone() && !p.Presence.EverListed()
-	return p.state == Unmanaged && noMoreEvents && p.backendCall == nil && p.writeCall == nil
+	stillObserved := !p.Attempt.Idle() || !p.Timing.DueAt().IsZero()
+	return p.state == Unmanaged && noMoreEvents && !stillObserved && p.backendCall == nil && p.writeCall == nil
 }
 
 // asTold returns the pod as its events have left it: with the last intent that was
@@ -81,7 +90,7 @@ func (p *tracked) asTold() Pod {
 	shown := p.Leads.Shown()
 	return Pod{
 		UID: p.uid, MirrorUID: p.Claim.MirrorUID(), Namespace: p.name.namespace, Name: p.name.name,
-		IPs: shown.IPs, NetnsPath: shown.Path,
+		IPs: shown.IPs, NetnsPath: shown.Path, Plan: p.Plan.Name(), Details: p.details,
 		Intent: intentOf(p.Desire.Goal()), Finished: p.Desire.Finished(), Terminating: p.Presence.Terminating(),
 		RuntimeOnly: p.Presence.Objectless(), Annotated: p.Claim.Annotated(), Version: p.Claim.Version(),
 	}

@@ -21,7 +21,11 @@ func (p *tracked) doubtful() bool {
 
 // warnings tells which notices a pod has had. Each comes only once: on a node whose CNI
 // reloads its programs, causes come, change and go all day.
-type warnings struct{ doubtful, skipsOthers bool }
+type warnings struct {
+	doubtful, skipsOthers bool
+	// would is what a machine that observes has last said it would do.
+	would string
+}
 
 // noticeWarnings takes the hooks of a sandbox that has every part.
 func (c *Core) noticeWarnings(p *tracked, hooks []backend.Hook) {

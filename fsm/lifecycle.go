@@ -12,7 +12,7 @@ const (
 	attemptBegan              // the first call of an attempt is about to be made
 	allPartsSeen
 	allPartsGone
-	partFaulty // a check has found a part missing or outdated
+	partFaulty // a check has found a part missing, outdated or surplus
 	callFailed
 	retryDue
 	written

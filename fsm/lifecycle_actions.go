@@ -35,7 +35,7 @@ func enterRepair(c *Core, p *tracked, f *firing) {
 	p.Evidence.Expose(c.now)
 	c.scheduleRepair(p)
 	c.counters.repairs++
-	c.noticeDrift(p, f.why)
+	c.noticeDrift(p, f.why.text(f.part))
 }
 
 func enterRepairOfAnnotation(c *Core, p *tracked, f *firing) {
@@ -51,6 +51,7 @@ func enterAttached(c *Core, p *tracked, f *firing) {
 	f.why = reasonVerified
 	p.Startup.HadItsTurn()
 	p.Attempt.End()
+	c.movePlans(p, (*podstate.Plan).Fulfil)
 	p.Timing.Settle(c.now)
 	c.scheduleCheck(p)
 	if exposed := p.Evidence.ExposedSince(); !exposed.IsZero() {
@@ -102,10 +103,11 @@ func enterCleanUp(c *Core, p *tracked, f *firing) {
 	c.scheduleRepair(p)
 }
 
-func enterDetached(_ *Core, p *tracked, f *firing) {
+func enterDetached(c *Core, p *tracked, f *firing) {
 	f.why = reasonRemoved
 	p.Startup.HadItsTurn()
 	p.Attempt.End()
+	c.movePlans(p, (*podstate.Plan).End)
 	p.Evidence.Doubt()
 	p.Claim.CancelWithdrawal() // the write that comes next removes the annotation
 }

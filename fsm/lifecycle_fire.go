@@ -3,6 +3,7 @@ package fsm
 import (
 	"context"
 	"fmt"
+	"unique"
 
 	"github.com/qmuntal/stateless"
 
@@ -20,6 +21,8 @@ type firing struct {
 	// why is given by the caller where the cause does not tell it, and otherwise set by
 	// the entry action.
 	why reason
+	// part is set for partFaulty.
+	part string
 	// failure is set for callFailed.
 	failure *callerr.Failure
 }
@@ -95,7 +98,11 @@ func (c *Core) run(on cause, details firing) {
 		c.broke(fmt.Errorf("pod %q: illegal transition: %w", p.uid, err))
 		return
 	}
-	c.tell(p, change{at: c.now.Sub(c.epoch), from: before, to: p.state, why: f.why, failure: f.failure})
+	ch := change{at: c.now.Sub(c.epoch), from: before, to: p.state, why: f.why, failure: f.failure}
+	if f.part != "" {
+		ch.part = unique.Make(f.part)
+	}
+	c.tell(p, ch)
 }
 
 // setState is the one place where a pod's state changes.

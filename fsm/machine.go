@@ -16,7 +16,7 @@ import (
 // and none but Run, Enroll and Uninstall ever waits for I/O. Events may be sent
 // before Run; the calls that they need start with it.
 type Machine struct {
-	backend   backend.Backend
+	dataplane backend.Dataplane
 	annotator Annotator
 	clock     clock.Clock
 	realClock bool
@@ -33,6 +33,8 @@ type Machine struct {
 	uninstalled      chan struct{} // closed once it is so; nil if nobody has asked
 	// expirable has what ends each call's context, unless the clock is the real one.
 	expirable map[uint64]context.CancelCauseFunc
+	// ended has the sessions that unlock is to close.
+	ended []backend.Session
 
 	goroutines    workers.Group
 	transitions   *workers.Feed[Transition]
@@ -48,13 +50,16 @@ func New(config Config) (*Machine, error) {
 		return nil, err
 	}
 	m := &Machine{
-		backend:   config.Backend,
+		dataplane: config.Dataplane,
 		annotator: config.Annotator,
 		clock:     cmp.Or(config.Clock, clock.Real()),
 		logger:    cmp.Or(config.Logger, slog.Default()),
 		driver:    make(chan struct{}, 1),
 		waiters:   map[string][]*waiter{},
 		expirable: map[uint64]context.CancelCauseFunc{},
+	}
+	if config.Backend != nil {
+		m.dataplane = backend.FromBackend(config.Backend)
 	}
 	m.transitions = workers.NewFeed(&m.goroutines, config.OnTransition, observerBacklog, m.logger)
 	m.notices = workers.NewFeed(&m.goroutines, config.OnNotice, observerBacklog, m.logger)
@@ -64,7 +69,10 @@ func New(config Config) (*Machine, error) {
 		config.Rand = rand.Float64
 	}
 	var err error
-	m.core, err = NewCore(CoreConfig{Settings: config.Settings, Classify: config.Classify, Rand: config.Rand, Record: config.Record}, m.clock.Now())
+	m.core, err = NewCore(CoreConfig{
+		Settings: config.Settings, Classify: config.Classify, Rand: config.Rand, Record: config.Record,
+		NoAnnotation: config.NoAnnotation, Observe: config.Observe,
+	}, m.clock.Now())
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +85,7 @@ func New(config Config) (*Machine, error) {
 // names an invalid field.
 func (m *Machine) Update(pod Pod) error {
 	m.mu.Lock()
-	defer m.mu.Unlock()
+	defer m.unlock()
 	relevant, err := m.core.admitUpdate(&pod)
 	if relevant {
 		now := m.clock.Now()
@@ -91,7 +99,7 @@ func (m *Machine) Update(pod Pod) error {
 // programs for as long as its sandbox runs. An unknown UID is ignored.
 func (m *Machine) Delete(uid string) {
 	m.mu.Lock()
-	defer m.mu.Unlock()
+	defer m.unlock()
 	now := m.clock.Now()
 	m.core.Delete(now, uid)
 	m.dispatch(now)
@@ -101,7 +109,7 @@ func (m *Machine) Delete(uid string) {
 // then are the leftovers of other pods pruned.
 func (m *Machine) Synced() {
 	m.mu.Lock()
-	defer m.mu.Unlock()
+	defer m.unlock()
 	now := m.clock.Now()
 	m.core.Synced(now)
 	m.dispatch(now)
@@ -111,11 +119,22 @@ func (m *Machine) Synced() {
 // checked. It reports whether the machine knows the pod.
 func (m *Machine) Retry(uid string) bool {
 	m.mu.Lock()
-	defer m.mu.Unlock()
+	defer m.unlock()
 	now := m.clock.Now()
 	known := m.core.Retry(now, uid)
 	m.dispatch(now)
 	return known
+}
+
+// Lost declares that a part is gone, whatever an inspection says, as when a proxy has restarted
+// and forgotten its pods. It is about one pod or, if uid is empty, about all. Each that is wanted
+// ends its wait, and has the part set up again if its plan has it.
+func (m *Machine) Lost(part, uid string) {
+	m.mu.Lock()
+	defer m.unlock()
+	now := m.clock.Now()
+	m.core.Lost(now, part, uid)
+	m.dispatch(now)
 }
 
 // Status returns what the machine knows about a pod. For a pod that it does not

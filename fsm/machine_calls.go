@@ -3,8 +3,10 @@ package fsm
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
+	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/fsm/internal/workers"
 )
 
@@ -46,13 +48,13 @@ func (c causeAsErr) Err() error {
 // Run makes the call, hands in its result, and returns the call to make next, if any.
 func (j *job) Run() workers.Job {
 	m := j.machine
-	result := j.call.Do(j.ctx, m.backend, m.annotator)
+	result := j.call.DoOn(j.ctx, m.dataplane, m.annotator)
 	timedOut := errors.Is(j.ctx.Err(), context.DeadlineExceeded)
 	j.cancel(nil)
 	result.Aborted = result.Err != nil && j.run.ctx.Err() != nil
 
 	m.mu.Lock()
-	defer m.mu.Unlock()
+	defer m.unlock()
 	now := m.clock.Now()
 	if timedOut {
 		// A timeout must read the same whichever timer is first:
@@ -63,6 +65,7 @@ func (j *job) Run() workers.Job {
 	delete(m.expirable, result.ID)
 	m.core.Done(now, result)
 	if j.run != m.run {
+		m.core.endSessions()
 		m.dispatch(now)
 		return nil
 	}
@@ -83,7 +86,7 @@ func (m *Machine) nextJob(now time.Time) workers.Job {
 	return m.newJob(m.run, &call, now)
 }
 
-// dispatch follows every input, under the lock. It starts the calls that the Core
+// dispatch follows every input, under the lock, which unlock must then release. It starts the calls that the Core
 // wants, and passes on its output.
 func (m *Machine) dispatch(now time.Time) {
 	for job := m.nextJob(now); job != nil; job = m.nextJob(now) {
@@ -93,4 +96,23 @@ func (m *Machine) dispatch(now time.Time) {
 		m.run.wakeIfSooner(m.core.Deadline(), m.core.Err())
 	}
 	m.publish(m.core.Drain())
+}
+
+// unlock releases the lock, and then closes the sessions that have ended under it.
+func (m *Machine) unlock() {
+	ended := m.ended
+	m.ended = nil
+	m.mu.Unlock()
+	for _, session := range ended {
+		m.closeSession(session)
+	}
+}
+
+func (m *Machine) closeSession(session backend.Session) {
+	defer func() {
+		if value := recover(); value != nil {
+			m.logger.Error("a session's Close has panicked", "error", fmt.Sprint(value))
+		}
+	}()
+	session.Close()
 }

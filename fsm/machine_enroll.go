@@ -45,7 +45,7 @@ func (m *Machine) Enroll(ctx context.Context, pod Pod) error {
 
 func (m *Machine) startEnroll(pod Pod, w *waiter) error {
 	m.mu.Lock()
-	defer m.mu.Unlock()
+	defer m.unlock()
 	if m.stopped {
 		return fmt.Errorf("fsm: enroll %q: %w", pod, ErrStopped)
 	}

@@ -18,6 +18,7 @@ func (m *Machine) publish(out Output) {
 	for i := range out.Answers {
 		m.answerSandbox(&out.Answers[i])
 	}
+	m.ended = append(m.ended, out.Sessions...)
 	m.transitions.Push(out.Transitions)
 	m.notices.Push(out.Notices)
 	m.logs.Push(out.Notices)
@@ -30,9 +31,13 @@ func (m *Machine) publish(out Output) {
 func (m *Machine) log(n Notice) {
 	level, subject := slog.LevelInfo, "pod"
 	var attrs []slog.Attr
-	if n.Pod.UID == "" {
+	switch {
+	case n.Plan != "":
+		subject = "plan"
+		attrs = append(attrs, slog.String("plan", n.Plan))
+	case n.Pod.UID == "":
 		subject = "listing leftovers"
-	} else {
+	default:
 		attrs = append(attrs, slog.String("pod", n.Pod.String()), slog.String("uid", n.Pod.UID))
 	}
 	if n.Reason != "" {

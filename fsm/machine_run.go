@@ -63,6 +63,9 @@ func (m *Machine) Run(ctx context.Context) error {
 // program that only uninstalls calls Update for each pod, Synced, and Uninstall.
 // If ctx ends first, the error says what is left.
 func (m *Machine) Uninstall(ctx context.Context) error {
+	if m.core.observing {
+		return errors.New("fsm: uninstall: the machine only observes")
+	}
 	m.mu.Lock()
 	now := m.clock.Now()
 	m.core.Uninstall(now)
@@ -71,7 +74,7 @@ func (m *Machine) Uninstall(ctx context.Context) error {
 	}
 	uninstalled := m.uninstalled
 	m.dispatch(now)
-	m.mu.Unlock()
+	m.unlock()
 
 	if err := m.drive(ctx, uninstalled); err != nil {
 		return err
@@ -131,7 +134,7 @@ func (m *Machine) drive(ctx context.Context, until <-chan struct{}) error {
 // tick does what is due, and returns the next deadline.
 func (m *Machine) tick(r *run) (time.Time, error) {
 	m.mu.Lock()
-	defer m.mu.Unlock()
+	defer m.unlock()
 	m.run = r
 	now := m.clock.Now()
 	r.armed = now // the loop is awake, and needs no waking
@@ -183,7 +186,9 @@ func (r *run) wakeLoop() {
 func (m *Machine) stop(r *run) {
 	m.mu.Lock()
 	m.run = nil
-	m.mu.Unlock()
+	m.core.endSessions()
+	m.publish(m.core.Drain())
+	m.unlock()
 	r.pool.Close()
 	m.goroutines.Wait(stopGrace)
 }

@@ -15,7 +15,7 @@ type Notice struct {
 	// Time is when it happened.
 	Time time.Time
 	// Pod is the pod as the machine knows it. It is zero if Op is the list of
-	// leftovers.
+	// leftovers, or the notice is about a Plan.
 	Pod Pod
 	// Op and Err are the call that fails.
 	Op  backend.Op
@@ -23,8 +23,10 @@ type Notice struct {
 	// Failures counts the failures in a row, and Since is the time of the first.
 	Failures int
 	Since    time.Time
-	// Reason says what has drifted, or names a hook and what is wrong with it.
+	// Reason says what has drifted or would be done, or names a hook and what is wrong with it.
 	Reason string
+	// Plan is the one that is unused.
+	Plan string
 }
 
 // NoticeKind tells what a [Notice] is about. More kinds may be added.
@@ -53,6 +55,11 @@ const (
 	// NoticeSkipsOthers tells, once for a pod, that a program of ours keeps packets from
 	// someone else's: see [backend.Hook.Skipped].
 	NoticeSkipsOthers NoticeKind = "skips other programs"
+	// NoticePlanUnused tells that the last pod has left a named plan, and has lost those of its
+	// parts that it no longer needs. The host may unload the plan.
+	NoticePlanUnused NoticeKind = "unused"
+	// NoticeWould tells what a machine that only observes would do, whenever that changes.
+	NoticeWould NoticeKind = "would be changed"
 )
 
 func (c *Core) notice(n Notice) {
@@ -82,9 +89,9 @@ func (c *Core) noticeFailure(limiter *noticelimit.Limiter, failure *callerr.Fail
 	c.notice(n)
 }
 
-func (c *Core) noticeDrift(p *tracked, why reason) {
+func (c *Core) noticeDrift(p *tracked, why string) {
 	if limiter := p.noticeLimiter(); limiter.DriftIsNews(c.now) {
 		limiter.ToldDrift(c.now)
-		c.notice(Notice{Kind: NoticeDrifted, Pod: p.view(), Reason: reasonTexts[why]})
+		c.notice(Notice{Kind: NoticeDrifted, Pod: p.view(), Reason: why})
 	}
 }

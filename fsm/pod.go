@@ -31,6 +31,13 @@ type Pod struct {
 
 	// Intent tells whether the pod should be enrolled.
 	Intent Intent
+	// Plan names the plan that a [backend.Dataplane] gives the pod. Empty means its default. It
+	// is read by Enroll, and by an update that wants the pod. On a change, the new plan's parts
+	// are set up and verified before the others go.
+	Plan string
+	// Details is handed on to steps, which see a change of it at the next check. Nil keeps the
+	// earlier one. Nobody may change it once the machine has it.
+	Details *backend.Details
 	// Finished tells that the pod's phase is Succeeded or Failed. It is then
 	// unwanted whatever its Intent, and its IPs, which may be another pod's by now,
 	// are forgotten. It may still run, so it keeps its programs until its sandbox

@@ -9,8 +9,8 @@ import (
 
 // Recording is what the flight recorder kept: a snapshot of the machine, and
 // then each input with the transitions that it caused. It holds pods' UIDs,
-// names, IPs and namespace paths, and the texts of errors; nothing else about a
-// pod ever reaches the machine.
+// names, plans, IPs and namespace paths, and the texts of errors; nothing else about a
+// pod is recorded.
 //
 // Package replay writes it as a scenario file, and plays such files.
 type Recording struct {
@@ -60,6 +60,6 @@ func ParseRecording(lines []json.RawMessage) (Recording, error) {
 }
 
 // Anonymized returns a recording that replays alike, with every UID, namespace,
-// name, address and path replaced by a numbered one. An error's text may name
+// name, plan, address and path replaced by a numbered one. An error's text may name
 // anything, so it is replaced too; its class and its system error stay.
 func (r Recording) Anonymized() Recording { return Recording{tape.Anonymize(r.entries)} }

@@ -84,7 +84,7 @@ func storeTransition(e *tape.Entry, t *Transition) tape.Transition {
 func storePod(pod *Pod) *tape.Pod {
 	return &tape.Pod{
 		UID: pod.UID, MirrorUID: pod.MirrorUID, Namespace: pod.Namespace, Name: pod.Name,
-		IPs: slices.Clone(pod.IPs), NetnsPath: pod.NetnsPath,
+		IPs: slices.Clone(pod.IPs), NetnsPath: pod.NetnsPath, Plan: pod.Plan,
 		Intent: tape.Intent(pod.Intent), Finished: pod.Finished, Terminating: pod.Terminating, RuntimeOnly: pod.RuntimeOnly,
 		Annotated: pod.Annotated, Version: pod.Version,
 	}
@@ -93,7 +93,7 @@ func storePod(pod *Pod) *tape.Pod {
 func loadPod(s *tape.Pod) Pod {
 	return Pod{
 		UID: s.UID, MirrorUID: s.MirrorUID, Namespace: s.Namespace, Name: s.Name,
-		IPs: s.IPs, NetnsPath: s.NetnsPath,
+		IPs: s.IPs, NetnsPath: s.NetnsPath, Plan: s.Plan,
 		Intent: Intent(s.Intent), Finished: s.Finished, Terminating: s.Terminating, RuntimeOnly: s.RuntimeOnly,
 		Annotated: s.Annotated, Version: s.Version,
 	}

@@ -29,6 +29,7 @@ func (c *Core) storeCore() *tape.Core {
 		Time:    c.epoch.UTC(),
 		Initial: tape.Offset(policy.Initial), Factor: policy.Factor, Fast: policy.Fast, Period: tape.Offset(policy.Period), Jitter: policy.Jitter,
 		Verify: tape.Offset(s.Verify), Timeout: tape.Offset(s.Timeout), Workers: s.Workers, Writers: s.Writers,
+		NoAnnotation: c.noAnnotation, Observe: c.observing,
 		Synced: c.synced, Uninstalling: c.uninstalling, LastCall: c.calls.lastID,
 		Listed: c.listing.done, ListFailures: c.listing.backoff.Failures(),
 		Lookups: storeAverage(pace.Lookup), Inspections: storeAverage(pace.Inspection), AllCalls: storeAverage(pace.Any),
@@ -48,7 +49,7 @@ func (c *Core) storeCore() *tape.Core {
 // restoreCore returns the Core of a start entry, still without its pods.
 func restoreCore(e *tape.Entry, random func() float64) (*Core, error) {
 	s := e.Core
-	c, err := NewCore(CoreConfig{Rand: random, Settings: Settings{
+	c, err := NewCore(CoreConfig{Rand: random, NoAnnotation: s.NoAnnotation, Observe: s.Observe, Settings: Settings{
 		Retry:  retry.Policy{Initial: time.Duration(s.Initial), Factor: s.Factor, Fast: s.Fast, Period: time.Duration(s.Period), Jitter: s.Jitter},
 		Verify: time.Duration(s.Verify), Timeout: time.Duration(s.Timeout), Workers: s.Workers, Writers: s.Writers,
 	}}, s.Time)
@@ -122,9 +123,13 @@ func (c *Core) restorePod(stored *tape.Pod, s *tape.PodState) {
 	c.setState(p, State(s.State))
 	loaded.Goal = goalOf(&told)
 	if loaded.Step.Kind == podstate.Setup {
-		loaded.Step.Kind = kindIn(p.state, loaded.HoldsWriterSlot)
+		loaded.Step.Kind = c.kindIn(p.state, loaded.HoldsWriterSlot)
 	}
 	p.Pod = podstate.Restore(&loaded.Snapshot)
+	if c.noAnnotation {
+		p.Claim.Disuse()
+	}
+	c.holdPlans(p)
 	p.since = loaded.Since
 	p.name = nameOfPod(&told)
 	if p.Presence.Listed() {
@@ -145,8 +150,10 @@ func (c *Core) restorePod(stored *tape.Pod, s *tape.PodState) {
 }
 
 // kindIn returns the kind of an attempt that makes backend calls in a state.
-func kindIn(state State, holdsWriterSlot bool) podstate.Kind {
+func (c *Core) kindIn(state State, holdsWriterSlot bool) podstate.Kind {
 	switch {
+	case c.observing:
+		return podstate.Observe
 	case state == Detaching:
 		return podstate.Teardown
 	case holdsWriterSlot:

@@ -18,7 +18,7 @@ const (
 	// Attached pods were seen enforced, and wait for their annotation. One that is
 	// [Pod.RuntimeOnly] stays here.
 	Attached
-	// Annotated pods are enforced and say so.
+	// Annotated pods are enforced and say so. With [Config.NoAnnotation] they are only enforced.
 	Annotated
 	// Failed pods wait for a retry.
 	Failed

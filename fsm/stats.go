@@ -34,6 +34,8 @@ type Stats struct {
 	// FalseClaims counts the annotated pods that are not known to be enforced,
 	// leaving out those of unknown intent.
 	FalseClaims int
+	// WouldChange counts the pods that have a [Status.Would].
+	WouldChange int
 	// FailingSince is when the longest-failing pod began to fail, or zero.
 	FailingSince time.Time
 	// Behind is how late the latest work is that waits for a worker: an attempt
@@ -51,7 +53,8 @@ type Stats struct {
 	// Dropped counts what slow observers and loggers have missed.
 	Dropped uint64
 
-	// Calls has the duration of the calls, by operation.
+	// Calls has the duration of the calls, by operation: all of [Ops], and those of named parts
+	// that have been called.
 	Calls map[backend.Op]Histogram
 	// Enforcement has the times from learning that a wanted pod's sandbox may be
 	// unenforced to seeing it enforced.
@@ -109,7 +112,8 @@ var allOps = [...]backend.Op{
 	backend.OpTCDetach, backend.OpXDPDetach, backend.OpControlClear, OpUnannotate, backend.OpList,
 }
 
-// Ops returns every operation that the machine calls.
+// Ops returns every operation that the machine calls, but for those of named parts: see
+// [backend.AttachOp].
 func Ops() []backend.Op { return slices.Clone(allOps[:]) }
 
 type counters struct {
@@ -117,11 +121,22 @@ type counters struct {
 	repairs, pruned uint64
 	lateChecks      uint64
 	calls           [len(allOps)]histogram
+	namedCalls      map[backend.Op]*histogram
 	enforcement     histogram
 }
 
 func (c *counters) timeCall(op backend.Op, d time.Duration) {
-	c.calls[slices.Index(allOps[:], op)].add(d)
+	if i := slices.Index(allOps[:], op); i >= 0 {
+		c.calls[i].add(d)
+		return
+	}
+	if c.namedCalls == nil {
+		c.namedCalls = map[backend.Op]*histogram{}
+	}
+	if c.namedCalls[op] == nil {
+		c.namedCalls[op] = &histogram{}
+	}
+	c.namedCalls[op].add(d)
 }
 
 func (c *counters) countFailure(f *callerr.Failure) {
@@ -144,6 +159,9 @@ func (c *Core) Stats() Stats {
 	}
 	for i, op := range allOps {
 		s.Calls[op] = c.counters.calls[i].export()
+	}
+	for op, calls := range c.counters.namedCalls {
+		s.Calls[op] = calls.export()
 	}
 	var states [len(stateNames)]int
 	for _, p := range c.pods {
@@ -174,6 +192,9 @@ func (c *Core) addToStats(s *Stats, p *tracked) {
 	}
 	if p.Wanted() && p.Located() && !enforced && !ending {
 		s.Unenforced++
+	}
+	if len(c.would(p)) > 0 {
+		s.WouldChange++
 	}
 	if p.doubtful() {
 		s.Doubtful++

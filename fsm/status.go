@@ -44,9 +44,13 @@ type Status struct {
 	// FoundBare tells that Sandbox had no program of ours when this machine first
 	// inspected it. Unless a gate held it then, its packets have passed unjudged.
 	FoundBare bool
+	// Would has the changes that a machine with [Config.Observe] would make, in order, going by
+	// its last inspection.
+	Would []backend.Op
 
 	// Op and Err are the last failure. They stay through the retries, until the
-	// call succeeds or the intent changes.
+	// call succeeds or the intent changes. If several parts failed in one attempt, this is
+	// one of them, and each has had a [Notice].
 	Op  backend.Op
 	Err error
 	// WithdrawErr tells why the annotation of a pod that is not enforced could
@@ -107,7 +111,11 @@ func (c *Core) status(p *tracked) Status {
 		FailingSince: p.Trouble.Since(), NextRetry: p.nextRetry(),
 	}
 	if evidence.Inspected() && !evidence.Lost() {
-		s.Report = evidence.Report()
+		s.Report = *evidence.Report()
+	}
+	if c.observing {
+		s.Would = c.would(p)
+		s.Protected = s.Report.Protected()
 	}
 	if failure := p.Trouble.Failure(); failure != nil {
 		s.Op, s.Err = failure.Op, failure.Err
@@ -123,7 +131,7 @@ func (c *Core) status(p *tracked) Status {
 
 func (p *tracked) nextRetry() time.Time {
 	switch {
-	case p.checking() || p.Halted():
+	case p.checking() || p.Halted() || p.state == Unmanaged && p.Trouble.Failure() == nil:
 		return time.Time{}
 	case p.Trouble.Withdrawal() != nil && !p.Located():
 		return p.Claim.WithdrawAt()
@@ -136,7 +144,7 @@ func (c *Core) presumed(p *tracked) bool {
 	failure := p.Trouble.Failure()
 	failing := failure != nil && !isWrite(failure.Op) // the API server says nothing of the dataplane
 	switch {
-	case !p.Wanted() || p.Protected():
+	case !p.Wanted() || p.Protected() || c.observing:
 		return false
 	case p.Leads.Any(podstate.Bare):
 		return !failing && p.state == Attaching

@@ -28,25 +28,35 @@ var setupSteps = [...]step{
 	podstate.Lookup:  {(*Core).lookUpLead, (*Core).leadFound, (*Core).leadNotFound},
 	podstate.Recall:  {(*Core).inspectMarked, (*Core).recalled, (*Core).recallFailed},
 	podstate.Inspect: {(*Core).inspectSandbox, (*Core).inspected, (*Core).fail},
-	podstate.Change:  {(*Core).attachNext, (*Core).attached, (*Core).fail},
+	podstate.Change:  {(*Core).attachNext, (*Core).attached, (*Core).changeFailed},
 	podstate.Confirm: {(*Core).inspectSandbox, (*Core).inspected, (*Core).fail},
+	podstate.Prune:   {(*Core).pruneNext, (*Core).pruned, (*Core).changeFailed},
 }
 
 // teardownSteps are those of a pod that is not wanted.
 var teardownSteps = [...]step{
 	podstate.Lookup:  {(*Core).lookUpBest, (*Core).remainsFound, (*Core).remainsNotFound},
 	podstate.Inspect: {(*Core).inspectSandbox, (*Core).inspectedRemains, (*Core).failOrSkip},
-	podstate.Change:  {(*Core).detachNext, (*Core).detached, (*Core).failOrSkip},
+	podstate.Change:  {(*Core).detachNext, (*Core).detached, (*Core).changeFailed},
 	podstate.Confirm: {(*Core).inspectSandbox, (*Core).inspectedRemains, (*Core).failOrSkip},
+}
+
+// observeSteps are those of any pod, in a machine that changes nothing.
+var observeSteps = [...]step{
+	podstate.Lookup:  {(*Core).lookUpBest, (*Core).remainsFound, (*Core).observedNoSandbox},
+	podstate.Inspect: {(*Core).inspectSandbox, (*Core).observed, (*Core).fail},
 }
 
 // stepOf returns the step that a pod takes next, or has in flight.
 func stepOf(p *tracked) *step {
-	at := p.Attempt.Step()
-	if at.Kind == podstate.Teardown {
+	switch at := p.Attempt.Step(); at.Kind {
+	case podstate.Teardown:
 		return &teardownSteps[at.Stage]
+	case podstate.Observe:
+		return &observeSteps[at.Stage]
+	default:
+		return &setupSteps[at.Stage]
 	}
-	return &setupSteps[at.Stage]
 }
 
 func (c *Core) lookUpLead(p *tracked) Call {
@@ -69,15 +79,20 @@ func (c *Core) inspectMarked(p *tracked) Call { return Call{Op: backend.OpInspec
 func (c *Core) inspectSandbox(p *tracked) Call { return inSandbox(p, backend.OpInspect) }
 
 func (c *Core) attachNext(p *tracked) Call {
-	part, _ := p.Attempt.NextAttach(p.Evidence.Report())
+	part, _ := p.NextAttach()
 	p.Evidence.BeginChange()
-	return inSandbox(p, part.AttachOp())
+	return inSandbox(p, backend.AttachOp(part.Name))
 }
 
 func (c *Core) detachNext(p *tracked) Call {
-	part, _ := p.Attempt.NextDetach(p.Evidence.Report())
 	p.Evidence.BeginChange()
-	return inSandbox(p, part.DetachOp())
+	return c.pruneNext(p)
+}
+
+// pruneNext leaves the pod enforced.
+func (c *Core) pruneNext(p *tracked) Call {
+	part, _ := p.NextDetach()
+	return inSandbox(p, backend.DetachOp(part))
 }
 
 // inSandbox returns a call about the pod's sandbox. For a pod that has ended, that is

@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"time"
+	"unique"
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/fsm/internal/callerr"
@@ -31,6 +32,8 @@ const (
 	reasonEnroll
 	reasonNewSandbox
 	reasonNewMirror
+	reasonNewPlan
+	reasonDeclaredLost
 	reasonAttempt
 	reasonVerified
 	reasonAnnotated
@@ -43,9 +46,8 @@ const (
 	reasonUninstall
 	reasonRemoved
 	reasonReleased
-	reasonControlLost
-	reasonXDPLost
-	reasonTCLost
+	reasonDrifted // of a part
+	reasonSurplus // likewise
 	reasonAnnotationLost
 	reasonAnnotationFound
 )
@@ -55,6 +57,8 @@ var reasonTexts = [...]string{
 	reasonEnroll:          "CNI add",
 	reasonNewSandbox:      "new sandbox",
 	reasonNewMirror:       "new mirror pod",
+	reasonNewPlan:         "new plan",
+	reasonDeclaredLost:    "a part was declared lost",
 	reasonAttempt:         "attempt starts",
 	reasonVerified:        "every part seen",
 	reasonAnnotated:       "annotation in place",
@@ -67,21 +71,27 @@ var reasonTexts = [...]string{
 	reasonUninstall:       "uninstall",
 	reasonRemoved:         "every part gone",
 	reasonReleased:        "no annotation left",
-	reasonControlLost:     "control state drifted",
-	reasonXDPLost:         "xdp drifted",
-	reasonTCLost:          "tc drifted",
+	reasonDrifted:         "drifted",
+	reasonSurplus:         "is not in the plan",
 	reasonAnnotationLost:  "annotation was removed",
 	reasonAnnotationFound: "annotated but not wanted",
 }
 
-func partDrifted(part backend.Part) reason {
-	return [...]reason{backend.Control: reasonControlLost, backend.XDP: reasonXDPLost, backend.TC: reasonTCLost}[part]
+// text takes the name of the part that the reason is about, or "".
+func (r reason) text(part string) string {
+	switch part {
+	case "":
+		return reasonTexts[r]
+	case backend.Control.String():
+		part = "control state"
+	}
+	return part + " " + reasonTexts[r]
 }
 
 // beginsWait reports whether a transition for this reason sets a time for the next attempt.
 func (r reason) beginsWait() bool {
 	switch r {
-	case reasonError, reasonControlLost, reasonXDPLost, reasonTCLost, reasonAnnotationLost, reasonAnnotationFound:
+	case reasonError, reasonDrifted, reasonSurplus, reasonAnnotationLost, reasonAnnotationFound:
 		return true
 	default:
 		return false
@@ -95,6 +105,7 @@ const historyLength = 16
 type change struct {
 	at       time.Duration // since the Core's epoch
 	failure  *callerr.Failure
+	part     unique.Handle[string] // that the reason is about, or zero
 	from, to State
 	why      reason
 }
@@ -121,6 +132,9 @@ func (c *Core) tell(p *tracked, ch change) {
 
 func (c *Core) transition(p *tracked, ch change) Transition {
 	t := Transition{Time: c.now, Pod: p.view(), From: ch.from, To: ch.to, Reason: reasonTexts[ch.why]}
+	if ch.part != (unique.Handle[string]{}) {
+		t.Reason = ch.why.text(ch.part.Value())
+	}
 	if ch.failure != nil {
 		t.Op, t.Err = ch.failure.Op, ch.failure.Err
 	}

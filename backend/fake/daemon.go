@@ -59,13 +59,7 @@ func (d *daemon) Attach(ctx context.Context, uid string, sandbox backend.Sandbox
 			return err
 		}
 		k.sweep(uid, part, k.exists)
-		m := k.marker(uid, ns)
-		if m == nil {
-			m = &marker{cookie: ns.cookie}
-			k.markers[uid] = append(k.markers[uid], m)
-			k.owners[ns.cookie] = uid
-			slices.SortFunc(k.markers[uid], func(a, b *marker) int { return cmp.Compare(a.cookie, b.cookie) })
-		}
+		m := k.mark(uid, ns)
 		if part == backend.Control {
 			return d.setControl(ns)
 		}
@@ -154,24 +148,47 @@ func (k *Kernel) detachHooks(ctx context.Context, ns *namespace, m *marker, part
 // exists reports whether a marker's sandbox is still there.
 func (k *Kernel) exists(m *marker) bool { return k.byCookie[m.cookie] != nil }
 
+// mark returns the pod's marker of a sandbox, which it makes if need be.
+func (k *Kernel) mark(uid string, ns *namespace) *marker {
+	m := k.marker(uid, ns)
+	if m == nil {
+		m = &marker{cookie: ns.cookie}
+		k.markers[uid] = append(k.markers[uid], m)
+		k.owners[ns.cookie] = uid
+		slices.SortFunc(k.markers[uid], func(a, b *marker) int { return cmp.Compare(a.cookie, b.cookie) })
+	}
+	return m
+}
+
+// isBare reports whether a marker is all that is left of its sandbox's parts.
+func (k *Kernel) isBare(uid string, m *marker) bool {
+	return len(m.pins) == 0 && !k.control[m.cookie] && !k.hasNote(uid, m.cookie)
+}
+
 // sweep removes a part from each of the pod's marked sandboxes that is not
 // spared, and then those of their markers that have nothing left.
 func (k *Kernel) sweep(uid string, part backend.Part, spared func(*marker) bool) {
-	kept := k.markers[uid][:0]
-	for _, m := range k.markers[uid] {
+	k.dropMarkers(uid, func(m *marker) bool {
 		if spared(m) {
-			kept = append(kept, m)
-			continue
+			return false
 		}
 		if part == backend.Control {
 			delete(k.control, m.cookie)
 			delete(k.daemon.controlSet, m.cookie)
 		}
 		m.unpin(func(p pin) bool { return p.part == part })
-		if len(m.pins) > 0 || k.control[m.cookie] {
-			kept = append(kept, m)
-		} else {
+		return k.isBare(uid, m)
+	})
+}
+
+// dropMarkers calls drop once for each of the pod's markers, and removes those for which it is true.
+func (k *Kernel) dropMarkers(uid string, drop func(*marker) bool) {
+	kept := k.markers[uid][:0]
+	for _, m := range k.markers[uid] {
+		if drop(m) {
 			delete(k.owners, m.cookie)
+		} else {
+			kept = append(kept, m)
 		}
 	}
 	k.markers[uid] = kept

@@ -19,7 +19,7 @@ func (d *daemon) Inspect(ctx context.Context, uid string, sandbox backend.Sandbo
 			report.Parts[backend.Control].Owned = true
 		}
 		for _, m := range k.markers[uid] {
-			k.reportMarker(&report, m)
+			k.reportMarker(&report, uid, m)
 			if ns := k.byCookie[m.cookie]; ns != nil && ns.cookie != sandbox.Cookie && len(ns.interfaces) > 0 {
 				report.Others = append(report.Others, ns.sandbox())
 			}
@@ -49,7 +49,7 @@ func (d *daemon) inspectMarked(report *backend.Report, uid string) {
 }
 
 // reportMarker adds what a marker holds.
-func (k *Kernel) reportMarker(report *backend.Report, m *marker) {
+func (k *Kernel) reportMarker(report *backend.Report, uid string, m *marker) {
 	own := func(part backend.Part) {
 		finding := &report.Parts[part]
 		finding.Owned = true
@@ -57,7 +57,7 @@ func (k *Kernel) reportMarker(report *backend.Report, m *marker) {
 			finding.Condition = worse(finding.Condition, backend.Outdated)
 		}
 	}
-	if k.control[m.cookie] || len(m.pins) == 0 {
+	if k.control[m.cookie] || k.isBare(uid, m) {
 		own(backend.Control)
 	}
 	for _, p := range m.pins {

@@ -5,7 +5,7 @@
 // [Kernel.Start] puts on it, and forgets everything on [Kernel.Reboot]. It needs
 // no root and runs on every system.
 //
-// [Kernel.Fail] and [Kernel.Hold] make the daemon's calls fail or hang.
+// [Kernel.StartPlans] starts a daemon with plans and steps. [Kernel.Fail] and [Kernel.Hold] make the daemon's calls fail or hang.
 // [Kernel.Configure] chooses modes, and [Kernel.SetForeign] and [Kernel.SetBypassed]
 // change the hooks' verdicts.
 package fake
@@ -16,6 +16,7 @@ import (
 	"sync"
 
 	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/internal/plans"
 )
 
 // Kernel is a simulated node. It is safe for concurrent use.
@@ -40,6 +41,8 @@ type Kernel struct {
 	control map[uint64]bool      // the control map, by cookie
 	markers map[string][]*marker // the pin folder, by UID and then by cookie
 	owners  map[uint64]string    // the markers again, by cookie
+	// notes has the notes on steps, by UID.
+	notes map[string][]plans.Note
 	// foreignOnHost has the sandboxes, by cookie, whose peers run the foreign TC program.
 	foreignOnHost map[uint64]bool
 
@@ -78,6 +81,7 @@ func (k *Kernel) boot() {
 	k.byPath, k.byIP = map[string]*namespace{}, map[netip.Addr][]*namespace{}
 	k.loaded, k.control = map[string]*programs{}, map[uint64]bool{}
 	k.markers, k.owners = map[string][]*marker{}, map[uint64]string{}
+	k.notes = map[string][]plans.Note{}
 	k.foreignOnHost = map[uint64]bool{}
 	k.latest, k.daemon = &programs{}, nil
 	k.foreign = k.load("foreign")
@@ -92,6 +96,10 @@ func (k *Kernel) load(name string) *program {
 // Start returns the Backend of a new daemon that holds the named program. The
 // calls of any earlier daemon fail from now on. The error is always nil.
 func (k *Kernel) Start(program string) (backend.Backend, error) {
+	return k.start(program), nil
+}
+
+func (k *Kernel) start(program string) *daemon {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.loaded[program] == nil {
@@ -99,7 +107,7 @@ func (k *Kernel) Start(program string) (backend.Backend, error) {
 	}
 	k.latest = k.loaded[program]
 	k.daemon = &daemon{kernel: k, programs: k.latest, config: k.config}
-	return k.daemon, nil
+	return k.daemon
 }
 
 // Crash ends the daemon. What it has pinned stays.

@@ -15,7 +15,10 @@ func (k *Kernel) Truth(uid string) (backend.Truth, error) {
 	for _, m := range k.markers[uid] {
 		truth.Stale = truth.Stale || !k.exists(m)
 	}
-	truth.Clean = len(k.markers[uid]) == 0 && !truth.Control && truth.XDP.Covered+truth.TC.Covered == 0
+	for i := range k.notes[uid] {
+		truth.Stale = truth.Stale || k.byCookie[k.notes[uid][i].Cookie] == nil
+	}
+	truth.Clean = len(k.markers[uid])+len(k.notes[uid]) == 0 && !truth.Control && truth.XDP.Covered+truth.TC.Covered == 0
 	return truth, nil
 }
 
@@ -77,17 +80,31 @@ func (k *Kernel) hookTruth(ns *namespace, part backend.Part) backend.HookTruth {
 // Probe reports whether a packet on each of the pod's interfaces would meet the
 // last started daemon's XDP and TC programs. The error is always nil.
 func (k *Kernel) Probe(uid string) (bool, error) {
-	truth, err := k.Truth(uid)
-	n := truth.Interfaces
-	return n > 0 && !k.bypassed(uid) && (truth.XDP.Unused || truth.XDP.Current == n) && (truth.TC.Unused || truth.TC.Current == n), err
+	return k.meets(uid, backend.XDP) && k.meets(uid, backend.TC), nil
 }
 
-// bypassed reports whether packets get past one of the pod's hooks that daemons use.
-func (k *Kernel) bypassed(uid string) bool {
+// ProbePart is [Kernel.Probe] for only XDP, or only TC. The error is always nil.
+func (k *Kernel) ProbePart(uid string, part backend.Part) (bool, error) {
+	return k.meets(uid, part), nil
+}
+
+func (k *Kernel) meets(uid string, part backend.Part) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	ns := k.byUID[uid]
-	return ns != nil && slices.ContainsFunc(ns.interfaces, func(i *netInterface) bool {
-		return i.xdp.bypass != "" && k.unused != backend.XDP || i.tc.bypass != "" && k.unused != backend.TC
-	})
+	if ns == nil || len(ns.interfaces) == 0 {
+		return false
+	}
+	bypassed := slices.ContainsFunc(ns.interfaces, func(i *netInterface) bool { return i.hook(part).bypass != "" })
+	return k.unused == part || !bypassed && k.hookTruth(ns, part).Current == len(ns.interfaces)
+}
+
+// Sandbox returns the pod's sandbox, or zero if it has none. The error is always nil.
+func (k *Kernel) Sandbox(uid string) (backend.Sandbox, error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if ns := k.byUID[uid]; ns != nil {
+		return ns.sandbox(), nil
+	}
+	return backend.Sandbox{}, nil
 }

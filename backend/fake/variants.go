@@ -41,6 +41,7 @@ func (k *Kernel) WipePins() {
 	}
 	clear(k.markers)
 	clear(k.owners)
+	clear(k.notes)
 }
 
 // HidePins leaves every program attached, with no marker or pin to show for it:
@@ -51,4 +52,5 @@ func (k *Kernel) HidePins() {
 	defer k.mu.Unlock()
 	clear(k.markers)
 	clear(k.owners)
+	clear(k.notes)
 }

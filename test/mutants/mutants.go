@@ -40,7 +40,7 @@ func swallow(name, op string) mutant {
 }
 
 var mutants = []mutant{
-	before("annotate before attach", steps, "	return inSandbox(p, part.AttachOp())\n",
+	before("annotate before attach", steps, "	return inSandbox(p, backend.AttachOp(part.Name))\n",
 		"if p.Claim.MayBeMissing() { return inSandbox(p, OpAnnotate) }"),
 	swallow("swallow an XDP error", "OpXDPAttach"),
 	swallow("swallow a TC error", "OpTCAttach"),
@@ -53,9 +53,9 @@ var mutants = []mutant{
 	one("skip the intent check on retry", events, "	p.Desire.Take(goalOf(in))\n", "if p.state != Failed { p.Desire.Take(goalOf(in)) }\n"),
 	before("prune before sync", "fsm/core.go", "	if c.classify == nil {\n", "c.listing.dueAt = now"),
 	before("never prune", "fsm/core_listing.go", "		if p == nil {\n", "if p == nil { continue }"),
-	one("accept an outdated program", "fsm/internal/podstate/attempt.go", "Condition != backend.Current &&", "Condition == backend.Missing &&"),
-	before("detach before upgrading", steps, "	return inSandbox(p, part.AttachOp())\n",
-		"if p.Evidence.Report().Parts[part].Condition == backend.Outdated { return inSandbox(p, part.DetachOp()) }"),
+	one("accept an outdated program", setup, "	if report.Enforced() {\n", "	if report.Protected() {\n"),
+	before("detach before upgrading", steps, "	return inSandbox(p, backend.AttachOp(part.Name))\n",
+		"if part.Condition == backend.Outdated { return inSandbox(p, backend.DetachOp(part.Name)) }"),
 	before("key pods by name", events, "	p := c.pods[in.UID]\n", "if holder := c.names[nameOfPod(in)]; holder != nil { in.UID = holder.uid }"),
 	one("remove the annotation before teardown", teardown, "!p.Evidence.MayHaveParts() && !p.Claimed()", "!p.Evidence.MayHaveParts() || p.Claimed()"),
 	one("skip the drift check", timing, "p.Timing.SetCheck(at, ", "p.Timing.SetCheck(time.Time{}, "),
@@ -106,7 +106,7 @@ var mutants = []mutant{
 	one("let a Failed pod keep a false claim", teardown, "	if p.Evidence.Faulty() {\n", "	if false {\n"),
 	one("let a stranger hold up the uninstall", teardown, "!c.uninstalling || p.Evidence.Owned() || p.Claimed() {", "true {"),
 	one("keep a deleted pod's name", events, "	c.releaseName(p)\n	wasAbsent", "	wasAbsent"),
-	before("let a pod start before its last part", setup, "	p.Attempt.Changed(partOf(o.op))\n",
+	before("let a pod start before its last part", setup, "	part := o.op.Attaches()\n",
 		"for _, at := range p.Leads.EndWaits() { c.answer(p, at, nil) }"),
 	one("prune a running pod that only the runtime knew", teardown, "case p.Ended() && report.Running &&", "case p.Ended() && !p.Presence.Orphan() && report.Running &&"),
 	one("write to a pod without an API object", schedule, "!p.atRest() || p.Presence.Objectless() {", "!p.atRest() {"),

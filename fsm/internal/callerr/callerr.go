@@ -2,6 +2,7 @@
 package callerr
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"runtime/debug"
@@ -49,6 +50,9 @@ func (f *Failure) NotFound() bool {
 
 // PodGone reports whether a write has shown that the pod has no API object.
 func (f *Failure) PodGone() bool { return errors.Is(f.Err, ErrPodGone) }
+
+// Part returns the name of the part whose attach or detach has failed, or "".
+func (f *Failure) Part() string { return cmp.Or(f.Op.Attaches(), f.Op.Detaches()) }
 
 // Permanent reports whether fast retries are of no use.
 func (f *Failure) Permanent() bool { return f.Class == retry.Permanent }

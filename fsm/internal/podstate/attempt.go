@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/fsm/internal/callerr"
 	"github.com/podenroll/podenroll/fsm/internal/sched"
 )
@@ -26,6 +25,8 @@ const (
 	Teardown
 	// Write sets or removes the annotation.
 	Write
+	// Observe is the only kind of a machine that changes nothing.
+	Observe
 )
 
 // Stage is the call that a pod makes next, or has in flight.
@@ -45,6 +46,8 @@ const (
 	Change
 	// Confirm sees that it was done.
 	Confirm
+	// Prune detaches the next part that a wanted pod's plan does not have.
+	Prune
 )
 
 // Step is where an attempt stands.
@@ -62,9 +65,10 @@ var nextStages = map[Step][]Stage{
 	{Setup, NoStage}: nextVisit,
 	{Setup, Lookup}:  nextVisit,
 	{Setup, Recall}:  {Lookup, Inspect},
-	{Setup, Inspect}: {Change, Lookup, Inspect, Recall},
+	{Setup, Inspect}: {Change, Lookup, Inspect, Recall, Prune},
 	{Setup, Change}:  {Confirm},
-	{Setup, Confirm}: nextVisit,
+	{Setup, Confirm}: {Lookup, Inspect, Recall, Prune},
+	{Setup, Prune}:   nextVisit,
 
 	{Check, NoStage}: nextVisit,
 	{Check, Lookup}:  nextVisit,
@@ -80,6 +84,9 @@ var nextStages = map[Step][]Stage{
 	{Teardown, Lookup}:  {Inspect},
 	{Teardown, Inspect}: {Change},
 	{Teardown, Change}:  {Confirm},
+
+	{Observe, NoStage}: {Lookup, Inspect},
+	{Observe, Lookup}:  {Inspect},
 }
 
 // Attempt is the series of calls that is under way for a pod.
@@ -93,8 +100,8 @@ type Attempt struct {
 	// its call has too.
 	holdsWriterSlot bool
 
-	// changed has the parts that were attached or detached since the last inspection.
-	changed [3]bool
+	// pruned tells that it has been at the stage Prune.
+	pruned bool
 	// miss is why a lead of this pass found nothing, or nil.
 	miss *callerr.Failure
 	// firstSeen is the start of this pass's first inspection that saw every part.
@@ -129,6 +136,7 @@ func (a *Attempt) FirstSeen() time.Time { return a.firstSeen }
 func (a *Attempt) Begin(kind Kind, now time.Time) {
 	a.step = Step{Kind: kind}
 	a.began = now
+	a.pruned = false
 	a.miss = nil
 	a.firstSeen = time.Time{}
 	a.holdsWriterSlot = a.holdsWriterSlot || kind == LastLook || kind == Write
@@ -140,7 +148,11 @@ func (a *Attempt) GoTo(stage Stage) {
 		a.illegal = fmt.Errorf("stage %d cannot follow stage %d in an attempt of kind %d", stage, a.step.Stage, a.step.Kind)
 	}
 	a.step.Stage = stage
+	a.pruned = a.pruned || stage == Prune
 }
+
+// HasPruned reports whether the attempt has been at the stage Prune.
+func (a *Attempt) HasPruned() bool { return a.pruned }
 
 // End ends the attempt, or abandons it.
 func (a *Attempt) End() { a.step = Step{} }
@@ -164,31 +176,3 @@ func (a *Attempt) Missed(why *callerr.Failure, decisive bool) {
 
 // SawAllParts takes the start of an inspection that saw every part of one sandbox.
 func (a *Attempt) SawAllParts(started time.Time) { a.firstSeen = earliest(a.firstSeen, started) }
-
-// Inspected starts the list of changes anew.
-func (a *Attempt) Inspected() { a.changed = [3]bool{} }
-
-// Changed takes an attach or a detach that has succeeded.
-func (a *Attempt) Changed(part backend.Part) { a.changed[part] = true }
-
-// NextAttach returns the first part that was not current in the report, and has had
-// no attach since.
-func (a *Attempt) NextAttach(report backend.Report) (part backend.Part, ok bool) {
-	for _, part := range [...]backend.Part{backend.Control, backend.XDP, backend.TC} {
-		if report.Parts[part].Condition != backend.Current && !a.changed[part] {
-			return part, true
-		}
-	}
-	return 0, false
-}
-
-// NextDetach returns the last part of which the report found something, and that has
-// had no detach since.
-func (a *Attempt) NextDetach(report backend.Report) (part backend.Part, ok bool) {
-	for _, part := range [...]backend.Part{backend.TC, backend.XDP, backend.Control} {
-		if report.Parts[part].Owned && !a.changed[part] {
-			return part, true
-		}
-	}
-	return 0, false
-}

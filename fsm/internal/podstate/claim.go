@@ -4,6 +4,9 @@ import "time"
 
 // Claim is what is known of a pod's annotation, and when that must go.
 type Claim struct {
+	// unused tells that the machine writes no annotation. None is then ever seen, or missed.
+	unused bool
+
 	// mirrorUID names a static pod's API object. The rest is about that object.
 	mirrorUID string
 	// objectGone tells that a write has found no object, whatever late events say.
@@ -26,6 +29,9 @@ type Claim struct {
 	writeAfter time.Time
 }
 
+// Disuse is for a machine that writes no annotation. It comes before any other move.
+func (c *Claim) Disuse() { c.unused = true }
+
 // MirrorUID returns the UID of a static pod's API object, or "".
 func (c *Claim) MirrorUID() string { return c.mirrorUID }
 
@@ -39,7 +45,7 @@ func (c *Claim) Annotated() bool { return c.annotated }
 func (c *Claim) Version() uint64 { return c.version }
 
 // MayBeMissing reports whether the annotation is not known to be there.
-func (c *Claim) MayBeMissing() bool { return !c.annotated || c.maybeCleared }
+func (c *Claim) MayBeMissing() bool { return !c.unused && (!c.annotated || c.maybeCleared) }
 
 // KnowsLater reports whether a later version of the API object is known.
 func (c *Claim) KnowsLater(version uint64) bool { return version != 0 && version < c.version }
@@ -73,7 +79,7 @@ func (c *Claim) RewindVersion(to uint64) { c.version = to }
 // nothing that was seen of the old one holds for it.
 func (c *Claim) ChangeMirror(uid string) {
 	if uid != c.mirrorUID {
-		*c = Claim{mirrorUID: uid, withdrawAt: c.withdrawAt, uninspectableSince: c.uninspectableSince, writeAfter: c.writeAfter}
+		*c = Claim{unused: c.unused, mirrorUID: uid, withdrawAt: c.withdrawAt, uninspectableSince: c.uninspectableSince, writeAfter: c.writeAfter}
 	}
 }
 

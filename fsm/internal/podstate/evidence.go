@@ -1,6 +1,7 @@
 package podstate
 
 import (
+	"slices"
 	"time"
 
 	"github.com/podenroll/podenroll/backend"
@@ -44,8 +45,9 @@ const (
 // Sandbox returns the sandbox that calls are about.
 func (e *Evidence) Sandbox() backend.Sandbox { return e.sandbox }
 
-// Report returns the last inspection, which may be of a sandbox that is gone.
-func (e *Evidence) Report() backend.Report { return e.report }
+// Report returns the last inspection, which may be of a sandbox that is gone. It is for
+// reading.
+func (e *Evidence) Report() *backend.Report { return &e.report }
 
 // Inspected reports whether the newest sandbox that was told of has been inspected.
 func (e *Evidence) Inspected() bool { return e.inspected }
@@ -121,6 +123,12 @@ func (e *Evidence) FoundBare() bool { return e.inspected && e.foundBare == e.san
 // neverSetUp reports whether a sandbox lacks a part, and shows no sign of an earlier
 // attempt. What a dead sandbox of the pod has left is no such sign.
 func neverSetUp(report *backend.Report) bool {
+	if len(report.Named) > 0 {
+		inPlace := func(part backend.PartReport) bool {
+			return part.Owned && (part.Surplus || part.Condition != backend.Missing)
+		}
+		return !report.Protected() && !slices.ContainsFunc(report.Named, inPlace)
+	}
 	xdp, tc := report.Parts[backend.XDP], report.Parts[backend.TC]
 	if xdp.Condition != backend.Missing && tc.Condition != backend.Missing {
 		return !report.Protected() && !report.Owned() // a daemon with no programs

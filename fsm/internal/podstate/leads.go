@@ -3,6 +3,7 @@ package podstate
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"slices"
 
 	"github.com/podenroll/podenroll/backend"
@@ -71,6 +72,19 @@ func (ls *Leads) Several() bool { return len(ls.list) > 1 }
 
 // Shown returns the last IPs, and the last path, that an update has had.
 func (ls *Leads) Shown() Location { return ls.shown }
+
+// IPs returns every address by which a sandbox of the pod is looked for.
+func (ls *Leads) IPs() []netip.Addr {
+	all := slices.Clip(ls.shown.IPs)
+	for i := range ls.list {
+		for _, ip := range ls.list[i].Location.IPs {
+			if !slices.Contains(all, ip) {
+				all = append(all, ip)
+			}
+		}
+	}
+	return all
+}
 
 // after returns what is shown once an update has told of a location. An update that
 // lacks the IPs or the path keeps the earlier ones.

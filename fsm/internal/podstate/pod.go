@@ -15,10 +15,12 @@ import (
 type Pod struct {
 	Presence Presence // whether it has an API object
 	Desire   Desire   // what the host wants for it
+	Plan     Plan     // which parts it should have
 	Leads    Leads    // where its sandboxes may be
 	Evidence Evidence // what was seen there
 	Claim    Claim    // its annotation
 	Attempt  Attempt  // what is being done for it
+	Work     Work     // what that has changed
 	Timing   Timing   // when the next attempt or check is
 	Trouble  Trouble  // what has gone wrong
 	Startup  Startup  // whether the daemon's readiness waits for it

@@ -194,26 +194,6 @@ func TestFoundBare(t *testing.T) {
 	}
 }
 
-func TestAnAttemptChangesEachPartOnce(t *testing.T) {
-	var a Attempt
-	report := reportOf(backend.Missing, backend.Current, backend.Outdated)
-	for _, want := range []backend.Part{backend.Control, backend.TC} {
-		part, ok := a.NextAttach(*report)
-		must(t, ok && part == want, "attaches go in order, and skip what is current")
-		a.Changed(part)
-	}
-	_, ok := a.NextAttach(*report)
-	must(t, !ok, "that is all")
-	a.Inspected()
-	for _, want := range []backend.Part{backend.TC, backend.XDP} {
-		part, ok := a.NextDetach(*report)
-		must(t, ok && part == want, "detaches go backwards, and skip what is not owned")
-		a.Changed(part)
-	}
-	_, ok = a.NextDetach(*report)
-	must(t, !ok, "that is all")
-}
-
 func TestAttempt(t *testing.T) {
 	var a Attempt
 	other := &callerr.Failure{}
@@ -310,14 +290,17 @@ func TestEveryFieldSurvivesASnapshotOrDecidesNothing(t *testing.T) {
 		Desire:   Desire{GoalFinish, paused},
 		Leads:    Leads{[]Lead{{Misses: 1}}, at(1), at(2), true},
 		Evidence: Evidence{backend.Sandbox{Cookie: 1}, *bare(), true, true, faulty, true, true, true, t0, 1},
-		Claim:    Claim{"mirror", true, true, 1, true, true, t0, t1, t2},
-		Attempt:  Attempt{Step{Check, Lookup}, sched.Retry, t0, true, [3]bool{true}, failure, t1, errors.New("illegal")},
+		Claim:    Claim{true, "mirror", true, true, 1, true, true, t0, t1, t2},
+		Attempt:  Attempt{Step{Check, Lookup}, sched.Retry, t0, true, true, failure, t1, errors.New("illegal")},
+		Plan:     Plan{"b", &planNotes{[]string{"a"}, []LostPart{{"proxy", []uint64{1}}}, []string{"ipset"}, nil, nil}},
+		Work:     Work{[]string{"xdp"}, []*callerr.Failure{failure}},
 		Timing:   Timing{backoff.Restore(3), t0, t1, t2},
 		Trouble:  Trouble{failure, failure, t0, t1},
 	}
 	s := p.Snapshot()
 	p.Evidence.exposedSince, p.Attempt.illegal, p.Trouble.withdrawal = time.Time{}, nil, nil
 	p.Evidence.foundBare = 0
+	p.Claim.unused = false // it is the same for every pod of a machine
 	if got := Restore(&s); !reflect.DeepEqual(got, p) {
 		t.Errorf("got  %+v\nwant %+v", got, p)
 	}

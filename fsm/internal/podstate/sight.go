@@ -27,16 +27,31 @@ const (
 )
 
 func sightOf(report *backend.Report) Sight {
-	hooks := []backend.Condition{report.Parts[backend.XDP].Condition, report.Parts[backend.TC].Condition}
 	switch {
 	case report.Enforced():
 		return Enforced
 	case report.Protected():
 		return Outdated
-	case slices.Contains(hooks, backend.Outdated) && !slices.Contains(hooks, backend.Missing):
+	case onlyOldProgramsRun(report):
 		return OldPrograms
 	}
 	return Bare
+}
+
+// onlyOldProgramsRun reports whether no part but the control state is missing, and one of the
+// others is outdated.
+func onlyOldProgramsRun(report *backend.Report) (outdated bool) {
+	var room [3]backend.PartReport
+	for _, part := range partsOf(report, &room) {
+		if part.Surplus || part.Name == backend.Control.String() {
+			continue
+		}
+		if part.Condition == backend.Missing {
+			return false
+		}
+		outdated = outdated || part.Condition == backend.Outdated
+	}
+	return outdated
 }
 
 // Any reports whether some lead has that sight.

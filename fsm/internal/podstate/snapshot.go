@@ -18,6 +18,10 @@ type Snapshot struct {
 	Goal                  Goal
 	Paused, HeldByRuntime bool
 
+	Plan                       string
+	EarlierPlans, FailingParts []string
+	LostParts                  []LostPart
+
 	Shown, LastAdded Location
 	Leads            []Lead
 	MarkersKnown     bool
@@ -34,9 +38,12 @@ type Snapshot struct {
 	Step             Step
 	Lane             sched.Lane
 	HoldsWriterSlot  bool
-	Changed          [3]bool
+	Pruned           bool
 	Miss             *callerr.Failure
 	Began, FirstSeen time.Time
+
+	Changed       []string
+	FailedChanges []*callerr.Failure
 
 	Failures                    int
 	DueAt, SteadySince, CheckBy time.Time
@@ -49,12 +56,14 @@ type Snapshot struct {
 
 // Snapshot returns what [Restore] makes the Pod anew from.
 func (p *Pod) Snapshot() Snapshot {
-	e, c, a := &p.Evidence, &p.Claim, &p.Attempt
+	e, c, a, notes := &p.Evidence, &p.Claim, &p.Attempt, p.Plan.read()
 	return Snapshot{
 		EverListed: p.Presence.EverListed(), Deleted: p.Presence.Deleted(), Orphan: p.Presence.Orphan(), Terminating: p.Presence.terminating,
 		Objectless: p.Presence.objectless,
 
 		Goal: p.Desire.goal, Paused: p.Desire.basis == paused, HeldByRuntime: p.Desire.basis == heldByRuntime,
+
+		Plan: p.Plan.name, EarlierPlans: notes.earlier, FailingParts: notes.failing, LostParts: slices.Clone(notes.lost),
 
 		Shown: p.Leads.shown, LastAdded: p.Leads.lastAdded, Leads: slices.Clone(p.Leads.list), MarkersKnown: p.Leads.markersKnown,
 
@@ -65,7 +74,9 @@ func (p *Pod) Snapshot() Snapshot {
 		ObjectGone: c.objectGone, Annotated: c.annotated, MaybeSet: c.maybeSet, MaybeCleared: c.maybeCleared,
 		WithdrawAt: c.withdrawAt, UninspectableSince: c.uninspectableSince, WriteAfter: c.writeAfter,
 
-		Step: a.step, Lane: a.lane, HoldsWriterSlot: a.holdsWriterSlot, Changed: a.changed, Miss: a.miss, Began: a.began, FirstSeen: a.firstSeen,
+		Step: a.step, Lane: a.lane, HoldsWriterSlot: a.holdsWriterSlot, Pruned: a.pruned, Miss: a.miss, Began: a.began, FirstSeen: a.firstSeen,
+
+		Changed: slices.Clone(p.Work.changed), FailedChanges: slices.Clone(p.Work.failures),
 
 		Failures: p.Timing.Failures(), DueAt: p.Timing.dueAt, SteadySince: p.Timing.steadySince, CheckBy: p.Timing.checkBy,
 
@@ -80,6 +91,7 @@ func Restore(s *Snapshot) Pod {
 	return Pod{
 		Presence: Presence{kind: s.presence(), terminating: s.Terminating, objectless: s.Objectless},
 		Desire:   Desire{goal: s.Goal, basis: s.basis()},
+		Plan:     s.plan(),
 		Leads:    Leads{shown: s.Shown, lastAdded: s.LastAdded, list: slices.Clone(s.Leads), markersKnown: s.MarkersKnown},
 		Evidence: Evidence{
 			sandbox: backend.Sandbox{Cookie: s.Cookie}, report: s.Report, inspected: s.Inspected, lost: s.Lost, verdict: s.verdict(),
@@ -90,11 +102,20 @@ func Restore(s *Snapshot) Pod {
 			objectGone: s.ObjectGone, annotated: s.Annotated, maybeSet: s.MaybeSet, maybeCleared: s.MaybeCleared,
 			withdrawAt: s.WithdrawAt, uninspectableSince: s.UninspectableSince, writeAfter: s.WriteAfter,
 		},
-		Attempt: Attempt{step: s.Step, lane: s.Lane, holdsWriterSlot: s.HoldsWriterSlot, changed: s.Changed, miss: s.Miss, began: s.Began, firstSeen: s.FirstSeen},
+		Attempt: Attempt{step: s.Step, lane: s.Lane, holdsWriterSlot: s.HoldsWriterSlot, pruned: s.Pruned, miss: s.Miss, began: s.Began, firstSeen: s.FirstSeen},
+		Work:    Work{changed: slices.Clone(s.Changed), failures: slices.Clone(s.FailedChanges)},
 		Timing:  Timing{backoff: backoff.Restore(s.Failures), dueAt: s.DueAt, steadySince: s.SteadySince, checkBy: s.CheckBy},
 		Trouble: Trouble{failure: s.Failure, since: s.FailingSince, lostSince: s.LostSince},
 		Startup: Startup{blocksReadiness: s.BlocksReadiness},
 	}
+}
+
+func (s *Snapshot) plan() Plan {
+	plan := Plan{name: s.Plan}
+	if len(s.EarlierPlans)+len(s.FailingParts)+len(s.LostParts) > 0 {
+		plan.notes = &planNotes{earlier: s.EarlierPlans, failing: s.FailingParts, lost: slices.Clone(s.LostParts)}
+	}
+	return plan
 }
 
 func (s *Snapshot) presence() presenceKind {

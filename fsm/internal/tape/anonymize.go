@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// Anonymize returns entries that replay alike, with every UID, namespace, name, address
-// and path replaced by a numbered one. An error's text may name anything, so it is
+// Anonymize returns entries that replay alike, with every UID, namespace, name, plan,
+// address and path replaced by a numbered one. An error's text may name anything, so it is
 // replaced too; its class and its system error stay.
 func Anonymize(entries []Entry) []Entry {
 	a := anonymizer{}
@@ -48,6 +48,14 @@ func (a anonymizer) state(s PodState) *PodState {
 	s.Added = a.pod(s.Added)
 	s.Error = a.error(s.Error)
 	s.Miss = a.error(s.Miss)
+	s.FailedChanges = slices.Clone(s.FailedChanges)
+	for i := range s.FailedChanges {
+		s.FailedChanges[i].Error = *a.error(&s.FailedChanges[i].Error)
+	}
+	s.EarlierPlans = slices.Clone(s.EarlierPlans)
+	for i := range s.EarlierPlans {
+		s.EarlierPlans[i] = a.text("plan-", s.EarlierPlans[i])
+	}
 	s.Leads = slices.Clone(s.Leads)
 	for i := range s.Leads {
 		s.Leads[i].IPs = a.ips(s.Leads[i].IPs)
@@ -86,6 +94,7 @@ func (a anonymizer) pod(p *Pod) *Pod {
 	out.UID, out.MirrorUID = a.text("uid-", p.UID), a.text("mirror-", p.MirrorUID)
 	out.Namespace, out.Name, out.NetnsPath = a.text("ns-", p.Namespace), a.text("pod-", p.Name), a.text("/netns/", p.NetnsPath)
 	out.IPs = a.ips(p.IPs)
+	out.Plan = a.text("plan-", p.Plan)
 	return &out
 }
 

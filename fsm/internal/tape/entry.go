@@ -25,6 +25,7 @@ const (
 	Delete    Input = "delete"
 	Synced    Input = "synced"
 	Retry     Input = "retry"
+	Lost      Input = "lost"
 	Uninstall Input = "uninstall"
 	Tick      Input = "tick"
 	Next      Input = "next"
@@ -47,6 +48,8 @@ type Entry struct {
 	Call uint64     `json:"call,omitempty"`
 	Op   backend.Op `json:"op,omitempty"`
 	UID  string     `json:"uid,omitempty"`
+	// Part is the one that was declared lost.
+	Part string `json:"part,omitempty"`
 
 	Error   *Error   `json:"error,omitempty"`
 	Aborted bool     `json:"aborted,omitempty"`
@@ -99,6 +102,7 @@ type Pod struct {
 	IPs         []netip.Addr `json:"ips,omitempty"`
 	NetnsPath   string       `json:"path,omitempty"`
 	Intent      Intent       `json:"intent,omitempty"`
+	Plan        string       `json:"plan,omitempty"`
 	Finished    bool         `json:"finished,omitempty"`
 	Terminating bool         `json:"terminating,omitempty"`
 	RuntimeOnly bool         `json:"runtimeOnly,omitempty"`
@@ -118,6 +122,9 @@ type Core struct {
 	Timeout Offset    `json:"timeout"`
 	Workers int       `json:"workers"`
 	Writers int       `json:"writers"`
+
+	NoAnnotation bool `json:"noAnnotation,omitempty"`
+	Observe      bool `json:"observe,omitempty"`
 
 	Synced       bool    `json:"synced,omitempty"`
 	Uninstalling bool    `json:"uninstalling,omitempty"`
@@ -155,35 +162,4 @@ type Call struct {
 	// retry or from the backlog.
 	Check      bool `json:"check,omitempty"`
 	Background bool `json:"background,omitempty"`
-}
-
-// Report is an inspection. It leaves out the hooks, by which nothing is decided.
-type Report struct {
-	Running bool    `json:"running,omitempty"`
-	Control finding `json:"control"`
-	XDP     finding `json:"xdp"`
-	TC      finding `json:"tc"`
-	// Others has the cookies of [backend.Report.Others].
-	Others []uint64 `json:"others,omitempty"`
-}
-
-// StoreReport returns the stored form of an inspection.
-func StoreReport(r *backend.Report) *Report {
-	s := &Report{Running: r.Running, Control: finding(r.Parts[backend.Control]), XDP: finding(r.Parts[backend.XDP]), TC: finding(r.Parts[backend.TC])}
-	for _, other := range r.Others {
-		s.Others = append(s.Others, other.Cookie)
-	}
-	return s
-}
-
-// Load returns the inspection, or the zero Report for nil.
-func (s *Report) Load() backend.Report {
-	if s == nil {
-		return backend.Report{}
-	}
-	r := backend.Report{Running: s.Running, Parts: [3]backend.Finding{backend.Finding(s.Control), backend.Finding(s.XDP), backend.Finding(s.TC)}}
-	for _, cookie := range s.Others {
-		r.Others = append(r.Others, backend.Sandbox{Cookie: cookie})
-	}
-	return r
 }

@@ -66,7 +66,7 @@ func (k *entryChecker) check(e *Entry) error {
 		return k.checkPodSnapshot(e.Pod.UID, e.State)
 	case Update, Enroll:
 		return checkEntryPod(e)
-	case Delete, Synced, Retry, Uninstall, Tick, Next, Result:
+	case Delete, Synced, Retry, Lost, Uninstall, Tick, Next, Result:
 		return nil
 	}
 	return fmt.Errorf("unknown input %q", e.Do)
@@ -153,7 +153,8 @@ func (k *entryChecker) checkPodCalls(calls []Call) error {
 	taken := map[bool]bool{} // by whether the call is a write
 	for _, call := range calls {
 		isWrite := slices.Contains(writeOps, call.Op)
-		if !isWrite && !slices.Contains(backendOps, call.Op) {
+		isChange := call.Op.Attaches() != "" || call.Op.Detaches() != ""
+		if !isWrite && !isChange && !slices.Contains(readOps, call.Op) {
 			return wrongOp(call)
 		}
 		if err := k.checkInFlight(call.ID); err != nil {

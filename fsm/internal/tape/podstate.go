@@ -33,6 +33,23 @@ type PodState struct {
 	Op       backend.Op `json:"op,omitempty"`
 	Error    *Error     `json:"error,omitempty"`
 	Calls    []Call     `json:"calls,omitempty"`
+
+	// Changed has the parts that the attempt has changed, but for those that have a flag.
+	Changed       []string       `json:"changed,omitempty"`
+	FailedChanges []failedChange `json:"failedChanges,omitempty"`
+	FailingParts  []string       `json:"failingParts,omitempty"`
+	LostParts     []lostPart     `json:"lostParts,omitempty"`
+	EarlierPlans  []string       `json:"earlierPlans,omitempty"`
+}
+
+type failedChange struct {
+	Op    backend.Op `json:"op"`
+	Error Error      `json:"error"`
+}
+
+type lostPart struct {
+	Name   string   `json:"name"`
+	Redone []uint64 `json:"redone,omitempty"`
 }
 
 type lead struct {
@@ -54,6 +71,8 @@ type Tracked struct {
 	podstate.Snapshot
 	// Since is when the pod entered its state.
 	Since time.Time
+	// builtInChanged is Changed for the parts that have a flag.
+	builtInChanged [3]bool
 }
 
 // flags has the stored name of each flag. A name stays here when the machine stops
@@ -66,8 +85,8 @@ func (t *Tracked) flags() map[string]*bool {
 		"inspected": &t.Inspected, "lost": &t.Lost, "enforced": &t.Enforced, "broken": &t.Faulty,
 		"witnessed": &t.Witnessed, "owned": &t.Owned, "suspected": &t.Suspected,
 		"gone": &t.ObjectGone, "maybeSet": &t.MaybeSet, "maybeCleared": &t.MaybeCleared,
-		"turn": &t.HoldsWriterSlot, "blocksReadiness": &t.BlocksReadiness, "objectless": &t.Objectless,
-		"controlChanged": &t.Changed[backend.Control], "xdpChanged": &t.Changed[backend.XDP], "tcChanged": &t.Changed[backend.TC],
+		"turn": &t.HoldsWriterSlot, "blocksReadiness": &t.BlocksReadiness, "objectless": &t.Objectless, "pruned": &t.Pruned,
+		"controlChanged": &t.builtInChanged[backend.Control], "xdpChanged": &t.builtInChanged[backend.XDP], "tcChanged": &t.builtInChanged[backend.TC],
 	}
 }
 
@@ -88,6 +107,7 @@ func StorePod(uid string, t *Tracked, start time.Time) *PodState {
 		Step: storeStep(t.Step), Priority: lane(t.Lane), Times: map[string]Offset{},
 		Cookie: t.Cookie, Report: StoreReport(&t.Report), Failures: t.Failures,
 	}
+	s.storeParts(t)
 	for name, flag := range t.flags() {
 		if *flag {
 			s.Flags = append(s.Flags, name)
@@ -131,6 +151,7 @@ func (s *PodState) Load(pod *Pod, start time.Time) *Tracked {
 			*at = offset.From(start)
 		}
 	}
+	s.loadParts(t, pod)
 	if s.Added != nil {
 		t.LastAdded = podstate.Location{IPs: s.Added.IPs, Path: s.Added.NetnsPath}
 	}
@@ -144,6 +165,41 @@ func (s *PodState) Load(pod *Pod, start time.Time) *Tracked {
 	return t
 }
 
+// storeParts also sets those of t's flags that tell of changed parts.
+func (s *PodState) storeParts(t *Tracked) {
+	s.FailingParts, s.EarlierPlans = t.FailingParts, t.EarlierPlans
+	for _, name := range t.Changed {
+		if part, builtIn := backend.BuiltIn(name); builtIn {
+			t.builtInChanged[part] = true
+		} else {
+			s.Changed = append(s.Changed, name)
+		}
+	}
+	for _, failure := range t.FailedChanges {
+		s.FailedChanges = append(s.FailedChanges, failedChange{Op: failure.Op, Error: *StoreFailure(failure)})
+	}
+	for _, lost := range t.LostParts {
+		s.LostParts = append(s.LostParts, lostPart(lost))
+	}
+}
+
+// loadParts needs t's flags.
+func (s *PodState) loadParts(t *Tracked, pod *Pod) {
+	t.Plan, t.FailingParts, t.EarlierPlans = pod.Plan, s.FailingParts, s.EarlierPlans
+	for part, changed := range t.builtInChanged {
+		if changed {
+			t.Changed = append(t.Changed, backend.Part(part).String())
+		}
+	}
+	t.Changed = append(t.Changed, s.Changed...)
+	for _, failed := range s.FailedChanges {
+		t.FailedChanges = append(t.FailedChanges, failed.Error.loadFailure(failed.Op))
+	}
+	for _, lost := range s.LostParts {
+		t.LostParts = append(t.LostParts, podstate.LostPart(lost))
+	}
+}
+
 // steps has what each of stepWords stands for today.
 var steps = map[string]podstate.Step{
 	"idle":            {Kind: podstate.Idle},
@@ -154,6 +210,7 @@ var steps = map[string]podstate.Step{
 	"lastLook":        {Kind: podstate.Setup, Stage: podstate.Inspect},
 	"change":          {Kind: podstate.Setup, Stage: podstate.Change},
 	"confirm":         {Kind: podstate.Setup, Stage: podstate.Confirm},
+	"prune":           {Kind: podstate.Setup, Stage: podstate.Prune},
 	"write":           {Kind: podstate.Write},
 }
 

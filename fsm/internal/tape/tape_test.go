@@ -79,7 +79,7 @@ func TestWhatDoesNotOpen(t *testing.T) {
 func fullPod() (*Pod, *Tracked) {
 	at := podstate.Location{IPs: []netip.Addr{netip.MustParseAddr("10.7.7.7")}, Path: "/secret"}
 	failure := callerr.Classify(retry.Classify, backend.OpResolve, fmt.Errorf("secret: %w", backend.ErrConflict))
-	pod := &Pod{UID: "secret", MirrorUID: "secret", Namespace: "secret", Name: "secret", IPs: at.IPs, NetnsPath: at.Path, Terminating: true, Annotated: true, Version: 7}
+	pod := &Pod{UID: "secret", MirrorUID: "secret", Namespace: "secret", Name: "secret", IPs: at.IPs, NetnsPath: at.Path, Plan: "secret", Terminating: true, Annotated: true, Version: 7}
 	tracked := &Tracked{Snapshot: podstate.Snapshot{
 		Terminating: true, Shown: at, LastAdded: at, MirrorUID: "secret", Version: 7, Annotated: true,
 		Leads: []podstate.Lead{{
@@ -88,6 +88,11 @@ func fullPod() (*Pod, *Tracked) {
 		}},
 		Cookie: 3, Report: backend.Report{Running: true, Parts: [3]backend.Finding{{Owned: true}, {Condition: backend.Outdated}}, Others: []backend.Sandbox{{Cookie: 4}}},
 		Step: podstate.Step{Kind: podstate.Setup, Stage: podstate.Recall}, Lane: sched.Inherited, Failures: 5, Miss: failure, Failure: failure,
+		Plan: "secret", EarlierPlans: []string{"secret"}, FailingParts: []string{"ipset"}, LostParts: []podstate.LostPart{{Name: "proxy", Redone: []uint64{3}}},
+		Changed: []string{"control", "xdp", "tc", "rules"}, FailedChanges: []*callerr.Failure{failure},
+	}}
+	tracked.Report.Named = []backend.PartReport{{
+		PartSpec: backend.PartSpec{Name: "proxy", After: []string{"rules"}, Every: time.Minute}, Finding: backend.Finding{Owned: true}, Surplus: true,
 	}}
 	for _, flag := range tracked.flags() {
 		*flag = true
@@ -105,12 +110,12 @@ func TestAPodSurvivesAFile(t *testing.T) {
 		t.Fatal(err)
 	}
 	got := entries[1].State.Load(entries[1].Pod, start)
-	for _, f := range []*callerr.Failure{got.Miss, got.Failure} {
+	for _, f := range []*callerr.Failure{got.Miss, got.Failure, got.FailedChanges[0]} {
 		if f.Op != backend.OpResolve || !f.NotFound() || f.PodGone() || f.Err.Error() != want.Failure.Err.Error() {
 			t.Errorf("the failure is %+v", f)
 		}
 	}
-	got.Miss, got.Failure = want.Miss, want.Failure
+	got.Miss, got.Failure, got.FailedChanges = want.Miss, want.Failure, want.FailedChanges
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
 	}

@@ -39,12 +39,12 @@ var (
 		sched.Added: "added", sched.Ongoing: "ongoing", sched.New: "new", sched.Inherited: "inherited",
 		sched.Check: "check", sched.Backlog: "backlog", sched.Retry: "retry",
 	}
-	// Only v0.1.0 wrote the last two.
-	stepWords = []string{"idle", "resolve", "recall", "inspect", "change", "confirm", "write", "resolveReported", "lastLook"}
+	// Only v0.1.0 wrote "resolveReported" and "lastLook".
+	stepWords = []string{"idle", "resolve", "recall", "inspect", "change", "confirm", "write", "resolveReported", "lastLook", "prune"}
 
-	// The ops that a pod's call in flight can have.
-	backendOps = []backend.Op{"netns", "inspect", "control.set", "control.clear", "xdp.attach", "xdp.detach", "tc.attach", "tc.detach"}
-	writeOps   = []backend.Op{"annotate", "unannotate"}
+	// The ops that a pod's call in flight can have, beside those that change a part.
+	readOps  = []backend.Op{"netns", "inspect"}
+	writeOps = []backend.Op{"annotate", "unannotate"}
 )
 
 func word[T ~uint8](words []string, value T) ([]byte, error) {
