@@ -21,13 +21,13 @@ const mirrorWait = 2 * time.Second
 // [Config.Gated] to hear of the pods that go round it.
 //
 // The policy decides, once the informers have delivered the pod and its namespace.
-// Until then an ordinary pod is held. A static pod is not, since the API server may
-// depend on it: if its mirror has not come within two seconds, it is judged by the
-// labels that the runtime tells. If they cannot decide, it is enforced until they
-// or a mirror can.
+// Until then, and while it answers [fsm.Unknown], an ordinary pod is held. A static pod
+// is not, since the API server may depend on it: if its mirror has not come within two
+// seconds, it is judged by the labels that the runtime tells. If nothing can decide, it
+// is enforced until something can, with the plan that it has or else the default.
 func (e *Enroller) Admit(ctx context.Context, sandbox gate.Sandbox) error {
-	if sandbox.PodUID == "" {
-		return errors.New("kube: admit: the pod's UID is empty")
+	if err := e.checkRequest(sandbox.PodUID); err != nil {
+		return err
 	}
 	if e.audit == nil {
 		return e.admit(ctx, &sandbox)
@@ -41,13 +41,13 @@ func (e *Enroller) Admit(ctx context.Context, sandbox gate.Sandbox) error {
 
 func (e *Enroller) admit(ctx context.Context, sandbox *gate.Sandbox) error {
 	if !isStatic(sandbox) {
-		_, err := e.Enroll(ctx, sandbox.PodUID, sandbox.NetnsPath, sandbox.IPs)
+		_, err := e.enrollOnceDecided(ctx, sandbox.PodUID, sandbox.NetnsPath, sandbox.IPs)
 		return err
 	}
 	e.source.addStatic(sandbox)
 	// The kubelet replaces a mirror at will. The machine takes that for the pod's
 	// deletion, and refuses those who wait. If it has learned so from a write, the source
-	// still has the old mirror, and another try must wait for the new one.
+	// still has the old mirror, and another try must wait for the new one, or for an opt-out.
 	for {
 		tried, err := e.admitStatic(ctx, sandbox)
 		if !errors.Is(err, fsm.ErrNotWanted) || ctx.Err() != nil {
@@ -55,7 +55,7 @@ func (e *Enroller) admit(ctx context.Context, sandbox *gate.Sandbox) error {
 		}
 		err = e.awaitSource(ctx, sandbox.PodUID, nil, func() bool {
 			now := e.source.lookup(sandbox.PodUID)
-			return tried.RuntimeOnly || now.MirrorUID != tried.MirrorUID || now.Version != tried.Version
+			return tried.RuntimeOnly || now.MirrorUID != tried.MirrorUID || now.Version != tried.Version || now.Intent != tried.Intent
 		})
 		if err != nil {
 			return err
@@ -111,6 +111,9 @@ func (e *Enroller) awaitSource(ctx context.Context, uid string, enough <-chan st
 		case <-e.stopped:
 			return fmt.Errorf("kube: enroll %q: %w", uid, fsm.ErrStopped)
 		case <-ctx.Done():
+			if e.source.awaitsPolicy(uid) {
+				return fmt.Errorf("kube: enroll %q: the policy has not decided about the pod: %w", uid, ctx.Err())
+			}
 			return fmt.Errorf("kube: enroll %q: the API server has not told of the pod and its namespace: %w", uid, ctx.Err())
 		}
 	}

@@ -323,6 +323,19 @@ func TestAChangeDuringAStaticPodsADDIsNotLost(t *testing.T) {
 	}
 }
 
+func TestAnOptOutEndsTheWaitForTheNextMirror(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		c.kernel.Fail(fake.Fault{Op: backend.OpXDPAttach, Err: syscall.EBUSY})
+		c.start("v1")
+		static := staticPod("on")
+		annotated(markKey, "yes")(static)
+		c.put(podsResource, static)
+		c.refusePatches(apierrors.NewNotFound(podsResource.GroupResource(), static.Name))
+		time.AfterFunc(10*time.Second, func() { c.enroller.source.setNamespace("on", &corev1.Namespace{}) })
+		c.wantAdmitted(c.sandbox(static), 10*time.Second)
+	})
+}
+
 func TestAMirrorThatOnlyAWriteFindsGoneIsNotTriedWithoutEnd(t *testing.T) {
 	inCluster(t, func(c *cluster) {
 		c.kernel.Fail(fake.Fault{Op: backend.OpXDPAttach, Err: syscall.EBUSY})

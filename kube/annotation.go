@@ -9,12 +9,18 @@ import (
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 )
 
-// annotation is the mark of an enforced pod.
+// annotation is the mark of an enforced pod. It is zero if there is none.
 type annotation struct{ key, value string }
 
-func parseAnnotation(text string) (annotation, error) {
+func parseAnnotation(text string, none bool) (annotation, error) {
 	key, value, _ := strings.Cut(text, "=")
 	switch {
+	case none && text == "":
+		return annotation{}, nil
+	case none:
+		return annotation{}, errors.New("kube: Config.Annotation and Config.Machine.NoAnnotation exclude each other")
+	case text == "":
+		return annotation{}, errors.New(`kube: Config.Annotation is "": want key=value, or set Config.Machine.NoAnnotation`)
 	case key == "" || value == "":
 		return annotation{}, fmt.Errorf("kube: Config.Annotation is %q: want key=value", text)
 	case !utf8.ValidString(value):

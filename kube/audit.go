@@ -10,7 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/podenroll/podenroll/clock"
 	"github.com/podenroll/podenroll/fsm"
 	"github.com/podenroll/podenroll/gate"
 )
@@ -163,8 +162,7 @@ func (a *audit) checkBareSandbox(p *auditedPod, status *fsm.Status) {
 // run checks every pod once in each verify interval, until ctx ends. So a dropped
 // transition loses nothing.
 func (a *audit) run(ctx context.Context) {
-	clk, interval := a.config.Machine.Clock, a.config.Machine.Settings.Verify
-	for clock.SleepUntil(ctx, clk, clk.Now().Add(interval)) == nil {
+	a.config.everyVerify(ctx, func() {
 		a.mu.Lock()
 		uids := slices.Collect(maps.Keys(a.pods))
 		a.mu.Unlock()
@@ -172,7 +170,7 @@ func (a *audit) run(ctx context.Context) {
 			a.check(uid)
 			a.forgetIfGone(uid)
 		}
-	}
+	})
 }
 
 // forgetIfGone drops a pod that neither the API nor the machine has, unless its

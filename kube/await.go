@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/podenroll/podenroll/clock"
 )
 
 // stopGrace is how long a stop waits for client-go. It is real time: nobody
@@ -44,4 +46,12 @@ func awaitRequest(ctx context.Context, request func() error) error {
 		return fmt.Errorf("kube: a request to the API server has not returned: %w", ctx.Err())
 	}
 	return err
+}
+
+// everyVerify waits for a verify interval and calls do, over and over until ctx ends.
+func (c Config) everyVerify(ctx context.Context, do func()) {
+	clk := c.Machine.Clock
+	for clock.SleepUntil(ctx, clk, clk.Now().Add(c.Machine.Settings.Verify)) == nil {
+		do()
+	}
 }

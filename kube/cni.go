@@ -14,14 +14,29 @@ import (
 // policy wants the pod, it returns true once the pod is enforced in that sandbox,
 // so that no container starts before. If not, it returns false and no error.
 //
-// It waits for the informers to deliver the pod and its namespace, and makes no
-// request of its own. Give ctx a deadline, and fail the ADD on any error: the
-// kubelet will try again. [Enroller.Admit] also lets a static pod start that has no
-// mirror.
+// It waits for the informers to deliver the pod and its namespace, and for the policy
+// to decide, and makes no request of its own. Give ctx a deadline, and fail the ADD on
+// any error: the kubelet will try again. [Enroller.Admit] also lets a static pod start
+// that has no mirror.
 func (e *Enroller) Enroll(ctx context.Context, uid, netnsPath string, ips []netip.Addr) (enforced bool, err error) {
-	if uid == "" {
-		return false, errors.New("kube: enroll: the pod's UID is empty")
+	if err := e.checkRequest(uid); err != nil {
+		return false, err
 	}
+	return e.enrollOnceDecided(ctx, uid, netnsPath, ips)
+}
+
+// checkRequest fails for a call of Enroll or Admit that can never succeed.
+func (e *Enroller) checkRequest(uid string) error {
+	switch {
+	case uid == "":
+		return errors.New("kube: enroll: the pod's UID is empty")
+	case e.config.Machine.Observe:
+		return fmt.Errorf("kube: enroll %q: %w", uid, errObserving)
+	}
+	return nil
+}
+
+func (e *Enroller) enrollOnceDecided(ctx context.Context, uid, netnsPath string, ips []netip.Addr) (enforced bool, err error) {
 	var pod fsm.Pod
 	err = e.awaitSource(ctx, uid, nil, func() bool {
 		pod = e.source.lookup(uid)
@@ -46,7 +61,7 @@ func (e *Enroller) enroll(ctx context.Context, pod fsm.Pod, netnsPath string, ip
 	}
 	// Machine.Enroll makes a pod wanted, whatever the machine knew:
 	//  1. The lookup finds the pod wanted.
-	//  2. The source tells the machine of an opt-out, or of a deletion.
+	//  2. The source tells the machine of an opt-out, another plan, or a deletion.
 	//  3. Machine.Enroll overrides that. So the source tells it once more.
 	defer e.source.retell(&pod)
 	pod.NetnsPath, pod.IPs = netnsPath, unmapped(ips)

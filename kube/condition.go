@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/podenroll/podenroll/clock"
 	"github.com/podenroll/podenroll/fsm"
 	"github.com/podenroll/podenroll/internal/backoff"
 	"github.com/podenroll/podenroll/retry"
@@ -98,15 +97,14 @@ func (c *conditions) run(ctx context.Context) {
 
 // resync queues every pod once in each verify interval, until ctx ends.
 func (c *conditions) resync(ctx context.Context) {
-	clk, interval := c.config.Machine.Clock, c.config.Machine.Settings.Verify
-	for clock.SleepUntil(ctx, clk, clk.Now().Add(interval)) == nil {
+	c.config.everyVerify(ctx, func() {
 		c.mu.Lock()
 		uids := slices.Collect(maps.Keys(c.states))
 		c.mu.Unlock()
 		for _, uid := range uids {
 			c.enqueue(uid)
 		}
-	}
+	})
 }
 
 // reconcile writes a pod's condition if it is wrong and its backoff has ended. It

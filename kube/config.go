@@ -18,8 +18,8 @@ import (
 	"github.com/podenroll/podenroll/retry"
 )
 
-// Config configures an [Enroller]. Client, Node, Policy, Annotation and
-// Machine.Backend are required.
+// Config configures an [Enroller]. It needs Client, Node, one of Policy and Decide, one
+// of Annotation and Machine.NoAnnotation, and one of Machine.Backend and Machine.Dataplane.
 type Config struct {
 	// Client talks to the API server. Every write waits for its rate limiter.
 	Client kubernetes.Interface
@@ -27,10 +27,14 @@ type Config struct {
 	Node string
 	// Policy tells which pods are wanted.
 	Policy Policy
+	// Decide is a Policy that may also answer that it cannot tell yet, and that chooses a
+	// plan. It is asked on the same terms. If it reads more than its arguments, call
+	// [Enroller.Reconsider] when that changes.
+	Decide func(pod *corev1.Pod, namespace *corev1.Namespace) Decision
 
 	// Annotation is the mark of an enforced pod, as "key=value". The key is the
 	// daemon's alone: it is removed from a pod that is not wanted, whatever its
-	// value.
+	// value. With Machine.NoAnnotation it must be empty.
 	Annotation string
 	// ViaStatus writes the annotation through pods/status and not pods, so that
 	// the daemon needs no permission that could change a pod's spec.
@@ -57,6 +61,9 @@ type Config struct {
 	// Machine configures the state machine; its Logger and Clock serve this
 	// package too. Annotator must be nil. What its Classify leaves unclassified
 	// goes to [Classify].
+	//
+	// With Observe nothing is written to the API server: no annotation, condition or Event.
+	// Gated must then be false, and Admit, Enroll and Uninstall fail.
 	Machine fsm.Config
 	// Startup paces the first requests to the API server. Without a Policy it has
 	// that of [retry.Startup], and its Attempts too unless they are set.
@@ -102,8 +109,12 @@ func (c Config) validate() error {
 		return errors.New("kube: Config.Client is nil")
 	case c.Node == "":
 		return errors.New("kube: Config.Node is empty")
-	case c.Policy == nil:
-		return errors.New("kube: Config.Policy is nil")
+	case c.Policy == nil && c.Decide == nil:
+		return errors.New("kube: Config.Policy is nil, and so is Config.Decide")
+	case c.Policy != nil && c.Decide != nil:
+		return errors.New("kube: Config.Policy and Config.Decide exclude each other")
+	case c.Gated && c.Machine.Observe:
+		return errors.New("kube: Config.Gated and Config.Machine.Observe exclude each other: an observer lets no pod through a gate")
 	case c.Machine.Annotator != nil:
 		return errors.New("kube: Config.Machine.Annotator is set, but the Enroller brings its own")
 	case c.Startup.Attempts < 0:

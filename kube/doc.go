@@ -14,8 +14,10 @@
 // A pod is enrolled as soon as its status has an IP, ready or not, or earlier by
 // [Enroller.Enroll], and stays enforced while it terminates. Pods that have
 // finished or use the host's network are never wanted. A pod whose namespace has
-// not been seen is left as it is.
+// not been seen is left as it is. [Config.Decide] is a policy that can also say so of
+// any pod, and that chooses its plan.
 //
 // The client needs list and watch on pods and namespaces, patch on pods or
-// pods/status, and create and patch on events. docs/embedding.md is the manual.
+// pods/status for the annotation and the condition, and create and patch on events.
+// docs/embedding.md is the manual.
 package kube

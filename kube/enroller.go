@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 
 	"github.com/go-logr/logr"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/workqueue"
 
 	"github.com/podenroll/podenroll/fsm"
 )
@@ -24,12 +24,15 @@ type Enroller struct {
 	conditions *conditions            // nil without Config.Condition
 	audit      *audit                 // nil without Config.Gated
 	events     atomic.Pointer[events] // nil unless Run is sending them
+	questions  workqueue.TypedInterface[question]
 
 	// busy is held by Run and by Uninstall, and guards used.
 	busy    sync.Mutex
 	used    bool
 	stopped chan struct{} // closed when Run returns, or Uninstall is called instead
 }
+
+var errObserving = errors.New("the Enroller only observes: Config.Machine.Observe is set")
 
 // New returns an Enroller, or an error that names the invalid field. It makes no
 // request and starts no goroutine.
@@ -38,17 +41,24 @@ func New(config Config) (*Enroller, error) {
 	if err := config.validate(); err != nil {
 		return nil, err
 	}
-	mark, err := parseAnnotation(config.Annotation)
+	mark, err := parseAnnotation(config.Annotation, config.Machine.NoAnnotation)
 	if err != nil {
 		return nil, err
 	}
+	if config.Machine.Observe {
+		config.Condition, config.NoEvents = "", true
+	}
 	e := &Enroller{
-		config:  config,
-		writer:  &writer{client: config.Client, manager: config.Component, mark: mark, viaStatus: config.ViaStatus},
-		stopped: make(chan struct{}),
+		config:    config,
+		writer:    &writer{client: config.Client, manager: config.Component, mark: mark, viaStatus: config.ViaStatus},
+		questions: workqueue.NewTyped[question](),
+		stopped:   make(chan struct{}),
 	}
 	machine := config.Machine
-	machine.Annotator, machine.OnNotice = e.writer, e.onNotice
+	machine.OnNotice = e.onNotice
+	if !machine.NoAnnotation && !machine.Observe {
+		machine.Annotator = e.writer
+	}
 	if config.Condition != "" || config.Gated {
 		machine.OnTransition = e.onTransition
 	}
@@ -68,8 +78,8 @@ func New(config Config) (*Enroller, error) {
 	return e, nil
 }
 
-// Machine returns the state machine, for its statuses, statistics and retries.
-// The Enroller runs it, and sends it all events.
+// Machine returns the state machine, for its statuses and statistics, and for Retry and
+// Lost. The Enroller runs it, and sends it all other events.
 func (e *Enroller) Machine() *fsm.Machine { return e.machine }
 
 func (e *Enroller) onNotice(n fsm.Notice) {
@@ -101,7 +111,7 @@ func (e *Enroller) warn(pod fsm.Pod, reason, message string) {
 	// A log that blocks must not hold up the gate.
 	go e.config.Machine.Logger.Warn("a selected pod is, or was, not enforced", "pod", pod.String(), "reason", reason)
 	if events := e.events.Load(); events != nil {
-		events.recorder.Event(referenceTo(pod), corev1.EventTypeWarning, reason, message)
+		events.warn(referenceTo(pod), reason, message)
 	}
 }
 
@@ -143,6 +153,7 @@ func (e *Enroller) Run(ctx context.Context) error {
 	var running wait.Group
 	var intake intake
 	defer intake.close()
+	running.Start(func() { e.answerQuestions(inner, &intake) })
 	if e.conditions != nil {
 		running.Start(func() { e.conditions.run(inner) })
 	}

@@ -47,7 +47,7 @@ func referenceTo(pod fsm.Pod) *corev1.ObjectReference {
 
 func (e *events) notice(n fsm.Notice) {
 	if n.Pod.Name == "" {
-		return // about leftovers, which have no pod to describe
+		return // about a plan or leftovers, which have no pod to describe
 	}
 	pod := referenceTo(n.Pod)
 	switch n.Kind {

@@ -40,7 +40,7 @@ func (c Config) informers() (pods, namespaces cache.SharedInformer, own []cache.
 	return pods, namespaces, own, nil
 }
 
-// trim keeps of an object only what this package and a Policy read.
+// trim keeps of an object only what this package, a policy and a step read.
 func (c Config) trim(object any) (any, error) {
 	switch o := object.(type) {
 	case *corev1.Namespace:
@@ -48,7 +48,7 @@ func (c Config) trim(object any) (any, error) {
 	case *corev1.Pod:
 		pod := &corev1.Pod{
 			ObjectMeta: trimMeta(o.ObjectMeta),
-			Spec:       corev1.PodSpec{NodeName: o.Spec.NodeName, HostNetwork: o.Spec.HostNetwork},
+			Spec:       corev1.PodSpec{NodeName: o.Spec.NodeName, HostNetwork: o.Spec.HostNetwork, ServiceAccountName: o.Spec.ServiceAccountName},
 			Status:     corev1.PodStatus{Phase: o.Status.Phase, PodIP: o.Status.PodIP, PodIPs: o.Status.PodIPs},
 		}
 		if status := conditionOf(o, c.Condition); status != "" {

@@ -208,6 +208,8 @@ func (*orderedSink) Enroll(context.Context, fsm.Pod) error { return nil }
 
 func (s *orderedSink) Synced() {}
 
+func (*orderedSink) Status(string) (fsm.Status, bool) { return fsm.Status{}, false }
+
 func (s *orderedSink) Update(pod fsm.Pod) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()

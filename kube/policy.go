@@ -15,9 +15,11 @@ import (
 // only for an ADD. With [Config.Gated] it is also asked about finished pods, and
 // about those on the host's network as if they were not, only to warn of them.
 //
-// It must be quick, and must neither change its arguments nor call the Enroller.
-// The Enroller's own informers keep names, labels and annotations for it: a
-// policy that reads a pod's spec needs [Config.Pods].
+// It must be quick, and must neither change its arguments nor call the Enroller, except
+// for [Enroller.Reconsider] and [Enroller.ReconsiderAll].
+//
+// The Enroller's own informers keep names, labels, annotations and the service account
+// for it: a policy that reads more of a pod's spec needs [Config.Pods].
 type Policy func(pod *corev1.Pod, namespace *corev1.Namespace) bool
 
 // LabelPolicy returns the Policy that wants a pod if its own labels or its

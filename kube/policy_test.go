@@ -118,6 +118,10 @@ func TestNewNamesTheInvalidField(t *testing.T) {
 		"Config.Annotation is longer than":              func(c *Config) { c.Annotation = "a=" + strings.Repeat("x", 256<<10) },
 		`Config.Condition "Ready" needs a domain`:       func(c *Config) { c.Condition = corev1.PodReady },
 		`Config.Condition "example.com/a b": name part`: func(c *Config) { c.Condition = "example.com/a b" },
+		"Config.Policy and Config.Decide exclude":       func(c *Config) { c.Decide = c.decider() },
+		"or set Config.Machine.NoAnnotation":            func(c *Config) { c.Annotation = "" },
+		"and Config.Machine.NoAnnotation exclude":       func(c *Config) { c.Machine.NoAnnotation = true },
+		"Gated and Config.Machine.Observe exclude":      func(c *Config) { c.Gated, c.Machine.Observe = true, true },
 		"Config.Startup: ":                              func(c *Config) { c.Startup.Policy.Initial = -1 },
 		"Config.Startup.Attempts":                       func(c *Config) { c.Startup.Attempts = -1 },
 	} {

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/fsm"
 )
 
@@ -19,6 +20,7 @@ type sink interface {
 	Enroll(context.Context, fsm.Pod) error
 	Delete(uid string)
 	Synced()
+	Status(uid string) (fsm.Status, bool)
 }
 
 // source turns pods and namespaces into the machine's events.
@@ -33,12 +35,14 @@ type sink interface {
 // under one lock. That keeps each pod's updates in order.
 type source struct {
 	node    string
-	policy  Policy
+	policy  func(*corev1.Pod, *corev1.Namespace) Decision
 	mark    annotation
 	machine sink
 	logger  *slog.Logger
 	// policyReadsSpec tells that the policy may need more of a pod than a runtime tells.
 	policyReadsSpec bool
+	// withDetails tells that the dataplane may have steps, which read a pod's details.
+	withDetails bool
 	// onPod, if set, is handed the holder of each UID that the machine has just
 	// been told of, or nil if there is none. It runs under mu.
 	onPod func(uid string, pod *corev1.Pod)
@@ -58,9 +62,9 @@ type source struct {
 
 func newSource(config Config, mark annotation, machine sink) *source {
 	return &source{
-		node: config.Node, policy: config.Policy, mark: mark, machine: machine, logger: config.Machine.Logger,
+		node: config.Node, policy: config.decider(), mark: mark, machine: machine, logger: config.Machine.Logger,
 		pods: map[cache.ObjectName]*corev1.Pod{}, claims: map[string][]cache.ObjectName{}, namespaces: map[string]*corev1.Namespace{},
-		static: map[string]*staticRecord{}, policyReadsSpec: config.Pods != nil,
+		static: map[string]*staticRecord{}, policyReadsSpec: config.Pods != nil, withDetails: config.Machine.Dataplane != nil,
 	}
 }
 
@@ -120,10 +124,7 @@ func (s *source) sync() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.synced = true
-	for _, uid := range slices.Sorted(maps.Keys(s.claims)) {
-		s.tell(uid)
-	}
-	s.tellStatic()
+	s.tellAll()
 	s.machine.Synced()
 	if s.audit != nil {
 		s.audit.synced()
@@ -131,7 +132,14 @@ func (s *source) sync() {
 	s.announceChange()
 }
 
-// tellStatic is for when the namespaces may decide otherwise about pods without a mirror.
+func (s *source) tellAll() {
+	for _, uid := range slices.Sorted(maps.Keys(s.claims)) {
+		s.tell(uid)
+	}
+	s.tellStatic()
+}
+
+// tellStatic is for when the policy may decide otherwise about pods without a mirror.
 func (s *source) tellStatic() {
 	for uid, record := range s.static {
 		if s.holder(uid) == nil {
@@ -146,7 +154,7 @@ func (s *source) retell(enrolled *fsm.Pod) {
 	defer s.mu.Unlock()
 	// A pod without a mirror is told of only if that Enroll was out of date, since the
 	// telling refuses all who wait for it.
-	if record := s.static[enrolled.UID]; record != nil && (record.intent == fsm.Unwanted || !enrolled.RuntimeOnly) {
+	if record := s.static[enrolled.UID]; record != nil && record.outdates(enrolled) {
 		record.mirrorless = false
 	}
 	s.tell(enrolled.UID)
@@ -157,13 +165,17 @@ func (s *source) tell(uid string) {
 		return
 	}
 	pod, record := s.holder(uid), s.static[uid]
-	if pod != nil && record != nil {
-		s.takeMirror(record, pod)
-	}
 	var told fsm.Pod
 	switch {
 	case pod != nil:
-		told = s.describe(pod)
+		var decision Decision
+		if !isFinished(pod) || record != nil {
+			decision = s.decide(pod)
+		}
+		if record != nil {
+			s.takeMirror(record, pod, decision)
+		}
+		told = s.describe(pod, decision)
 		s.update(told)
 	case record != nil:
 		s.tellMirrorless(record)
@@ -208,25 +220,28 @@ func (s *source) holder(uid string) *corev1.Pod {
 	return oldest
 }
 
-// intent is the one place where a pod's intent is decided, whatever its phase.
-func (s *source) intent(pod *corev1.Pod) fsm.Intent {
-	switch namespace := s.namespaces[pod.Namespace]; {
-	case pod.Spec.HostNetwork:
-		return fsm.Unwanted
-	case namespace == nil:
-		return fsm.Unknown
-	case s.policy(pod, namespace):
-		return fsm.Wanted
-	}
-	return fsm.Unwanted
+// describeStarting returns a pod as the machine is told of it for an ADD, whatever its phase.
+func (s *source) describeStarting(pod *corev1.Pod, decision Decision) fsm.Pod {
+	out := identify(pod)
+	out.Finished = false
+	out.Intent, out.Plan = decision.Intent, decision.Plan
+	out.Details = s.detailsOf(pod)
+	return out
 }
 
-// describe returns a pod as the machine is told of it.
-func (s *source) describe(pod *corev1.Pod) fsm.Pod {
-	out := identify(pod)
-	out.Intent = fsm.Unwanted
-	if !out.Finished {
-		out.Intent = s.intent(pod)
+// detailsOf shares the pod's maps, which nobody changes.
+func (s *source) detailsOf(pod *corev1.Pod) *backend.Details {
+	if !s.withDetails {
+		return nil
+	}
+	return &backend.Details{ServiceAccount: pod.Spec.ServiceAccountName, Labels: pod.Labels, Annotations: pod.Annotations}
+}
+
+// describe returns a pod as the machine is told of it in an update.
+func (s *source) describe(pod *corev1.Pod, decision Decision) fsm.Pod {
+	out := s.describeStarting(pod, decision)
+	if isFinished(pod) {
+		out.Finished, out.Intent, out.Plan = true, fsm.Unwanted, ""
 	}
 	// Another value is one to overwrite on a wanted pod, and to remove elsewhere.
 	value, present := pod.Annotations[s.mark.key]
@@ -239,14 +254,16 @@ func (s *source) selectionOf(pod *corev1.Pod, told *fsm.Pod) selection {
 	if pod == nil || s.namespaces[pod.Namespace] == nil {
 		return undecided
 	}
-	selected := told.Intent == fsm.Wanted
+	intent := told.Intent
 	if told.Finished || pod.Spec.HostNetwork {
 		asIfOrdinary := *pod
 		asIfOrdinary.Spec.HostNetwork = false
-		selected = s.intent(&asIfOrdinary) == fsm.Wanted
+		intent = s.decide(&asIfOrdinary).Intent
 	}
 	switch {
-	case !selected:
+	case intent == fsm.Unknown:
+		return undecided
+	case intent == fsm.Unwanted:
 		return notSelected
 	case pod.Spec.HostNetwork:
 		return selectedOnHost
@@ -269,9 +286,7 @@ func (s *source) starting(uid string) fsm.Pod {
 	if pod == nil || !s.synced {
 		return fsm.Pod{}
 	}
-	out := identify(pod)
-	out.Finished, out.Intent = false, s.intent(pod)
-	return out
+	return s.describeStarting(pod, s.decide(pod))
 }
 
 // list returns the pods that the machine has been told of.

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/fsm"
 	"github.com/podenroll/podenroll/gate"
 )
@@ -43,9 +44,9 @@ func keepLast[T gate.Sandbox | pass](list []T, newest T) []T {
 type staticRecord struct {
 	// sandboxes has those that have not been released, oldest first. It is never empty.
 	sandboxes []gate.Sandbox
-	// intent is the last that was decided or guessed. It stands while nothing can decide.
-	intent fsm.Intent
-	// mirrorless tells that the machine has been told that intent, and of no mirror.
+	// decision is the last that was made or guessed. It stands while nothing can decide.
+	decision Decision
+	// mirrorless tells that the machine has been told that decision, and of no mirror.
 	mirrorless bool
 	// lastMirror is the last API object that the pod had, or nil.
 	lastMirror *corev1.Pod
@@ -60,6 +61,11 @@ func (r *staticRecord) newest() *gate.Sandbox { return &r.sandboxes[len(r.sandbo
 func (r *staticRecord) mayBeMirror(name cache.ObjectName) bool {
 	told := r.newest()
 	return told.Name == "" || name == cache.NewObjectName(told.Namespace, told.Name)
+}
+
+// outdates reports whether an Enroll has told the machine something else than the record says.
+func (r *staticRecord) outdates(enrolled *fsm.Pod) bool {
+	return !enrolled.RuntimeOnly || r.decision.Intent == fsm.Unwanted || r.decision.Plan != enrolled.Plan
 }
 
 func (r *staticRecord) drop(id string) {
@@ -93,11 +99,14 @@ func (s *source) lookupStatic(sandbox *gate.Sandbox) fsm.Pod {
 	pod := s.starting(sandbox.PodUID)
 	record := s.static[sandbox.PodUID]
 	if pod.UID == "" && record != nil {
-		if record.intent == fsm.Unknown && sandbox.Occasion != gate.Listed {
-			record.intent = fsm.Wanted
+		if record.decision.Intent == fsm.Unknown && sandbox.Occasion != gate.Listed {
+			record.decision = Decision{Intent: fsm.Wanted, Plan: s.presentPlan(sandbox.PodUID)}
 		}
 		s.tellMirrorless(record)
-		pod = withoutMirror(sandbox, record.intent)
+		pod = s.withoutMirror(record, sandbox)
+	}
+	if pod.Intent == fsm.Unknown {
+		pod.Plan = s.presentPlan(sandbox.PodUID)
 	}
 	if record != nil {
 		record.undecided = pod.Intent == fsm.Unknown && sandbox.Occasion == gate.Listed
@@ -105,18 +114,24 @@ func (s *source) lookupStatic(sandbox *gate.Sandbox) fsm.Pod {
 	return pod
 }
 
+// presentPlan is the plan for a pod that is enrolled on a guess, which must not change it.
+func (s *source) presentPlan(uid string) string {
+	status, _ := s.machine.Status(uid)
+	return status.Pod.Plan
+}
+
 // takeMirror comes before the machine is told of a static pod's mirror.
-func (s *source) takeMirror(record *staticRecord, mirror *corev1.Pod) {
+func (s *source) takeMirror(record *staticRecord, mirror *corev1.Pod, decision Decision) {
 	record.mirrorless = false
 	record.lastMirror = mirror
-	record.intent = s.intent(mirror)
-	if record.undecided && record.intent == fsm.Wanted {
+	record.decision = decision
+	if record.undecided && decision.Intent == fsm.Wanted {
 		// The mirror may show no IP, or an old one.
-		pod, sandbox := s.starting(kubeletUID(mirror)), record.newest()
+		pod, sandbox := s.describeStarting(mirror, decision), record.newest()
 		pod.IPs, pod.NetnsPath = unmapped(sandbox.IPs), sandbox.NetnsPath
 		s.enrollWithoutWaiting(pod)
 	}
-	if record.intent != fsm.Unknown {
+	if decision.Intent != fsm.Unknown {
 		record.undecided = false
 	}
 }
@@ -128,32 +143,44 @@ func (s *source) enrollWithoutWaiting(pod fsm.Pod) {
 	_ = s.machine.Enroll(ended, pod)
 }
 
-func withoutMirror(sandbox *gate.Sandbox, intent fsm.Intent) fsm.Pod {
-	return fsm.Pod{
+// withoutMirror returns a pod as the runtime describes it, in one of its sandboxes.
+func (s *source) withoutMirror(record *staticRecord, sandbox *gate.Sandbox) fsm.Pod {
+	pod := fsm.Pod{
 		UID: sandbox.PodUID, Namespace: sandbox.Namespace, Name: sandbox.Name,
-		IPs: unmapped(sandbox.IPs), NetnsPath: sandbox.NetnsPath, Intent: intent, RuntimeOnly: true,
+		IPs: unmapped(sandbox.IPs), NetnsPath: sandbox.NetnsPath,
+		Intent: record.decision.Intent, Plan: record.decision.Plan, RuntimeOnly: true,
 	}
+	switch {
+	case sandbox.Labels == nil && record.lastMirror != nil:
+		pod.Details = s.detailsOf(record.lastMirror)
+	case s.withDetails && (sandbox.Labels != nil || sandbox.Annotations != nil):
+		pod.Details = &backend.Details{Labels: sandbox.Labels, Annotations: sandbox.Annotations}
+	}
+	return pod
 }
 
 // tellMirrorless decides about a static pod that has no mirror, and tells the machine if
 // that is news.
 func (s *source) tellMirrorless(record *staticRecord) {
 	sandbox := record.newest()
-	intent := s.intentByRuntime(sandbox)
-	if intent == fsm.Unknown && record.lastMirror != nil {
-		intent = s.intent(record.lastMirror)
+	decision := s.decideByRuntime(sandbox)
+	if decision.Intent == fsm.Unknown && record.lastMirror != nil {
+		decision = s.decide(record.lastMirror)
 	}
-	intent = cmp.Or(intent, record.intent)
-	if record.mirrorless && intent == record.intent {
+	decision = cmp.Or(decision, record.decision)
+	if record.mirrorless && decision == record.decision {
 		return
 	}
-	record.intent = intent
+	onlyPlanChanges := record.mirrorless && decision.Intent == record.decision.Intent
+	record.decision = decision
 	record.mirrorless = true
 
-	s.machine.Delete(sandbox.PodUID) // whatever object it was told of is gone
-	switch intent {
+	if !onlyPlanChanges {
+		s.machine.Delete(sandbox.PodUID) // whatever object it was told of is gone
+	}
+	switch decision.Intent {
 	case fsm.Wanted:
-		s.enrollWithoutWaiting(withoutMirror(sandbox, intent))
+		s.enrollWithoutWaiting(s.withoutMirror(record, sandbox))
 	case fsm.Unwanted:
 		// A deleted pod would keep its programs while it runs. The name is left out, since
 		// the mirror of a newer manifest may have it.
@@ -162,11 +189,11 @@ func (s *source) tellMirrorless(record *staticRecord) {
 	}
 }
 
-// intentByRuntime asks the policy about a pod as the runtime describes it, if that is
+// decideByRuntime asks the policy about a pod as the runtime describes it, if that is
 // all that the policy could know.
-func (s *source) intentByRuntime(sandbox *gate.Sandbox) fsm.Intent {
+func (s *source) decideByRuntime(sandbox *gate.Sandbox) Decision {
 	if !s.synced || sandbox.Labels == nil || s.policyReadsSpec {
-		return fsm.Unknown
+		return Decision{}
 	}
 	// A static pod runs even if its namespace does not exist.
 	namespace := s.namespaces[sandbox.Namespace]
@@ -180,10 +207,7 @@ func (s *source) intentByRuntime(sandbox *gate.Sandbox) fsm.Intent {
 		},
 		Spec: corev1.PodSpec{NodeName: s.node},
 	}
-	if s.policy(pod, namespace) {
-		return fsm.Wanted
-	}
-	return fsm.Unwanted
+	return s.askPolicy(pod, namespace)
 }
 
 // release takes the end of a sandbox. A pod without a mirror ends with its last.

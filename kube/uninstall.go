@@ -22,6 +22,9 @@ import (
 // error says what is left, and another call goes on from there. Like Run, it
 // then waits up to a second for a request that ignores ctx.
 func (e *Enroller) Uninstall(ctx context.Context) error {
+	if e.config.Machine.Observe {
+		return fmt.Errorf("kube: uninstall: %w", errObserving)
+	}
 	if !e.busy.TryLock() {
 		return errors.New("kube: Run or Uninstall is in progress")
 	}
@@ -42,7 +45,7 @@ func (e *Enroller) Uninstall(ctx context.Context) error {
 	}
 
 	all := newSource(e.config, e.writer.mark, e.machine)
-	all.policy = func(*corev1.Pod, *corev1.Namespace) bool { return false }
+	all.policy = func(*corev1.Pod, *corev1.Namespace) Decision { return Decision{Intent: fsm.Unwanted} }
 	for i := range list.Items {
 		pod := &list.Items[i]
 		all.setNamespace(pod.Namespace, &corev1.Namespace{})
