@@ -19,6 +19,8 @@ type Stats struct {
 	// Ready tells that the machine is synced, and that every pod known by then
 	// has had an attempt, or needs none. It does not go back to false.
 	Ready bool
+	// Observing is [Config.Observe].
+	Observing bool
 	// ListErr tells why leftovers cannot be listed, and so are not pruned yet.
 	ListErr error
 
@@ -149,7 +151,7 @@ func (c *counters) countFailure(f *callerr.Failure) {
 // Stats is [Machine.Stats].
 func (c *Core) Stats() Stats {
 	s := Stats{
-		Time: c.now, Synced: c.synced, Ready: c.synced,
+		Time: c.now, Synced: c.synced, Ready: c.synced, Observing: c.observing,
 		Pods:    map[State]int{},
 		Retries: maps.Clone(c.counters.retries), Repairs: c.counters.repairs, Pruned: c.counters.pruned, LateChecks: c.counters.lateChecks,
 		Calls: map[backend.Op]Histogram{}, Enforcement: c.counters.enforcement.export(),

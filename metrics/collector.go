@@ -1,17 +1,21 @@
 package metrics
 
 import (
+	"maps"
 	"slices"
+	"strconv"
+	"unicode/utf8"
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/fsm"
 )
 
 // NewCollector returns the machine's metrics, whose names begin with
 // "podenroll_". Every series exists from the start, so a rate sees the first
-// event, and their number never changes. To register two machines, give each a
-// label with [prometheus.WrapRegistererWith].
+// event, except that a named part's operation gets its own with its first call. To
+// register two machines, give each a label with [prometheus.WrapRegistererWith].
 func NewCollector(machine *fsm.Machine) prometheus.Collector { return collector{machine} }
 
 type collector struct{ machine *fsm.Machine }
@@ -29,6 +33,8 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	out.gauge("unenforced_pods", "Wanted pods that have a sandbox and are not enforced.", float64(s.Unenforced))
 	out.gauge("doubtful_pods", "Enforced pods in which another program could take packets past ours.", float64(s.Doubtful))
 	out.gauge("annotated_unenforced_pods", "Pods that carry the annotation and are not known to be enforced.", float64(s.FalseClaims))
+	out.gauge("would_change_pods", "Pods that a daemon which only observes would change.", float64(s.WouldChange))
+	out.gauge("observing", "1 if the daemon only observes.", oneIf(s.Observing))
 	out.gauge("oldest_failure_age_seconds", "How long the longest-failing pod has been failing, or 0.", failureAge(&s))
 	out.gauge("schedule_lag_seconds", "How late the latest attempt or check is that waits for a worker, or 0.", s.Behind.Seconds())
 	out.gauge("ready", "1 once the pod list is complete and each pod on it has had an attempt.", oneIf(s.Ready))
@@ -42,13 +48,31 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	retries := describe("retries_total", "Failed calls, each of which is retried.", "op", "class")
 	calls := describe("call_duration_seconds", "Duration of the calls to the dataplane and the API server.", "op")
 	counts := retriesByLabel(&s)
-	for _, op := range fsm.Ops() {
+	for _, op := range opsOf(&s) {
 		for _, class := range classes {
-			ch <- prometheus.MustNewConstMetric(retries, prometheus.CounterValue, float64(counts[[2]string{string(op), class}]), string(op), class)
+			ch <- prometheus.MustNewConstMetric(retries, prometheus.CounterValue, float64(counts[[2]string{string(op), class}]), opLabel(op), class)
 		}
-		out.histogram(calls, s.Calls[op], string(op))
+		out.histogram(calls, s.Calls[op], opLabel(op))
 	}
 	out.histogram(describe("time_to_enforcement_seconds", "Time from learning that a wanted pod's sandbox may be unenforced to seeing it enforced."), s.Enforcement)
+}
+
+// opsOf returns the built-in operations, and those of named parts that have been called.
+func opsOf(s *fsm.Stats) []backend.Op {
+	ops := slices.AppendSeq(fsm.Ops(), maps.Keys(s.Calls))
+	for cause := range s.Retries {
+		ops = append(ops, cause.Op)
+	}
+	slices.Sort(ops)
+	return slices.Compact(ops)
+}
+
+// opLabel quotes a name that Prometheus would refuse, as a daemon's own Dataplane can give.
+func opLabel(op backend.Op) string {
+	if !utf8.ValidString(string(op)) {
+		return strconv.Quote(string(op))
+	}
+	return string(op)
 }
 
 // classes are those of package retry. The first also stands for any that a

@@ -33,6 +33,10 @@ func (n *node) Annotate(context.Context, fsm.Pod) (uint64, error)   { return 0, 
 func (n *node) Unannotate(context.Context, fsm.Pod) (uint64, error) { return 0, n.withdrawErr }
 
 func onNode(t *testing.T, test func(*testing.T, *node)) {
+	onNodeWith(t, func(*node, *fsm.Config) {}, test)
+}
+
+func onNodeWith(t *testing.T, edit func(*node, *fsm.Config), test func(*testing.T, *node)) {
 	bubble.Test(t, func(t *testing.T) {
 		n := &node{t: t, kernel: fake.NewKernel(), lastIP: netip.MustParseAddr("10.0.0.0")}
 		var err error
@@ -40,7 +44,9 @@ func onNode(t *testing.T, test func(*testing.T, *node)) {
 		n.must(err)
 		policy := retry.DefaultPolicy()
 		policy.Jitter = 0
-		n.Machine, err = fsm.New(fsm.Config{Backend: n.dataplane, Annotator: n, Settings: fsm.Settings{Retry: policy}, Logger: slog.New(slog.DiscardHandler)})
+		config := fsm.Config{Backend: n.dataplane, Annotator: n, Settings: fsm.Settings{Retry: policy}, Logger: slog.New(slog.DiscardHandler)}
+		edit(n, &config)
+		n.Machine, err = fsm.New(config)
 		n.must(err)
 		stopped := make(chan error)
 		go func() { stopped <- n.Run(t.Context()) }()

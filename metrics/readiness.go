@@ -14,7 +14,8 @@ func ReadyHandler(machine *fsm.Machine) http.Handler { return check{machine, why
 
 // StrictHandler answers 200 only while the machine is ready and every wanted
 // pod that has a sandbox is enforced. As a readiness probe, it stops a roll-out
-// at the first node on which the new programs do not attach.
+// at the first node on which the new programs do not attach. For a machine that only
+// observes, and so enforces nothing, it is [ReadyHandler].
 func StrictHandler(machine *fsm.Machine) http.Handler { return check{machine, whyNotEnforced} }
 
 type check struct {
@@ -45,7 +46,7 @@ func whyNotReady(s *fsm.Stats) string {
 }
 
 func whyNotEnforced(s *fsm.Stats) string {
-	if problem := whyNotReady(s); problem != "" || s.Unenforced == 0 {
+	if problem := whyNotReady(s); problem != "" || s.Unenforced == 0 || s.Observing {
 		return problem
 	}
 	return fmt.Sprintf("not enforced: %d of %d wanted pods", s.Unenforced, s.Wanted)

@@ -53,6 +53,7 @@ func newStatus(machine *fsm.Machine, only string) Status {
 	return Status{
 		Version: StatusVersion, Time: stats.Time.UTC(), Synced: stats.Synced, Ready: stats.Ready,
 		Wanted: stats.Wanted, Unenforced: stats.Unenforced, Doubtful: stats.Doubtful, AnnotatedUnenforced: stats.FalseClaims,
+		Observing: stats.Observing, WouldChange: stats.WouldChange,
 		PruneError: errorText(stats.ListErr), Pods: pods,
 	}
 }
@@ -60,10 +61,10 @@ func newStatus(machine *fsm.Machine, only string) Status {
 func newPod(s *fsm.Status, history []fsm.Transition) Pod {
 	p := Pod{
 		UID: s.Pod.UID, Namespace: s.Pod.Namespace, Name: s.Pod.Name, IPs: s.Pod.IPs,
-		Intent: s.Pod.Intent, Finished: s.Pod.Finished, Deleted: s.Deleted,
+		Intent: s.Pod.Intent, Plan: s.Pod.Plan, Finished: s.Pod.Finished, Deleted: s.Deleted,
 		State: s.State, Since: s.Since.UTC(),
 		Enforced: s.Enforced, Doubtful: s.Doubtful, Protected: s.Protected, Inspected: s.Inspected, Annotated: s.Pod.Annotated,
-		NetnsCookie: s.Sandbox.Cookie, NetnsPath: s.Sandbox.Path,
+		NetnsCookie: s.Sandbox.Cookie, NetnsPath: s.Sandbox.Path, Would: s.Would,
 		Op: s.Op, Error: errorText(s.Err), WithdrawError: errorText(s.WithdrawErr),
 		Attempts: s.Failures, FailingSince: s.FailingSince.UTC(), NextRetry: s.NextRetry.UTC(),
 	}
@@ -73,9 +74,12 @@ func newPod(s *fsm.Status, history []fsm.Transition) Pod {
 			p.Parts[backend.Part(part).String()] = finding.Condition.String()
 		}
 	}
+	for _, part := range s.Report.Named {
+		p.NamedParts = append(p.NamedParts, newPart(&part))
+	}
 	for _, h := range s.Report.Hooks {
 		p.Hooks = append(p.Hooks, Hook{
-			Interface: h.Interface, Point: h.Point, Mode: h.Mode, Wanted: Program(h.Want), Found: Program(h.Found),
+			Part: h.Part, Interface: h.Interface, Point: h.Point, Mode: h.Mode, Wanted: Program(h.Want), Found: Program(h.Found),
 			Ahead: newPrograms(h.Ahead), Skipped: newPrograms(h.Skipped), Verdict: h.Verdict, Cause: h.Cause,
 		})
 	}
@@ -83,6 +87,14 @@ func newPod(s *fsm.Status, history []fsm.Transition) Pod {
 		p.History = append(p.History, Transition{Time: t.Time.UTC(), From: t.From, To: t.To, Reason: t.Reason, Op: t.Op, Error: errorText(t.Err)})
 	}
 	return p
+}
+
+func newPart(from *backend.PartReport) Part {
+	part := Part{Name: from.Name, Owned: from.Owned, Surplus: from.Surplus}
+	if !from.Surplus {
+		part.Condition = from.Condition.String()
+	}
+	return part
 }
 
 func newPrograms(from []backend.Program) (programs []Program) {

@@ -26,6 +26,10 @@ type Status struct {
 	Unenforced          int `json:"unenforced"`
 	Doubtful            int `json:"doubtful"`
 	AnnotatedUnenforced int `json:"annotatedUnenforced"`
+	// Observing tells that the daemon changes nothing, and WouldChange counts the node's pods
+	// that it otherwise would.
+	Observing   bool `json:"observing,omitempty"`
+	WouldChange int  `json:"wouldChange,omitempty"`
 	// PruneError tells why leftovers cannot be listed.
 	PruneError string `json:"pruneError,omitempty"`
 	// Pods are sorted by namespace and name.
@@ -40,6 +44,7 @@ type Pod struct {
 	Name      string       `json:"name,omitempty"`
 	IPs       []netip.Addr `json:"ips,omitempty"`
 	Intent    fsm.Intent   `json:"intent"`
+	Plan      string       `json:"plan,omitempty"`
 	Finished  bool         `json:"finished,omitempty"`
 	Deleted   bool         `json:"deleted,omitempty"`
 
@@ -59,6 +64,11 @@ type Pod struct {
 	// detail.
 	Parts map[string]string `json:"parts,omitempty"`
 	Hooks []Hook            `json:"hooks,omitempty"`
+	// NamedParts has the parts of the pod's plan, in order, and then its surplus ones. If it
+	// is there, Parts is only a view of three of them.
+	NamedParts []Part `json:"namedParts,omitempty"`
+	// Would has the operations that a daemon which only observes would make, in order.
+	Would []backend.Op `json:"would,omitempty"`
 
 	// Op and Error are the last failure.
 	Op    backend.Op `json:"op,omitempty"`
@@ -74,9 +84,19 @@ type Pod struct {
 	History []Transition `json:"history,omitempty"`
 }
 
+// Part is a [backend.PartReport].
+type Part struct {
+	Name string `json:"name"`
+	// Condition is "missing", "outdated" or "current", and empty for a surplus part.
+	Condition string `json:"condition,omitempty"`
+	Owned     bool   `json:"owned,omitempty"`
+	Surplus   bool   `json:"surplus,omitempty"`
+}
+
 // Hook is a [backend.Hook]: what is wanted on one attachment point, beside what
 // was found there.
 type Hook struct {
+	Part      string    `json:"part,omitempty"`
 	Interface string    `json:"interface"`
 	Point     string    `json:"point"`
 	Mode      string    `json:"mode,omitempty"`

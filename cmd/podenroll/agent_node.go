@@ -34,6 +34,7 @@ type nodeOptions struct {
 	pinPath             string
 	takeOver            []string
 	preset, annotation  string
+	noAnnotation        bool
 	patchVia, condition string
 }
 
@@ -46,6 +47,7 @@ func (o *nodeOptions) addFlags(cmd *cobra.Command) {
 	flags.StringArrayVar(&o.takeOver, "take-over", nil, "the name of an earlier daemon's program that counts as ours; may be repeated")
 	flags.StringVar(&o.preset, "preset", "", `"kmesh" for Kmesh's labels, exclusions and annotation`)
 	flags.StringVar(&o.annotation, "annotation", defaultAnnotation, "the mark of an enforced pod, as key=value")
+	flags.BoolVar(&o.noAnnotation, "no-annotation", false, "neither read nor write an annotation")
 	flags.StringVar(&o.patchVia, "patch-via", "pods/status", "the resource that the annotation is written through: pods/status or pods")
 	flags.StringVar(&o.condition, "condition", "", "a pod condition for readiness gates, such as example.com/enforced (default: none)")
 	cobra.CheckErr(errors.Join(
@@ -91,6 +93,14 @@ func (o *nodeOptions) configWithoutClient(cmd *cobra.Command) (kube.Config, erro
 	case o.preset != "":
 		return config, fmt.Errorf("--preset must be %s, not %q", presetKmesh, o.preset)
 	}
+	if o.noAnnotation {
+		for _, flag := range [...]string{"annotation", "patch-via"} {
+			if cmd.Flags().Changed(flag) {
+				return config, fmt.Errorf("with --no-annotation, leave out --%s: there is no annotation to write", flag)
+			}
+		}
+		config.Annotation, config.Machine.NoAnnotation = "", true
+	}
 	config.Machine.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 	klog.SetSlogLogger(config.Machine.Logger) // parts of client-go know no other
 	return config, nil
@@ -110,6 +120,7 @@ func checkConfig(config kube.Config) error {
 
 var fieldsAsFlags = strings.NewReplacer(
 	"kube: Config.Node", "--node", "kube: Config.Annotation", "--annotation", "kube: Config.Condition", "--condition",
+	"set Config.Machine.NoAnnotation", "give --no-annotation",
 )
 
 // whenUnlocked calls open until no other daemon has the pin folder, as the

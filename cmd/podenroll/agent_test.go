@@ -69,6 +69,10 @@ func TestAgentFlagsReachTheConfig(t *testing.T) {
 		t.Errorf("the preset beat --annotation: %q", c.Annotation)
 	}
 
+	if c = agentConfig(t, "--preset=kmesh", "--no-annotation"); c.Annotation != "" || !c.Machine.NoAnnotation {
+		t.Errorf("the preset beat --no-annotation: %q", c.Annotation)
+	}
+
 	c = agentConfig(t, "--node=n", "--patch-via=pods", "--condition=a.io/b", "--api-qps=50", "--record=7", "--opt-in=tier in (web, db)", "--opt-out=a", "--opt-out=b",
 		"--retry-initial=1s", "--retry-fast=2", "--retry-period=3s", "--verify=4s", "--call-timeout=5s")
 	settings, web := fsm.DefaultSettings(), map[string]string{"tier": "web"}
@@ -107,6 +111,9 @@ func TestAgentAndUninstallNameBadInput(t *testing.T) {
 		{"", agent + "--opt-in=!a", "needs no label"},
 		{"", agent + "--patch-via=nodes", `not "nodes"`},
 		{"", agent + "--annotation=key", `--annotation is "key": want key=value`},
+		{"", agent + "--annotation=", "want key=value, or give --no-annotation"},
+		{"", agent + "--no-annotation --annotation=a=b", "with --no-annotation, leave out --annotation"},
+		{"", "uninstall --no-annotation --patch-via=pods", "with --no-annotation, leave out --patch-via"},
 		{"", agent + "--condition=Ready", `--condition "Ready" needs a domain`},
 		{"", agent + "--node=\x1b[2J", `--node "\x1b[2J" is not a node's name`},
 		{"", agent + "--kubeconfig=no-such-file", "read the kubeconfig"},

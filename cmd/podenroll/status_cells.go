@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/fsm"
 	"github.com/podenroll/podenroll/metrics"
 )
@@ -55,7 +56,7 @@ func enforcedCell(p *metrics.Pod) cell {
 		return cell{text: "yes"}
 	case p.Protected && wanted:
 		return cell{"outdated", yellow}
-	case !p.Inspected && (p.State != fsm.Unmanaged || p.Intent == fsm.Unknown):
+	case !p.Inspected && (p.State != fsm.Unmanaged || p.Intent != fsm.Unwanted):
 		return cell{"unknown", yellow}
 	case wanted:
 		return cell{"no", red}
@@ -73,6 +74,37 @@ func annotatedCell(p *metrics.Pod) cell {
 	return cell{text: "yes"}
 }
 
+func opsText(ops []backend.Op) string {
+	texts := make([]string, len(ops))
+	for i, op := range ops {
+		texts[i] = string(op)
+	}
+	return strings.Join(texts, ", ")
+}
+
+// partsText tells how each part was at the last inspection, if there was one.
+func partsText(p *metrics.Pod) string {
+	if len(p.NamedParts) == 0 && p.Parts != nil {
+		return fmt.Sprintf("control %s, xdp %s, tc %s", p.Parts["control"], p.Parts["xdp"], p.Parts["tc"])
+	}
+	texts := make([]string, len(p.NamedParts))
+	for i, part := range p.NamedParts {
+		texts[i] = part.Name + " " + part.Condition
+		if part.Surplus {
+			texts[i] = part.Name + " surplus"
+		}
+	}
+	return strings.Join(texts, ", ")
+}
+
+// namedPart returns the part that a hook belongs to, unless that goes without saying.
+func namedPart(h *metrics.Hook) string {
+	if _, builtIn := backend.BuiltIn(h.Part); builtIn {
+		return ""
+	}
+	return h.Part
+}
+
 // reasonText tells why a pod is not where its intent would have it.
 func reasonText(p *metrics.Pod) string {
 	var reasons []string
@@ -81,6 +113,8 @@ func reasonText(p *metrics.Pod) string {
 		reasons = append(reasons, string(p.Op)+": "+p.Error)
 	case p.Intent == fsm.Unknown && !p.Finished:
 		reasons = append(reasons, "left as it is until its intent is known")
+	case len(p.Would) > 0:
+		reasons = append(reasons, "would call "+opsText(p.Would))
 	case p.State == fsm.Pending && len(p.IPs) == 0 && p.NetnsCookie == 0:
 		reasons = append(reasons, "waiting for a sandbox")
 	case p.State == fsm.Detaching && p.Deleted:

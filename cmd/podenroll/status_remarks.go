@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/metrics"
@@ -27,7 +29,8 @@ func remarksOn(h *metrics.Hook) []remark {
 
 // about words a remark for a reader who knows the pod, and not the hook.
 func (r remark) about(h *metrics.Hook) string {
-	return fmt.Sprintf("%s: %s: %s: %s", r.kind, h.Interface, h.Point, r.cause)
+	words := []string{r.kind, namedPart(h), h.Interface, h.Point, r.cause}
+	return strings.Join(slices.DeleteFunc(words, func(word string) bool { return word == "" }), ": ")
 }
 
 // firstRemarks returns the first remark of each kind on a pod's hooks.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -19,6 +20,15 @@ func cells(texts ...string) []cell {
 		row[i].text = text
 	}
 	return row
+}
+
+// withoutColumn takes the column that has a heading out of a table's rows.
+func withoutColumn(rows [][]cell, heading string) [][]cell {
+	column := slices.Index(rows[0], cell{text: heading})
+	for i := range rows {
+		rows[i] = slices.Delete(rows[i], column, column+1)
+	}
+	return rows
 }
 
 // table aligns rows of equal length. text/tabwriter would count the colours'

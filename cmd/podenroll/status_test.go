@@ -97,6 +97,30 @@ Leftovers are not pruned: no bpffs
 `, "status", answeringStatus(t, mixedNode))
 }
 
+func TestStatusOfPlansAndOfAnObserver(t *testing.T) {
+	daemon := answeringStatus(t, `{"version": 1, "synced": true, "ready": true, "wanted": 2, "unenforced": 2, "observing": true, "wouldChange": 1, "pods": [
+{"namespace": "shop", "name": "web", "intent": "wanted", "plan": "gold\u001b", "inspected": true, "would": ["audit.attach", "old.detach"],
+ "namedParts": [{"name": "tc", "condition": "current"}, {"name": "audit", "condition": "missing"}, {"name": "old", "surplus": true}],
+ "hooks": [{"part": "tc", "interface": "eth0", "point": "tc-egress"}, {"part": "audit", "point": "cgroup", "verdict": "doubtful", "cause": "why"}]},
+{"namespace": "shop", "name": "new", "intent": "wanted"}]}`)
+	expectOutput(t, `NAMESPACE   NAME   INTENT   PLAN       STATE       ENFORCED   ANNOTATED   ATTEMPTS   SINCE   REASON
+shop        web    wanted   gold\x1b   Unmanaged   no         no          0          -       would call audit.attach, old.detach
+shop        new    wanted   -          Unmanaged   unknown    no          0          -
+
+This daemon only observes. Pods that it would change: 1.
+Not enforced: 2 of 2 wanted pods.
+`, "status", daemon)
+	got, err := runCLI(t, "status", daemon, "web")
+	for _, want := range []string{
+		`Plan: gold\x1b`, "Parts: tc current, audit missing, old surplus", "Reason: would call audit.attach, old.detach",
+		"PART INTERFACE HOOK", "tc eth0 tc-egress", "audit - cgroup", "doubtful: audit: cgroup: why",
+	} {
+		if err != nil || !strings.Contains(strings.Join(strings.Fields(got), " "), want) {
+			t.Errorf("error %v; want %q in:\n%s", err, want, got)
+		}
+	}
+}
+
 func TestStatusVerdict(t *testing.T) {
 	const enforced, waiting = `{"intent": "wanted", "enforced": true}`, `{"intent": "wanted", "state": "Pending"}`
 	for fields, want := range map[string]string{

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -25,7 +26,7 @@ type statusView struct {
 // node is a row for each pod, and the verdict.
 func (v *statusView) node() {
 	s := v.status
-	rows := [][]cell{cells("NAMESPACE", "NAME", "INTENT", "STATE", "ENFORCED", "ANNOTATED", "ATTEMPTS", "SINCE", "REASON")}
+	rows := [][]cell{cells("NAMESPACE", "NAME", "INTENT", "PLAN", "STATE", "ENFORCED", "ANNOTATED", "ATTEMPTS", "SINCE", "REASON")}
 	for i := range s.Pods {
 		p := &s.Pods[i]
 		since := p.Since
@@ -33,14 +34,25 @@ func (v *statusView) node() {
 			since = p.FailingSince // the state itself changes with every retry
 		}
 		rows = append(rows, []cell{
-			{text: cmp.Or(p.Namespace, "-")}, {text: cmp.Or(p.Name, p.UID)}, {text: intentText(p)},
+			{text: cmp.Or(p.Namespace, "-")}, {text: cmp.Or(p.Name, p.UID)}, {text: intentText(p)}, {text: cmp.Or(p.Plan, "-")},
 			stateCell(p.State), enforcedCell(p), annotatedCell(p),
 			{text: strconv.Itoa(p.Attempts)}, {text: v.age(since)}, {text: reasonOrRemarks(p)},
 		})
 	}
+	if !slices.ContainsFunc(s.Pods, func(p metrics.Pod) bool { return p.Plan != "" }) {
+		rows = withoutColumn(rows, "PLAN")
+	}
 	if len(s.Pods) > 0 {
 		v.table("", rows...)
 		v.line("", 0)
+	}
+	v.verdict()
+}
+
+func (v *statusView) verdict() {
+	s := v.status
+	if s.Observing {
+		v.line(fmt.Sprintf("This daemon only observes. Pods that it would change: %d.", s.WouldChange), yellow)
 	}
 	waiting := 0
 	for i := range s.Pods {
@@ -103,6 +115,7 @@ func (v *statusView) fields(p *metrics.Pod) {
 		add("Sandbox", cell{text: fmt.Sprintf("%s (cookie %d)", p.NetnsPath, p.NetnsCookie)})
 	}
 	add("Intent", cell{text: intentText(p)})
+	add("Plan", cell{text: p.Plan})
 	state := stateCell(p.State)
 	if !p.Since.IsZero() {
 		state.text += " for " + v.age(p.Since)
@@ -110,9 +123,7 @@ func (v *statusView) fields(p *metrics.Pod) {
 	add("State", state)
 	add("Enforced", enforcedCell(p))
 	add("Annotated", annotatedCell(p))
-	if p.Parts != nil {
-		add("Parts", cell{text: fmt.Sprintf("control %s, xdp %s, tc %s", p.Parts["control"], p.Parts["xdp"], p.Parts["tc"])})
-	}
+	add("Parts", cell{text: partsText(p)})
 	if p.Error == "" {
 		add("Reason", cell{text: reasonText(p)})
 	}
@@ -138,22 +149,26 @@ func (v *statusView) hooks(hooks []metrics.Hook) {
 	if len(hooks) == 0 {
 		return
 	}
-	rows := [][]cell{cells("INTERFACE", "HOOK", "WANTED", "FOUND", "MODE", "AHEAD OF OURS", "VERDICT")}
+	rows := [][]cell{cells("PART", "INTERFACE", "HOOK", "WANTED", "FOUND", "MODE", "AHEAD OF OURS", "VERDICT")}
 	var remarks [][]cell
 	for _, h := range hooks {
-		row := cells(h.Interface, h.Point, program(h.Wanted).String(), program(h.Found).String(), cmp.Or(h.Mode, "-"), "-")
-		if h.Found.ID != h.Wanted.ID {
-			row[3].colour = red
+		row := cells(cmp.Or(h.Part, "-"), cmp.Or(h.Interface, "-"), h.Point, program(h.Wanted).String(), program(h.Found).String(), cmp.Or(h.Mode, "-"), "-")
+		// An observer holds another load of the same program.
+		if h.Found.ID != h.Wanted.ID && (!v.status.Observing || h.Found.ID == 0) {
+			row[4].colour = red
 		}
 		var ahead []program
 		for _, other := range h.Ahead {
 			ahead = append(ahead, program(other))
-			row[5] = cell{joinTexts(ahead), yellow}
+			row[6] = cell{joinTexts(ahead), yellow}
 		}
 		rows = append(rows, append(row, verdictCell(h.Verdict)))
 		for _, r := range remarksOn(&h) {
 			remarks = append(remarks, []cell{{r.about(&h), r.colour}})
 		}
+	}
+	if !slices.ContainsFunc(hooks, func(h metrics.Hook) bool { return namedPart(&h) != "" }) {
+		rows = withoutColumn(rows, "PART")
 	}
 	v.text.WriteString("\nHooks:\n")
 	v.table("  ", rows...)

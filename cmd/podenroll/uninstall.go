@@ -29,8 +29,8 @@ func newUninstallCommand() *cobra.Command {
 		Short: "Remove the agent's gate, programs, pins, annotations and conditions from this node",
 		Long: `Remove everything that the agent has left on this node and its pods. Stop the
 agent first, and repeat its --pin-path, --take-over, --preset, --annotation,
---patch-via, --condition, --cni-conf-dir, --cni-bin-dir and --gate-socket. No
-object file is needed.
+--no-annotation, --patch-via, --condition, --cni-conf-dir, --cni-bin-dir and
+--gate-socket. No object file is needed.
 
 The CNI gate goes first, so that pods start again even if the API server is
 away. If it cannot be removed, the rest still is.

@@ -41,6 +41,7 @@ func TestCluster(t *testing.T) {
 		{"RebootWithABlockedAttach", testRebootWithABlockedAttach},
 		{"RecordAndReplay", testRecordAndReplay},
 		{"Verdicts", testVerdicts},
+		{"NoAnnotation", testNoAnnotation},
 		{"StaticPod", testStaticPod},
 		{"SameNameViaStatus", testSameName("pods/status")},
 		{"SameNameViaPods", testSameName("pods")},
