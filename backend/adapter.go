@@ -29,10 +29,11 @@ func (s *adapterSession) Resolve(ctx context.Context, pod Pod) (Sandbox, error) 
 }
 
 func (s *adapterSession) Inspect(ctx context.Context, sandbox Sandbox) (Report, error) {
-	if s.plan != "" {
+	report, err := s.backend.Inspect(ctx, s.uid, sandbox)
+	if s.plan != "" && report.Running {
 		return Report{}, fmt.Errorf("plan %q: %w: a Backend has none, so give the machine a Dataplane", s.plan, ErrUnknownPlan)
 	}
-	return s.backend.Inspect(ctx, s.uid, sandbox)
+	return report, err
 }
 
 func (s *adapterSession) Attach(ctx context.Context, sandbox Sandbox, name string) error {

@@ -25,7 +25,7 @@ type Dataplane interface {
 type Session interface {
 	Resolve(ctx context.Context, pod Pod) (Sandbox, error)
 	// Inspect lists the parts in [Report.Named]. It fails for a plan that it does not know,
-	// unless the pod is Leaving.
+	// unless the pod is Leaving or the sandbox is gone.
 	Inspect(ctx context.Context, sandbox Sandbox) (Report, error)
 	Attach(ctx context.Context, sandbox Sandbox, part string) error
 	// Detach also removes a part that the pod's plan does not have.

@@ -19,13 +19,13 @@ type inspection struct {
 }
 
 func (s *session) Inspect(ctx context.Context, sandbox backend.Sandbox) (backend.Report, error) {
-	plan, err := s.plan(ctx)
-	if err != nil {
-		return backend.Report{}, err
-	}
+	plan, planErr := s.plan(ctx)
 	own, err := s.Base.Inspect(ctx, sandbox)
-	if err != nil {
-		return backend.Report{}, err
+	if err != nil || planErr != nil && own.Running {
+		return backend.Report{}, cmp.Or(planErr, err)
+	}
+	if planErr != nil {
+		plan = []backend.PartSpec{} // that the sandbox is gone needs no plan to tell
 	}
 	if err := s.runner.notes.refresh(s.target.UID); err != nil {
 		return backend.Report{}, err
@@ -233,9 +233,13 @@ func (in *inspection) fillViews() {
 	inPlan := func(name string) bool {
 		return slices.ContainsFunc(report.Named, func(p backend.PartReport) bool { return p.Name == name && !p.Surplus })
 	}
+	hasPlan := len(report.Named) > 0 && !report.Named[0].Surplus
 	for part := range report.Parts {
-		if report.Running && !inPlan(backend.Part(part).String()) {
-			report.Parts[part].Condition = backend.Current
+		switch {
+		case !report.Running || !hasPlan:
+			report.Parts[part].Condition = backend.Missing
+		case !inPlan(backend.Part(part).String()):
+			report.Parts[part].Condition = backend.Current // as for any part that the daemon does not use
 		}
 	}
 	unwanted := func(hook backend.Hook) bool { return !inPlan(partOf(&hook)) }
