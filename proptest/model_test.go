@@ -14,6 +14,8 @@ import (
 	"github.com/podenroll/podenroll/replay"
 )
 
+var anyHistory = rapid.OneOf(Histories(fsm.Settings{}), PlanHistories(fsm.Settings{}))
+
 func mustPlay(t rapid.TB, s *replay.Scenario, options replay.Options) replay.Report {
 	t.Helper()
 	report, err := replay.Play(context.Background(), s, options)
@@ -37,9 +39,8 @@ func TestHistoriesCoverEveryEdgeOpAndStep(t *testing.T) {
 	for _, verb := range replay.Verbs() {
 		missing["the step "+verb] = verb != "expect" && verb != "mark"
 	}
-	generator := Histories(fsm.Settings{})
 	for seed := range 1000 {
-		mustPlay(t, generator.Example(seed), replay.Options{OnEvent: func(e replay.Event) {
+		mustPlay(t, anyHistory.Example(seed), replay.Options{OnEvent: func(e replay.Event) {
 			switch {
 			case e.Kind == replay.EventTransition:
 				delete(missing, e.From.String()+" → "+e.To.String())
@@ -81,7 +82,7 @@ func TestAHistoryPlaysAlikeFromItsFile(t *testing.T) {
 		return lines
 	}
 	rapid.Check(t, func(t *rapid.T) {
-		s := Histories(fsm.Settings{}).Draw(t, "history")
+		s := anyHistory.Draw(t, "history")
 		if want, got := transcript(t, s), transcript(t, rewrite(t, s)); !slices.Equal(want, got) {
 			t.Fatal(cmp.Diff(want, got))
 		}
@@ -131,7 +132,7 @@ func TestARecordingOfTheShellReplays(t *testing.T) {
 	needShell(t)
 	runs(t, 60)
 	rapid.Check(t, func(t *rapid.T) {
-		s := Histories(fsm.Settings{}).Draw(t, "history")
+		s := anyHistory.Draw(t, "history")
 		// Without the calm at its end, the recorder holds the storm.
 		s.Steps = s.Steps[:len(s.Steps)-1]
 		size := recorderSizes.Draw(t, "size")
@@ -147,7 +148,7 @@ func TestARecordingOfTheShellReplays(t *testing.T) {
 func TestARecordingReplaysFromAnySnapshot(t *testing.T) {
 	runs(t, 500)
 	rapid.Check(t, func(t *rapid.T) {
-		s := Histories(fsm.Settings{}).Draw(t, "history")
+		s := anyHistory.Draw(t, "history")
 		s.Steps = s.Steps[:len(s.Steps)-1]
 		report := mustPlay(t, s, replay.Options{Record: rapid.IntRange(1, 200).Draw(t, "size")})
 		mustPlay(t, replay.FromRecording("wrapped", report.Recording), replay.Options{})

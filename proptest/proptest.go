@@ -8,7 +8,7 @@
 // stop, and each pod must reach its intent in time and stay there.
 //
 //	func TestEnrollment(t *testing.T) {
-//		proptest.Check(t, proptest.Config{Settings: mySettings, Wrap: myBackend})
+//		proptest.Check(t, proptest.Config{Settings: mySettings, Steps: mySteps})
 //	}
 //
 // A history that fails is shrunk and written as a scenario file, and the message
@@ -20,9 +20,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -32,6 +34,7 @@ import (
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/fsm"
 	"github.com/podenroll/podenroll/internal/bubble"
+	"github.com/podenroll/podenroll/internal/plans"
 	"github.com/podenroll/podenroll/replay"
 )
 
@@ -42,13 +45,19 @@ type Config struct {
 	// each history draws its own.
 	Settings fsm.Settings
 
+	// Steps has steps of your own, by name. Each function makes the kit for one history. They
+	// imply Plans.
+	Steps map[string]func() backend.StepKit
+	// Plans draws [PlanHistories]. It excludes Wrap and Control, which are about a Backend.
+	Plans bool
+
 	// World makes the node for one history, for a backend of your own. Nil means
 	// the simulated kernel.
 	World func() (backend.World, error)
 	// Wrap, if set, puts your code around the Backend of each daemon that starts.
 	Wrap func(backend.Backend) backend.Backend
 	// Control, if set, makes a control step of your own for one history. It runs
-	// on the simulated kernel, so World must be nil.
+	// on the simulated kernel, so World must be nil. Steps are tested far more closely.
 	Control func() Control
 
 	// Shell runs the concurrent [fsm.Machine] in a synctest bubble, and not its
@@ -72,6 +81,17 @@ func (c Config) validate() error {
 	if c.World != nil && c.Control != nil {
 		return errors.New("proptest: Config.Control needs the simulated kernel, so Config.World must be nil")
 	}
+	if c.hasPlans() && (c.Wrap != nil || c.Control != nil) {
+		return errors.New("proptest: Config.Steps and Config.Plans run on a Dataplane, so Config.Wrap and Config.Control must be nil")
+	}
+	for name, newKit := range c.Steps {
+		if _, builtIn := backend.BuiltIn(name); builtIn || newKit == nil {
+			return fmt.Errorf("proptest: Config.Steps[%q] needs a function, and a name that no built-in part has", name)
+		}
+		if err := plans.CheckName(name); err != nil {
+			return fmt.Errorf("proptest: Config.Steps: %w", err)
+		}
+	}
 	if c.Shell && !canRunShell {
 		return errors.New("proptest: Config.Shell needs Go 1.25 or later, for testing/synctest")
 	}
@@ -79,9 +99,14 @@ func (c Config) validate() error {
 	return err
 }
 
+func (c Config) hasPlans() bool { return c.Plans || len(c.Steps) > 0 }
+
 // Property returns the check of one history, for rapid.Check or rapid.MakeFuzz.
 func Property(config Config) func(*rapid.T) {
 	p := &property{config: config, histories: Histories(config.Settings), invalid: config.validate()}
+	if config.hasPlans() {
+		p.histories = PlanHistories(config.Settings, slices.Sorted(maps.Keys(config.Steps))...)
+	}
 	return p.check
 }
 
@@ -120,7 +145,7 @@ func (p *property) check(t *rapid.T) {
 }
 
 func (p *property) play(t *rapid.T, s *replay.Scenario) *replay.Failure {
-	options := replay.Options{World: p.config.newWorld}
+	options := replay.Options{World: p.config.newWorld, Steps: p.config.Steps}
 	var report replay.Report
 	var err error
 	if p.config.Shell {
@@ -169,7 +194,7 @@ func (p *property) save(t *rapid.T, s *replay.Scenario) string {
 		return b.String()
 	}
 	fmt.Fprintf(&b, "to see it again:\n\tpodenroll replay '%s'", strings.ReplaceAll(path, "'", `'\''`))
-	if c := p.config; c.World != nil || c.Wrap != nil || c.Control != nil || c.Shell {
+	if c := p.config; c.World != nil || c.Wrap != nil || c.Control != nil || c.Steps != nil || c.Shell {
 		fmt.Fprintf(&b, "\nthat plays it on the core and the stock fake; to play it as here:\n\tproptest.Replay(t, config, %q)", path)
 	}
 	return b.String()

@@ -52,6 +52,17 @@ func TestCore(t *testing.T) {
 	Check(t, Config{Dir: os.Getenv("PROPTEST_DIR")})
 }
 
+func TestPlans(t *testing.T) {
+	runs(t, 1500)
+	Check(t, Config{Plans: true, Dir: os.Getenv("PROPTEST_DIR")})
+}
+
+func TestShellWithPlans(t *testing.T) {
+	needShell(t)
+	runs(t, 100)
+	Check(t, Config{Plans: true, Shell: true})
+}
+
 func TestShell(t *testing.T) {
 	needShell(t)
 	runs(t, 200)

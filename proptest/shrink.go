@@ -19,7 +19,7 @@ func shrink(s *replay.Scenario, fails func(*replay.Scenario) bool) *replay.Scena
 			candidate := best
 			candidate.Steps = slices.Clone(best.Steps)
 			change(&candidate)
-			if len(candidate.Steps) > 0 && !reflect.DeepEqual(candidate, best) && fails(&candidate) {
+			if !reflect.DeepEqual(candidate, best) && isValid(&candidate) && fails(&candidate) {
 				best = candidate
 				progress = true
 			}
@@ -33,6 +33,7 @@ func shrink(s *replay.Scenario, fails func(*replay.Scenario) bool) *replay.Scena
 			try(func(s *replay.Scenario) { simplify(&s.Settings, replay.DefaultSettings()) })
 		}
 		try(func(s *replay.Scenario) { s.Seed = 1 })
+		shrinkPlans(&best, try)
 		for i := range best.Steps {
 			for _, simplify := range simplerSteps {
 				try(func(s *replay.Scenario) { simplify(&s.Steps[i]) })
@@ -89,11 +90,13 @@ var simplerSteps = []func(*replay.Step){
 	func(s *replay.Step) { s.Static = false },
 	func(s *replay.Step) { s.Linger = false },
 	func(s *replay.Step) {
-		if s.Verb == "create" || s.Verb == "sandbox" || s.Verb == "cni-add" {
+		if s.Verb == "create" || s.Verb == "sandbox" || s.Verb == "cni-add" || s.Verb == "start" || s.Verb == "restart" {
 			s.What = ""
 		}
 	},
 	func(s *replay.Step) { s.On = nil },
+	func(s *replay.Step) { s.At = 0 },
+	func(s *replay.Step) { s.Plan = "" },
 	func(s *replay.Step) { s.Program = "" },
 	func(s *replay.Step) { s.Synced = true },
 	func(s *replay.Step) {

@@ -32,7 +32,7 @@ func Replay(t *testing.T, config Config, path string) {
 	if err := config.validate(); err != nil {
 		t.Fatal(err)
 	}
-	options := replay.Options{World: config.newWorld}
+	options := replay.Options{World: config.newWorld, Steps: config.Steps}
 	if config.Shell {
 		options.Quiesce = bubble.Wait
 	}

@@ -22,7 +22,7 @@ type argument struct {
 	// a new step gives.
 	write func(s *Step) string
 	// valid, if set, vets a step that was built in Go.
-	valid func(s *Step) bool
+	valid func(s *Step, v *vocabulary) bool
 }
 
 func required(a argument) argument {
@@ -51,7 +51,7 @@ func duration(name string, field func(*Step) *time.Duration) argument {
 		name:  name,
 		read:  func(r *reader, n *yaml.Node, s *Step) { *field(s) = r.duration(n) },
 		write: func(s *Step) string { return durationText(*field(s)) },
-		valid: func(s *Step) bool { return *field(s) >= 0 },
+		valid: func(s *Step, _ *vocabulary) bool { return *field(s) >= 0 },
 	}
 }
 
@@ -67,16 +67,21 @@ func text(name string, field func(*Step) *string) argument {
 
 func selector(name string) argument {
 	a := text(name, func(s *Step) *string { return &s.Pod })
-	a.valid = func(s *Step) bool { return s.Pod != "" }
+	a.valid = func(s *Step, _ *vocabulary) bool { return s.Pod != "" }
 	return a
 }
 
 func choice[T ~string](name string, words []string, field func(*Step) *T) argument {
+	return choiceFrom(name, func(*vocabulary) []string { return words }, field)
+}
+
+// choiceFrom is for words that depend on the scenario's plans.
+func choiceFrom[T ~string](name string, words func(*vocabulary) []string, field func(*Step) *T) argument {
 	return argument{
 		name:  name,
-		read:  func(r *reader, n *yaml.Node, s *Step) { *field(s) = T(r.word(n, name, words)) },
+		read:  func(r *reader, n *yaml.Node, s *Step) { *field(s) = T(r.word(n, name, words(r.words))) },
 		write: func(s *Step) string { return quote(string(*field(s))) },
-		valid: func(s *Step) bool { return slices.Contains(words, string(*field(s))) },
+		valid: func(s *Step, v *vocabulary) bool { return slices.Contains(words(v), string(*field(s))) },
 	}
 }
 
@@ -107,7 +112,7 @@ func nestedSteps(name string) argument {
 			}
 			return "[" + strings.Join(texts, ", ") + "]"
 		},
-		valid: func(s *Step) bool { return len(s.Steps) > 0 },
+		valid: func(s *Step, _ *vocabulary) bool { return len(s.Steps) > 0 },
 	}
 }
 

@@ -22,6 +22,8 @@ type daemon interface {
 	advance(now time.Time)
 	drain() (fsm.Output, error)
 	recording() fsm.Recording
+	// openSessions counts those that a shell has opened on its stand-in for the dataplane.
+	openSessions() int
 	stop() error
 }
 
@@ -32,6 +34,7 @@ const (
 	messageDelete
 	messageEnroll
 	messageRetry
+	messageLost
 	messageSynced
 	messageUninstall
 )
@@ -43,4 +46,6 @@ type message struct {
 	object fsm.Pod
 	// sandbox is the one that the object's IPs and path name, if it has any.
 	sandbox *cluster.Sandbox
+	// part is the one that is declared lost. Without a pod, that is so for all.
+	part string
 }

@@ -49,6 +49,8 @@ func (d *coreDaemon) send(messages []message) {
 			d.err = errors.Join(d.err, d.core.Enroll(d.now, m.object))
 		case messageRetry:
 			d.core.Retry(d.now, m.object.UID)
+		case messageLost:
+			d.core.Lost(d.now, m.part, m.object.UID)
 		case messageSynced:
 			d.core.Synced(d.now)
 		case messageUninstall:
@@ -81,6 +83,7 @@ func (d *coreDaemon) begun() []fsm.Call        { return nil }
 func (d *coreDaemon) deadline() time.Time      { return d.core.Deadline() }
 func (d *coreDaemon) recording() fsm.Recording { return d.core.Recording() }
 func (d *coreDaemon) Stats() fsm.Stats         { return d.core.Stats() }
+func (d *coreDaemon) openSessions() int        { return 0 }
 func (d *coreDaemon) stop() error              { return nil }
 
 func (d *coreDaemon) Status(uid string) fsm.Status {

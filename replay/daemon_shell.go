@@ -4,19 +4,19 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/clock"
 	"github.com/podenroll/podenroll/fsm"
 )
 
-// shellDaemon runs a real Machine. It is that Machine's backend and annotator
-// too: each call waits there until the player has performed it.
+// shellDaemon runs a real Machine.
 type shellDaemon struct {
 	machine *fsm.Machine
 	clock   *clock.Fake
@@ -26,6 +26,7 @@ type shellDaemon struct {
 	hosts   sync.WaitGroup
 	// selfCheck has the machine check its own invariants whenever it has come to rest.
 	selfCheck bool
+	sessions  atomic.Int64 // that are open
 
 	mu      sync.Mutex
 	arrived []*shellCall
@@ -47,9 +48,14 @@ type shellCall struct {
 
 func newShellDaemon(config fsm.CoreConfig, now time.Time, quiesce func(), selfCheck bool) (daemon, error) {
 	d := &shellDaemon{clock: clock.NewFake(now), quiesce: quiesce, selfCheck: selfCheck, waiting: map[uint64]*shellCall{}}
+	var annotator fsm.Annotator = d
+	if config.NoAnnotation {
+		annotator = nil
+	}
 	var err error
 	d.machine, err = fsm.New(fsm.Config{
-		Backend: d, Annotator: d, Settings: config.Settings, Rand: config.Rand, Record: config.Record,
+		Dataplane: d, Annotator: annotator, NoAnnotation: config.NoAnnotation, Observe: config.Observe,
+		Settings: config.Settings, Rand: config.Rand, Record: config.Record,
 		Clock: d.clock, Logger: slog.New(slog.DiscardHandler),
 		OnTransition: func(t fsm.Transition) { d.locked(func() { d.out.Transitions = append(d.out.Transitions, t) }) },
 		OnNotice:     func(n fsm.Notice) { d.locked(func() { d.out.Notices = append(d.out.Notices, n) }) },
@@ -93,6 +99,8 @@ func (d *shellDaemon) send(messages []message) {
 				d.locked(func() { d.out.Answers = append(d.out.Answers, answer) })
 			case messageRetry:
 				d.machine.Retry(m.object.UID)
+			case messageLost:
+				d.machine.Lost(m.part, m.object.UID)
 			case messageSynced:
 				d.machine.Synced()
 			case messageUninstall:
@@ -181,44 +189,8 @@ func (d *shellDaemon) stop() (err error) {
 		c.reply <- fsm.Result{Err: context.Canceled}
 	}
 	d.hosts.Wait()
+	if open := d.openSessions(); open != 0 {
+		err = fmt.Errorf("stopping has left %d sessions open", open)
+	}
 	return err
-}
-
-func (d *shellDaemon) call(ctx context.Context, call fsm.Call) fsm.Result {
-	c := &shellCall{Call: call, ctx: ctx, reply: make(chan fsm.Result, 1)}
-	d.locked(func() { d.arrived = append(d.arrived, c) })
-	return <-c.reply
-}
-
-func (d *shellDaemon) Resolve(ctx context.Context, pod backend.Pod) (backend.Sandbox, error) {
-	r := d.call(ctx, fsm.Call{Op: backend.OpResolve, Pod: fsm.Pod{UID: pod.UID, IPs: pod.IPs, NetnsPath: pod.NetnsPath}, Added: pod.Added})
-	return r.Sandbox, r.Err
-}
-
-func (d *shellDaemon) Inspect(ctx context.Context, uid string, sandbox backend.Sandbox) (backend.Report, error) {
-	r := d.call(ctx, fsm.Call{Op: backend.OpInspect, Pod: fsm.Pod{UID: uid}, Sandbox: sandbox})
-	return r.Report, r.Err
-}
-
-func (d *shellDaemon) Attach(ctx context.Context, uid string, sandbox backend.Sandbox, part backend.Part) error {
-	return d.call(ctx, fsm.Call{Op: part.AttachOp(), Pod: fsm.Pod{UID: uid}, Sandbox: sandbox}).Err
-}
-
-func (d *shellDaemon) Detach(ctx context.Context, uid string, sandbox backend.Sandbox, part backend.Part) error {
-	return d.call(ctx, fsm.Call{Op: part.DetachOp(), Pod: fsm.Pod{UID: uid}, Sandbox: sandbox}).Err
-}
-
-func (d *shellDaemon) List(ctx context.Context) ([]string, error) {
-	r := d.call(ctx, fsm.Call{Op: backend.OpList})
-	return r.UIDs, r.Err
-}
-
-func (d *shellDaemon) Annotate(ctx context.Context, pod fsm.Pod) (uint64, error) {
-	r := d.call(ctx, fsm.Call{Op: fsm.OpAnnotate, Pod: pod})
-	return r.Version, r.Err
-}
-
-func (d *shellDaemon) Unannotate(ctx context.Context, pod fsm.Pod) (uint64, error) {
-	r := d.call(ctx, fsm.Call{Op: fsm.OpUnannotate, Pod: pod})
-	return r.Version, r.Err
 }

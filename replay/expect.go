@@ -3,6 +3,7 @@ package replay
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -50,15 +51,30 @@ func truthValue(name string, ofPod bool, find func(*player, *pod) bool) fact {
 	}
 }
 
+// wordSet is a fact that is a list of words, in any order.
+func wordSet(name string, ofPod bool, words func(*vocabulary) []string, find func(*player, *pod) []string) fact {
+	setText := func(values []string) string { return listText(slices.Compact(slices.Sorted(slices.Values(values)))) }
+	return fact{
+		name, ofPod,
+		func(r *reader, n *yaml.Node) string {
+			return setText(r.list(n, func(n *yaml.Node) string { return r.word(n, "word in "+name, words(r.words)) }))
+		},
+		func(p *player, pod *pod) string { return setText(find(p, pod)) },
+	}
+}
+
 var facts = []fact{
 	{
 		"state", true,
 		func(r *reader, n *yaml.Node) string { return r.word(n, "state", stateNames()) },
 		func(p *player, pod *pod) string { return p.status(pod).State.String() },
 	},
-	{"failedAt", true, func(r *reader, n *yaml.Node) string { return r.word(n, "op", opNames()) }, (*player).failedAt},
+	{"failedAt", true, func(r *reader, n *yaml.Node) string { return r.word(n, "op", r.words.ops) }, (*player).failedAt},
 	truthValue("annotated", true, func(_ *player, pod *pod) bool { return pod.Annotated() }),
-	truthValue("enforced", true, (*player).probe),
+	truthValue("enforced", true, func(p *player, pod *pod) bool { return p.probe(pod, pod.Object.Plan) }),
+	wordSet("has", true, func(v *vocabulary) []string { return v.parts }, (*player).partsInPlace),
+	wordSet("would", true, func(v *vocabulary) []string { return v.ops }, (*player).would),
+	wordSet("unused", false, func(v *vocabulary) []string { return v.plans }, func(p *player, _ *pod) []string { return p.unused }),
 	{"program", true, (*reader).text, (*player).programOf},
 	truthValue("clean", true, func(_ *player, pod *pod) bool { return pod.Truth.Clean }),
 	truthValue("foreign", true, func(_ *player, pod *pod) bool { return pod.Truth.XDP.Foreign+pod.Truth.TC.Foreign > 0 }),
@@ -125,10 +141,10 @@ func expectArguments() (args []argument) {
 }
 
 func (r *reader) calls(n *yaml.Node) (all []callBounds) {
-	keys := make([]key, len(ops))
-	for i, op := range ops {
-		keys[i] = key{string(op), func(n *yaml.Node) {
-			b := callBounds{op: op, most: math.MaxInt}
+	keys := make([]key, len(r.words.ops))
+	for i, op := range r.words.ops {
+		keys[i] = key{op, func(n *yaml.Node) {
+			b := callBounds{op: backend.Op(op), most: math.MaxInt}
 			if n.Kind != yaml.MappingNode {
 				b.least = r.count(n)
 				b.most = b.least

@@ -35,8 +35,8 @@ type Exploration struct {
 
 // Explore plays a scenario again and again: with a crash before each call, with a
 // crash after it, with the call failing, and with the call failing after it has
-// taken effect; singly, and then in all pairs. After such a crash a new daemon
-// starts at once.
+// taken effect; with a crash and a failure at each checkpoint inside a step; singly,
+// and then in all pairs. After such a crash a new daemon starts at once.
 //
 // The scenario's expectations no longer apply, and are left out. Each variant
 // must keep the guarantees, and converge at its end.
@@ -50,7 +50,8 @@ func Explore(ctx context.Context, s *Scenario, options ExploreOptions) (Explorat
 	}
 	e := &explorer{ctx: ctx, base: *s, options: options}
 	e.base.Steps = append(withoutExpectations(s.Steps), NewStep("converge"))
-	e.result.Calls = e.play()
+	undisturbed := e.play()
+	e.result.Calls = undisturbed.calls
 	if e.stopped() {
 		return e.result, e.err
 	}
@@ -65,17 +66,17 @@ func Explore(ctx context.Context, s *Scenario, options ExploreOptions) (Explorat
 	// The singles go first, so that a failure is shown with as few faults as
 	// it needs. Each tells how many calls there are for a second fault.
 	type single struct {
-		step  Step
-		calls int
+		step Step
+		course
 	}
 	var singles []single
-	e.each(1, n, func(first Step) { singles = append(singles, single{first, e.play(first)}) })
+	e.each(1, undisturbed, func(first Step) { singles = append(singles, single{first, e.play(first)}) })
 	e.estimate = e.result.Variants
 	for _, first := range singles {
-		e.estimate += kinds * max(first.calls-first.step.Call, 0)
+		e.each(first.step.Call+1, first.course, func(Step) { e.estimate++ })
 	}
 	for _, first := range singles {
-		e.each(first.step.Call+1, first.calls, func(second Step) { e.play(first.step, second) })
+		e.each(first.step.Call+1, first.course, func(second Step) { e.play(first.step, second) })
 	}
 	return e.result, e.err
 }
@@ -92,29 +93,44 @@ type explorer struct {
 
 func (e *explorer) stopped() bool { return e.err != nil || e.result.Failure != nil }
 
-// each visits every fault at every call in a range.
-func (e *explorer) each(from, to int, visit func(Step)) {
-	for call := from; call <= to; call++ {
-		for _, fault := range injections {
-			if e.stopped() {
-				return
+// course is where a play can be disturbed.
+type course struct {
+	// calls counts those before its last step.
+	calls int
+	// checkpoints has, by a call's number, how many it has reached.
+	checkpoints map[int]int
+}
+
+// each visits every fault at every call of a course, from one on.
+func (e *explorer) each(from int, in course, visit func(Step)) {
+	for call := from; call <= in.calls; call++ {
+		for at := 0; at <= in.checkpoints[call]; at++ {
+			faults := injections
+			if at > 0 {
+				faults = []string{crashBefore, failCall}
 			}
-			step := NewStep("inject")
-			step.Call = call
-			step.What = fault
-			visit(step)
+			for _, fault := range faults {
+				if e.stopped() {
+					return
+				}
+				step := NewStep("inject")
+				step.Call = call
+				step.What = fault
+				step.At = at
+				visit(step)
+			}
 		}
 	}
 }
 
-// play runs one variant, and returns the number of calls before its last step.
-func (e *explorer) play(faults ...Step) int {
+// play runs one variant.
+func (e *explorer) play(faults ...Step) course {
 	variant := e.base
 	variant.Steps = slices.Concat(faults, e.base.Steps)
 	p, err := play(e.ctx, &variant, e.options.Options)
 	if err != nil {
 		e.err = err
-		return 0
+		return course{}
 	}
 	if len(faults) > 0 {
 		e.result.Variants++
@@ -128,7 +144,7 @@ func (e *explorer) play(faults ...Step) int {
 		e.result.Failing = &variant
 	}
 	e.steps = p.result.Steps - 1
-	return p.callsBeforeConverge
+	return course{p.callsBeforeConverge, p.checkpoints}
 }
 
 func withoutExpectations(steps []Step) []Step {

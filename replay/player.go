@@ -21,6 +21,9 @@ type Options struct {
 	// World makes the node for one play, which closes it. Nil means a
 	// [fake.Kernel]. A recording needs none.
 	World func() (backend.World, error)
+	// Steps puts steps of your own behind names in the scenario's plans. Each function is
+	// called once for a play.
+	Steps map[string]func() backend.StepKit
 	// OnEvent, if set, sees everything that happens, in order.
 	OnEvent func(Event)
 	// Record, if positive, turns on each daemon's flight recorder, with room for
@@ -60,10 +63,10 @@ func Play(ctx context.Context, s *Scenario, options Options) (Report, error) {
 
 // play runs the steps of a valid scenario.
 func play(ctx context.Context, s *Scenario, options Options) (*player, error) {
-	size, _ := measure(s.Steps, 0) // it is valid
+	size, _ := measure(s.Steps, s.vocabulary(), 0) // it is valid
 	p := &player{
 		ctx: ctx, scenario: s, options: options, cluster: cluster.New(), random: rand.New(rand.NewPCG(s.Seed, 0)),
-		process: process{program: "v1", selfCheck: size.pods <= maxSelfChecked},
+		process: process{program: "v1", observing: s.Observe, selfCheck: size.pods <= maxSelfChecked},
 	}
 	var err error
 	p.world, err = options.newWorld()
@@ -71,7 +74,11 @@ func play(ctx context.Context, s *Scenario, options Options) (*player, error) {
 		return p, err
 	}
 	p.runtime, _ = p.world.(backend.RuntimeWorld)
+	if err := p.preparePlans(); err != nil {
+		return p, errors.Join(fmt.Errorf("%s%w", place(s.File, 0), err), p.world.Close())
+	}
 	p.oracle = oracle.New(oracle.Config{
+		Plans: p.plans, NoAnnotation: s.NoAnnotation,
 		Cluster: p.cluster, Settings: s.Settings, Horizon: maxVirtualTime, RuntimeWorld: p.runtime != nil, Report: p.failGuarantee,
 	})
 	p.play()
@@ -102,6 +109,7 @@ type player struct {
 
 	host
 	gatekeeping
+	planning
 	process
 	calls
 	sabotage

@@ -8,7 +8,6 @@ import (
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/clock"
 	"github.com/podenroll/podenroll/fsm"
-	"github.com/podenroll/podenroll/internal/fault"
 	"github.com/podenroll/podenroll/replay/internal/oracle"
 )
 
@@ -22,6 +21,8 @@ type calls struct {
 
 	marks int
 	total counts
+	// checkpoints has, by the number of a step's call, how many it has reached.
+	checkpoints map[int]int
 }
 
 // call is a call that has begun.
@@ -164,71 +165,6 @@ func (p *player) expire(id uint64) {
 		c.cancelled = true
 		p.resume(c)
 	}
-}
-
-// perform lets a call take effect, and hands the daemon the result.
-func (p *player) perform(c *call) {
-	injection := p.injections[c.number]
-	if injection == crashBefore {
-		p.relaunch()
-		return
-	}
-	result, effective := fsm.Result{ID: c.ID, Err: context.DeadlineExceeded}, false
-	var cause int
-	if !c.cancelled {
-		var effects []fault.Effect
-		effects, cause = p.takeFaults(c)
-		if injection == failCall || injection == failApplied {
-			effects = []fault.Effect{{Err: errInjected, Applied: injection == failApplied}}
-			cause = 0
-		}
-		result, effective = p.execute(c, effects)
-		p.tookEffect(c, &result)
-	}
-	if i := slices.IndexFunc(p.traps, c.matches); i >= 0 && effective {
-		p.traps = slices.Delete(p.traps, i, i+1)
-		p.crash()
-		return
-	}
-	if injection == crashAfter {
-		p.relaunch()
-		return
-	}
-	p.inFlight--
-	p.oracle.CallReturned(&c.Call, &result, cause)
-	p.spare = c
-	p.daemon.done(result)
-	p.absorb()
-	p.collect()
-	p.deliver() // the echo of a write
-}
-
-// tookEffect tells of a call's end, and has the oracle compare it with the world.
-func (p *player) tookEffect(c *call, result *fsm.Result) {
-	pod := p.pod(c.For)
-	p.emit(pod, Event{Kind: EventCall, Op: c.Op, Err: result.Err})
-	if pod != nil {
-		p.look(pod)
-		p.oracle.CallTookEffect(&c.Call, result)
-	}
-}
-
-// execute also reports whether the call has had an effect.
-func (p *player) execute(c *call, effects []fault.Effect) (fsm.Result, bool) {
-	if effects == nil {
-		result := c.Do(p.ctx, p.backend, annotator{p})
-		return result, result.Err == nil
-	}
-	result, effective := fsm.Result{}, false
-	err := fault.Run(p.ctx, func(ctx context.Context) error {
-		result = c.Do(ctx, p.backend, annotator{p})
-		effective = true
-		return result.Err
-	}, effects...)
-	if err != nil {
-		result = fsm.Result{ID: c.ID, Err: err}
-	}
-	return result, effective
 }
 
 // relaunch crashes the daemon and starts the next at once, so that the rest of

@@ -23,7 +23,7 @@ func (p *player) converge(*Step) {
 		pod := p.pod(present)
 		p.look(pod)
 		p.oracle.ExpectNotHeld(present)
-		p.oracle.ExpectConverged(present, func() bool { return p.probe(pod) })
+		p.oracle.ExpectConverged(present, func(plan string) bool { return p.probe(pod, plan) })
 	}
 	p.oracle.HoldSteady(p.advance)
 }

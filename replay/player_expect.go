@@ -3,6 +3,7 @@ package replay
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -87,18 +88,45 @@ func (p *player) failedAt(pod *pod) string {
 	return string(status.Op)
 }
 
-// probe reports whether a pod is enforced, and its programs see packets.
-func (p *player) probe(pod *pod) bool {
-	if !oracle.Enforces(&pod.Truth) {
+// probe reports whether a pod has every part of a plan, and its programs see packets.
+func (p *player) probe(pod *pod, plan string) bool {
+	if !p.plans.Enforces(plan, &pod.Truth) {
 		return false
 	}
-	ran, err := p.world.Probe(pod.UID)
-	p.must(err)
-	return ran
+	if p.planWorld == nil {
+		ran, err := p.world.Probe(pod.UID)
+		p.must(err)
+		return ran
+	}
+	for _, part := range [...]backend.Part{backend.XDP, backend.TC} {
+		if !p.plans.Has(plan, part.String()) {
+			continue
+		}
+		ran, err := p.planWorld.ProbePart(pod.UID, part)
+		p.must(err)
+		if !ran {
+			return false
+		}
+	}
+	return true
+}
+
+func (p *player) partsInPlace(pod *pod) []string {
+	return slices.DeleteFunc(slices.Clone(p.scenario.vocabulary().parts), func(part string) bool { return !oracle.InPlace(&pod.Truth, part) })
+}
+
+func (p *player) would(pod *pod) (ops []string) {
+	for _, op := range p.status(pod).Would {
+		ops = append(ops, string(op))
+	}
+	return ops
 }
 
 func (p *player) programOf(pod *pod) string {
-	switch xdp, tc := pod.Truth.XDP, pod.Truth.TC; {
+	xdp, tc := pod.Truth.XDP, pod.Truth.TC
+	xdp.Unused = xdp.Unused || !p.plans.Has(pod.Object.Plan, "xdp")
+	tc.Unused = tc.Unused || !p.plans.Has(pod.Object.Plan, "tc")
+	switch {
 	case xdp.Unused:
 		return tc.Program
 	case tc.Unused || xdp.Program == tc.Program:

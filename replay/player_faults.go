@@ -14,7 +14,7 @@ type sabotage struct {
 	faults, holds []*rule
 	slowdowns     []*rule
 	traps         []*rule // crashes that wait for a call
-	injections    map[int]string
+	injections    map[int]*Step
 
 	rules     int
 	selectors []*Step // of the rules that name a pod, each once
@@ -56,6 +56,10 @@ func (c *call) matches(r *rule) bool {
 	return !hadLostName && matches(s.Pod, c.For.Name)
 }
 
+// matchesWhole and matchesInside tell the rules about a call from those about a checkpoint in it.
+func (c *call) matchesWhole(r *rule) bool  { return r.step.At == 0 && c.matches(r) }
+func (c *call) matchesInside(r *rule) bool { return r.step.At > 0 && c.matches(r) }
+
 // warnOfIdleRules tells of the rules whose pod never came: likely a misspelling.
 func (p *player) warnOfIdleRules() {
 	for _, s := range p.selectors {
@@ -87,7 +91,7 @@ func (p *player) takeFaults(c *call) (effects []fault.Effect, cause int) {
 	for _, r := range p.faults {
 		on := r.effect.Interfaces
 		adds := func(i int) bool { return i < c.For.Truth.Interfaces && !slices.Contains(spoiled, i) }
-		if !c.matches(r) || (on != nil || effects != nil) && !slices.ContainsFunc(on, adds) {
+		if !c.matchesWhole(r) || (on != nil || effects != nil) && !slices.ContainsFunc(on, adds) {
 			continue
 		}
 		r.left--
@@ -102,6 +106,12 @@ func (p *player) takeFaults(c *call) (effects []fault.Effect, cause int) {
 		p.faults = slices.DeleteFunc(p.faults, func(r *rule) bool { return r.left == 0 })
 	}
 	return effects, cause
+}
+
+// useFault counts one use of a fault at a checkpoint.
+func (p *player) useFault(used *rule) {
+	used.left--
+	p.faults = slices.DeleteFunc(p.faults, func(r *rule) bool { return r.left == 0 })
 }
 
 func (p *player) heal(*Step) { p.faults = nil }
@@ -135,7 +145,7 @@ var errInjected = errors.New("injected failure")
 
 func (p *player) inject(s *Step) {
 	if p.injections == nil {
-		p.injections = map[int]string{}
+		p.injections = map[int]*Step{}
 	}
-	p.injections[s.Call] = s.What
+	p.injections[s.Call] = s
 }

@@ -34,6 +34,7 @@ type cached struct {
 	daemon int // the number of that daemon
 	// intent is that of the last update, or unknown if there is no API object.
 	intent fsm.Intent
+	plan   string
 	listed bool
 	// mirrorless tells that the host has enrolled it without an API object.
 	mirrorless bool
@@ -55,7 +56,7 @@ func (p *player) remember(m *message) {
 	}
 	switch pod := p.pod(m.pod); m.kind {
 	case messageUpdate:
-		*p.cacheOf(pod) = cached{daemon: p.daemons, intent: m.object.Intent, listed: true}
+		*p.cacheOf(pod) = cached{daemon: p.daemons, intent: m.object.Intent, plan: m.object.Plan, listed: true}
 		if m.object.Intent == fsm.Unknown {
 			p.timeOutQuestion(pod)
 		}
@@ -95,7 +96,7 @@ func (p *player) askGate() bool {
 	p.held = slices.DeleteFunc(p.held, (*heldSandbox).abandoned)
 	for _, h := range p.held {
 		switch known := p.cacheOf(h.pod); {
-		case h.asked || !h.pod.CanStart():
+		case h.asked || !h.pod.CanStart() || p.observing:
 			continue
 		case known.intent == fsm.Unwanted || p.uninstalling:
 			p.startContainers(h, true)

@@ -82,6 +82,8 @@ func (p *player) tellOracle(m *message) {
 		p.oracle.ToldAdd(m.pod, &m.object, m.sandbox)
 	case messageRetry:
 		p.oracle.ToldRetry(m.pod)
+	case messageLost:
+		p.oracle.ToldLost(m.pod, m.part)
 	case messageSynced:
 		p.oracle.ToldSynced()
 	case messageUninstall:
@@ -94,6 +96,9 @@ func (p *player) absorb() {
 	out, err := p.daemon.drain()
 	if err != nil {
 		p.violated(lifecycle, err.Error())
+	}
+	for _, ended := range out.Sessions {
+		ended.Close()
 	}
 	for _, id := range out.Expired {
 		p.expire(id)
@@ -108,6 +113,10 @@ func (p *player) absorb() {
 	for i := range out.Notices {
 		if pod := p.cluster.ByUID(out.Notices[i].Pod.UID); pod != nil {
 			p.oracle.Notice(pod, &out.Notices[i])
+		}
+		if n := &out.Notices[i]; n.Kind == fsm.NoticePlanUnused {
+			p.unused = append(p.unused, n.Plan)
+			p.oracle.PlanUnused(n.Plan)
 		}
 	}
 	for i := range out.Answers {

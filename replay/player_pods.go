@@ -1,12 +1,12 @@
 package replay
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/fsm"
 	"github.com/podenroll/podenroll/replay/internal/cluster"
-	"github.com/podenroll/podenroll/replay/internal/oracle"
 )
 
 // pod is a pod of the cluster, with what the player keeps about it.
@@ -41,7 +41,7 @@ func (p *player) createPod(s *Step, name string) {
 	if before := p.cluster.ByName(name); before != nil {
 		p.delete(&Step{}, p.pod(before))
 	}
-	spec := cluster.Spec{Intent: fsm.Unwanted, Annotated: s.Annotated, Static: s.Static, Unlisted: s.Unlisted}
+	spec := cluster.Spec{Intent: fsm.Unwanted, Plan: planNamed(s.Plan), Annotated: s.Annotated, Static: s.Static, Unlisted: s.Unlisted}
 	if s.Enroll {
 		spec.Intent = fsm.Wanted
 	}
@@ -63,18 +63,25 @@ func (p *player) createPod(s *Step, name string) {
 func (p *player) look(pod *pod) {
 	truth, err := p.world.Truth(pod.UID)
 	p.must(err)
+	var before []*cluster.Sandbox
+	if p.rigs != nil {
+		before = slices.Clone(pod.Living)
+	}
 	p.cluster.Observe(pod.Pod, truth, func(cookie uint64) backend.Truth {
 		lingering, err := p.runtime.TruthAside(pod.UID, cookie)
 		p.must(err)
 		return lingering
 	})
+	if p.rigs != nil {
+		p.lookAtSteps(pod, before)
+	}
 	p.oracle.Looked(pod.Pod)
 	p.tellFacts(pod)
 }
 
 // tellFacts emits a pod's facts, if they have changed.
 func (p *player) tellFacts(pod *pod) {
-	now := podFacts{enforced: oracle.Enforces(&pod.Truth), annotated: pod.Annotated()}
+	now := podFacts{enforced: p.plans.Enforces(pod.Object.Plan, &pod.Truth), annotated: pod.Annotated()}
 	if now != pod.log.facts {
 		pod.log.facts = now
 		p.emit(pod, now.event())
@@ -148,6 +155,8 @@ func (p *player) tamper(s *Step, pod *pod) {
 	case s.What == "annotation":
 		p.setAnnotation(pod, false)
 	case !pod.Truth.Running:
+	case isStep(s.What):
+		p.tamperWithStep(s.What, pod)
 	case s.What == "control" && pod.Truth.ControlOpaque:
 		// No daemon could notice, so no guarantee covers it.
 	default:
@@ -163,4 +172,10 @@ func (p *player) foreign(s *Step, pod *pod) {
 		p.must(p.world.SetForeign(pod.UID, partNamed(s.What), !s.Remove))
 		p.look(pod)
 	}
+}
+
+// partNamed takes the name of a built-in part.
+func partNamed(name string) backend.Part {
+	part, _ := backend.BuiltIn(name)
+	return part
 }

@@ -16,6 +16,8 @@ type process struct {
 	daemon       daemon // nil while it is dead
 	daemons      int    // how many have started
 	backend      backend.Backend
+	sessions     *sessions // in place of backend, where there are plans
+	observing    bool
 	program      string
 	selfCheck    bool
 	synced       bool
@@ -25,17 +27,27 @@ type process struct {
 func (p *player) startStep(s *Step) {
 	p.crash()
 	p.program = cmp.Or(s.Program, p.program)
+	if s.What != "" {
+		p.observing = s.What == modeObserve
+	}
 	p.start(s.Synced)
 }
 
 func (p *player) start(synced bool) {
 	var err error
-	p.backend, err = p.world.Start(p.program)
+	if p.planWorld != nil {
+		err = p.startDataplane()
+	} else {
+		p.backend, err = p.world.Start(p.program)
+	}
 	if err != nil {
 		p.must(err)
 		return
 	}
-	config := fsm.CoreConfig{Settings: p.scenario.Settings, Rand: p.random.Float64, Record: p.options.Record}
+	config := fsm.CoreConfig{
+		Settings: p.scenario.Settings, Rand: p.random.Float64, Record: p.options.Record,
+		NoAnnotation: p.scenario.NoAnnotation, Observe: p.observing,
+	}
 	if p.options.Quiesce == nil {
 		p.daemon, err = newCoreDaemon(config, epoch.Add(p.now), p.selfCheck)
 	} else {
@@ -46,7 +58,7 @@ func (p *player) start(synced bool) {
 		return
 	}
 	p.daemons++
-	p.oracle.DaemonStarted(p.daemon)
+	p.oracle.DaemonStarted(p.daemon, p.observing)
 	p.emit(nil, Event{Kind: EventStart, Reason: p.program})
 	p.checkNothingLost("the start of a daemon")
 	if synced {
@@ -77,6 +89,9 @@ func (p *player) sync(*Step) {
 }
 
 func (p *player) uninstall(*Step) {
+	if p.observing {
+		return // it would be refused
+	}
 	p.uninstalling = p.daemon != nil
 	p.post(message{kind: messageUninstall})
 }
@@ -109,6 +124,7 @@ func (p *player) stop() {
 	if err := p.daemon.stop(); err != nil {
 		p.violated(lifecycle, err.Error())
 	}
+	p.sessions.closeAll()
 	p.daemon = nil
 	p.synced = false
 	p.uninstalling = false
@@ -122,6 +138,9 @@ func (p *player) stop() {
 func (p *player) reboot(*Step) {
 	p.crash()
 	p.must(p.world.Reboot())
+	for _, rig := range p.rigs {
+		rig.Reboot()
+	}
 	p.emit(nil, Event{Kind: EventReboot})
 	for _, pod := range p.cluster.Present() {
 		if p.ended() {

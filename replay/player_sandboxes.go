@@ -33,6 +33,7 @@ func (p *player) makeSandbox(s *Step, pod *pod) {
 	p.must(err)
 	made.Path = path
 	if p.runtime != nil && err == nil {
+		p.identify(pod, made)
 		p.must(p.runtime.StartProcess(pod.UID))
 	}
 	p.look(pod)
@@ -103,7 +104,7 @@ func (p *player) lateAdd(s *Step, pod *pod) {
 
 // postAdd has the daemon's Enroll called, if its policy wants the pod.
 func (p *player) postAdd(pod *pod, named *cluster.Sandbox) {
-	if pod.Object.Intent != fsm.Unwanted && !p.uninstalling && p.daemon != nil {
+	if pod.Object.Intent != fsm.Unwanted && !p.uninstalling && p.daemon != nil && !p.observing {
 		p.postEnroll(pod, named, pod.Unlisted)
 	}
 }
@@ -113,6 +114,10 @@ func (p *player) postEnroll(pod *pod, named *cluster.Sandbox, runtimeOnly bool) 
 	pod.answer = answerWaiting
 	o := &pod.Object
 	request := fsm.Pod{UID: o.UID, Namespace: o.Namespace, Name: o.Name, IPs: named.IPs, NetnsPath: named.Path, RuntimeOnly: runtimeOnly}
+	request.Plan = o.Plan
+	if known := p.cacheOf(pod); known.listed {
+		request.Plan = known.plan
+	}
 	if !runtimeOnly {
 		request.MirrorUID = o.MirrorUID
 	}

@@ -47,9 +47,10 @@ func (p *player) settle() {
 		if !progress {
 			break
 		}
-		if p.result.Calls-start > 100*(len(p.pods)+1) {
+		if p.result.Calls-start > (100+10*len(p.rigs))*(len(p.pods)+1) {
 			p.violated(oracle.BackoffHolds, "the machine calls without end while no time passes")
 		}
 	}
+	p.checkNoSessionIsIdle()
 	p.oracle.AtRest()
 }

@@ -22,6 +22,9 @@ type reader struct {
 	// values counts the single values that were read, through aliases too.
 	values int
 	depth  int
+	// words is set once the plans are read.
+	words     *vocabulary
+	partsRead int
 }
 
 // anchoredStep names a step that an alias can repeat, whole or by its arguments.
@@ -48,6 +51,7 @@ func (r *reader) scenario(root *yaml.Node, s *Scenario) {
 		}
 	}
 	r.checkIndentation(root)
+	r.plansFirst(root, s)
 	set := &s.Settings
 	r.keys(root, "key", []key{
 		{"version", func(*yaml.Node) {}},
@@ -62,6 +66,10 @@ func (r *reader) scenario(root *yaml.Node, s *Scenario) {
 		{"workers", func(n *yaml.Node) { set.Workers = r.positive(n) }},
 		{"writers", func(n *yaml.Node) { set.Writers = r.positive(n) }},
 		{"seed", func(n *yaml.Node) { s.Seed = r.seed(n) }},
+		{"parts", func(*yaml.Node) {}},
+		{"plans", func(*yaml.Node) {}},
+		{"annotation", func(n *yaml.Node) { s.NoAnnotation = !r.bool(n) }},
+		{"mode", func(n *yaml.Node) { s.Observe = r.word(n, "mode", modes) == modeObserve }},
 		{"steps", func(n *yaml.Node) { s.Steps = r.steps(n) }},
 		{"recording", func(n *yaml.Node) { r.entries(n, s) }},
 	})

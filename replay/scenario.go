@@ -21,6 +21,12 @@ type Scenario struct {
 	Settings fsm.Settings
 	// Seed decides the jitter.
 	Seed uint64
+	// Parts is the default plan, and Plans has others by name. Without Parts, that is control,
+	// xdp and tc, each after those before it. Either needs a [backend.PlanWorld].
+	Parts []Part
+	Plans map[string][]Part
+	// NoAnnotation is the machine's, and Observe that of the first daemon.
+	NoAnnotation, Observe bool
 	// Steps are what happens, in order.
 	Steps []Step
 
@@ -71,9 +77,13 @@ type Step struct {
 	Synced                     bool // start, restart
 
 	// What is the step's one choice: watch's "paused" or "live", gate's "on" or "off",
-	// tamper's remove, foreign's hook, inject's fault, or the address of create, sandbox
-	// and cni-add.
+	// tamper's remove, lost's part, foreign's hook, inject's fault, the mode of start and
+	// restart, or the address of create, sandbox and cni-add.
 	What string
+	// Plan is create's plan, or plan's use. For create, empty means "default".
+	Plan string
+	// At is the checkpoint of fail, crash or inject. Zero means the whole call.
+	At int
 	// Op is the op of fail, hold, slow and release, or crash's after.
 	Op backend.Op
 	// Error is fail's error, by name.

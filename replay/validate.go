@@ -2,6 +2,7 @@ package replay
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -37,7 +38,10 @@ func (s *Scenario) validate() *InputError {
 	if len(s.Steps) == 0 {
 		return invalid(0, "there are no steps")
 	}
-	_, problem := measure(s.Steps, 0)
+	if cause := s.checkPlans(); cause != "" {
+		return invalid(0, cause)
+	}
+	_, problem := measure(s.Steps, s.vocabulary(), 0)
 	return problem
 }
 
@@ -45,10 +49,10 @@ func (s *Scenario) validate() *InputError {
 // floats so that a product cannot wrap around.
 type size struct{ steps, pods, time float64 }
 
-func measure(steps []Step, depth int) (total size, problem *InputError) {
+func measure(steps []Step, words *vocabulary, depth int) (total size, problem *InputError) {
 	for i := range steps {
 		s := &steps[i]
-		if cause := s.check(); cause != "" {
+		if cause := s.check(words); cause != "" {
 			return total, invalid(s.Line, cause)
 		}
 		one := size{steps: 1}
@@ -62,7 +66,7 @@ func measure(steps []Step, depth int) (total size, problem *InputError) {
 		case s.Verb == "repeat" && depth == maxRepeatDepth:
 			return total, invalid(s.Line, tooDeep)
 		case s.Verb == "repeat":
-			body, problem := measure(s.Steps, depth+1)
+			body, problem := measure(s.Steps, words, depth+1)
 			if problem != nil {
 				return total, problem
 			}
@@ -84,13 +88,13 @@ func measure(steps []Step, depth int) (total size, problem *InputError) {
 }
 
 // check returns what is wrong with a step, or "".
-func (s *Step) check() string {
+func (s *Step) check(words *vocabulary) string {
 	v := verbs[s.Verb]
 	if v == nil {
 		return unknown("step", s.Verb, Verbs())
 	}
 	for i := range v.args {
-		if a := &v.args[i]; a.required && a.valid != nil && !a.valid(s) {
+		if a := &v.args[i]; a.required && a.valid != nil && !a.valid(s, words) {
 			return fmt.Sprintf("%s needs a valid %q", s.Verb, a.name)
 		}
 	}
@@ -115,8 +119,27 @@ func (s *Step) check() string {
 		return "a list is for no one pod"
 	case len(s.On) > 0 && !perInterface(s.Op):
 		return fmt.Sprintf("%s does not go by interface: only xdp and tc calls do", s.Op)
+	case s.Plan != "" && !slices.Contains(words.plans, s.Plan):
+		return unknown("plan", s.Plan, words.plans)
+	case s.At != 0:
+		return s.checkAt()
 	case s.Verb == "expect":
 		return s.expect.check(s.Pod != "")
+	}
+	return ""
+}
+
+// checkAt returns what is wrong with a step that names a checkpoint, or "".
+func (s *Step) checkAt() string {
+	switch {
+	case s.At < 0:
+		return "checkpoints are counted from 1"
+	case s.Verb == "inject" && s.What != crashBefore && s.What != failCall:
+		return `at a checkpoint, the fault is crash-before or fail`
+	case s.Verb != "inject" && !isStep(s.Op.Attaches()) && !isStep(s.Op.Detaches()):
+		return `"at" needs the op of a step: only steps have checkpoints`
+	case s.Applied:
+		return `"at" and "applied" exclude each other: what comes before the checkpoint takes effect`
 	}
 	return ""
 }

@@ -3,10 +3,12 @@ package replay
 import (
 	"maps"
 	"slices"
+	"strconv"
 	"time"
 
+	"go.yaml.in/yaml/v3"
+
 	"github.com/podenroll/podenroll/backend"
-	"github.com/podenroll/podenroll/fsm"
 	"github.com/podenroll/podenroll/replay/internal/cluster"
 )
 
@@ -30,6 +32,14 @@ const (
 
 var injections = []string{crashBefore, crashAfter, failCall, failApplied}
 
+// The modes of a daemon.
+const (
+	modeEnforce = "enforce"
+	modeObserve = "observe"
+)
+
+var modes = []string{modeEnforce, modeObserve}
+
 // verbs is filled in init, because repeat refers back to it.
 var verbs map[string]*verb
 
@@ -39,22 +49,30 @@ func init() {
 	onPods := func(each func(*player, *Step, *pod), more ...argument) *verb {
 		return &verb{args: append([]argument{somePod}, more...), each: each, bare: !slices.ContainsFunc(more, func(a argument) bool { return a.required })}
 	}
-	op := choice("op", opNames(), func(s *Step) *backend.Op { return &s.Op })
-	what := func(name string, words ...string) argument {
-		return required(choice(name, words, func(s *Step) *string { return &s.What }))
+	op := choiceFrom("op", func(v *vocabulary) []string { return v.ops }, func(s *Step) *backend.Op { return &s.Op })
+	whatField := func(s *Step) *string { return &s.What }
+	what := func(name string, words ...string) argument { return required(choice(name, words, whatField)) }
+	plan := func(name string) argument {
+		return choiceFrom(name, func(v *vocabulary) []string { return v.plans }, func(s *Step) *string { return &s.Plan })
+	}
+	at := argument{
+		name:  "at",
+		read:  func(r *reader, n *yaml.Node, s *Step) { s.At = r.positive(n) },
+		write: func(s *Step) string { return strconv.Itoa(s.At) },
 	}
 	times := count("times", func(s *Step) *int { return &s.Times })
 	wait := func(s *Step) *time.Duration { return &s.Duration }
 	startArgs := []argument{
 		text("program", func(s *Step) *string { return &s.Program }),
 		flag("synced", func(s *Step) *bool { return &s.Synced }),
+		choice("mode", modes, whatField),
 	}
 	after := op
 	after.name = "after"
 	force := flag("force", func(s *Step) *bool { return &s.Force })
 	linger := flag("linger", func(s *Step) *bool { return &s.Linger })
 	addresses := []string{string(cluster.AddressNew), string(cluster.AddressReused), string(cluster.AddressSame)}
-	address := choice("address", addresses, func(s *Step) *string { return &s.What })
+	address := choice("address", addresses, whatField)
 
 	verbs = map[string]*verb{
 		"create": {do: (*player).create, bare: true, args: []argument{
@@ -66,7 +84,7 @@ func init() {
 			count("count", func(s *Step) *int { return &s.Count }),
 			flag("static", func(s *Step) *bool { return &s.Static }),
 			flag("unlisted", func(s *Step) *bool { return &s.Unlisted }),
-			address,
+			address, plan("plan"),
 		}},
 		"enroll":   onPods((*player).enroll),
 		"unenroll": onPods((*player).unenroll),
@@ -86,10 +104,14 @@ func init() {
 		"interface": onPods((*player).addInterface),
 		"claim":     onPods((*player).claim),
 		"retry":     onPods((*player).retry),
-		"tamper":    onPods((*player).tamper, what("remove", "control", "xdp", "tc", "annotation")),
-		"foreign":   onPods((*player).foreign, what("hook", "xdp", "tc"), flag("remove", func(s *Step) *bool { return &s.Remove })),
-		"watch":     {do: (*player).watch, bare: true, args: []argument{what("state", "paused", "live")}},
-		"gate":      {do: (*player).setGate, bare: true, args: []argument{what("state", "on", "off")}},
+		"tamper":    onPods((*player).tamper, required(choiceFrom("remove", (*vocabulary).removable, whatField))),
+		"plan":      onPods((*player).setPlan, required(plan("use"))),
+		"lost": {do: (*player).declareLost, bare: true, args: []argument{
+			required(choiceFrom("part", func(v *vocabulary) []string { return v.parts }, whatField)), optionalPod,
+		}},
+		"foreign": onPods((*player).foreign, what("hook", "xdp", "tc"), flag("remove", func(s *Step) *bool { return &s.Remove })),
+		"watch":   {do: (*player).watch, bare: true, args: []argument{what("state", "paused", "live")}},
+		"gate":    {do: (*player).setGate, bare: true, args: []argument{what("state", "on", "off")}},
 
 		"fail": {do: (*player).addFault, args: []argument{
 			required(op),
@@ -97,17 +119,17 @@ func init() {
 			optionalPod, times,
 			flag("applied", func(s *Step) *bool { return &s.Applied }),
 			indexes("interfaces"),
-			duration("retryAfter", wait),
+			duration("retryAfter", wait), at,
 		}},
 		"heal":    {do: (*player).heal},
 		"hold":    {do: (*player).addHold, args: []argument{required(op), optionalPod, flag("stubborn", func(s *Step) *bool { return &s.Stubborn })}},
 		"release": {do: (*player).release, bare: true, args: []argument{optionalPod, op}},
 		"slow":    {do: (*player).addSlowdown, bare: true, args: []argument{required(duration("by", wait)), op, optionalPod}},
 		"inject": {do: (*player).inject, args: []argument{
-			required(count("call", func(s *Step) *int { return &s.Call })), what("fault", injections...),
+			required(count("call", func(s *Step) *int { return &s.Call })), what("fault", injections...), at,
 		}},
 
-		"crash":     {do: (*player).crashStep, args: []argument{after, optionalPod}},
+		"crash":     {do: (*player).crashStep, args: []argument{after, optionalPod, at}},
 		"reboot":    {do: (*player).reboot},
 		"start":     {do: (*player).startStep, args: startArgs},
 		"restart":   {do: (*player).startStep, args: startArgs},
@@ -124,24 +146,3 @@ func init() {
 
 // Verbs returns the name of every step, sorted.
 func Verbs() []string { return slices.Sorted(maps.Keys(verbs)) }
-
-// ops is fsm.Ops, fetched once.
-var ops = fsm.Ops()
-
-func opNames() []string {
-	names := make([]string, len(ops))
-	for i, op := range ops {
-		names[i] = string(op)
-	}
-	return names
-}
-
-func partNamed(name string) backend.Part {
-	switch name {
-	case "xdp":
-		return backend.XDP
-	case "tc":
-		return backend.TC
-	}
-	return backend.Control
-}

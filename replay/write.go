@@ -3,6 +3,8 @@ package replay
 import (
 	"bytes"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -79,10 +81,58 @@ func (s *Scenario) writeSteps(b *bytes.Buffer) {
 	if s.Seed != 1 {
 		fmt.Fprintf(b, "seed: %d\n", s.Seed)
 	}
+	s.writePlans(b)
 	b.WriteString("steps:\n")
 	for i := range s.Steps {
 		fmt.Fprintf(b, "  - %s\n", &s.Steps[i])
 	}
+}
+
+func (s *Scenario) writePlans(b *bytes.Buffer) {
+	if s.Parts != nil {
+		fmt.Fprintf(b, "parts: %s\n", partsText(s.Parts))
+	}
+	if len(s.Plans) > 0 {
+		b.WriteString("plans:\n")
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Plans)) {
+		fmt.Fprintf(b, "  %s: %s\n", quote(name), partsText(s.Plans[name]))
+	}
+	if s.NoAnnotation {
+		b.WriteString("annotation: false\n")
+	}
+	if s.Observe {
+		b.WriteString("mode: observe\n")
+	}
+}
+
+func partsText(parts []Part) string {
+	texts := make([]string, len(parts))
+	for i, part := range parts {
+		var more string
+		if len(part.After) > 0 {
+			more += ", after: " + listText(part.After)
+		}
+		if part.Every > 0 {
+			more += ", every: " + durationText(part.Every)
+		}
+		if part.Durable {
+			more += ", durable: true"
+		}
+		texts[i] = quote(part.Name)
+		if more != "" {
+			texts[i] = "{name: " + texts[i] + more + "}"
+		}
+	}
+	return "[" + strings.Join(texts, ", ") + "]"
+}
+
+func listText(values []string) string {
+	quoted := make([]string, len(values))
+	for i, value := range values {
+		quoted[i] = quote(value)
+	}
+	return "[" + strings.Join(quoted, ", ") + "]"
 }
 
 func (s *Scenario) writeRecording(b *bytes.Buffer) error {

@@ -7,9 +7,11 @@
 //	}
 //
 // Every report is compared with the World's own truth. A case that needs a part
-// which the Backend does not use, or a [backend.RuntimeWorld], is skipped
+// which the Backend does not use, a [backend.RuntimeWorld] or a [backend.PlanWorld], is skipped
 // without it. A Backend need not give verdicts, but those that it gives must fit the rest
 // of its report. Run a strict one without its strictness.
+//
+// [RunStep] is the suite for a step of your own, and needs no World.
 package backendtest
 
 import (
@@ -48,6 +50,12 @@ func Run(t *testing.T, newWorld func(t *testing.T) backend.World) {
 		{"ReusedIP", reusedIP},
 		{"SandboxGone", sandboxGone},
 		{"Orphans", orphans},
+		{"PlanLifecycle", planLifecycle},
+		{"PlanChange", planChange},
+		{"UnknownPlan", unknownPlan},
+		{"PlanOfOnlyAStep", planOfOnlyAStep},
+		{"StepAfterTheSandbox", stepAfterTheSandbox},
+		{"StepWithAReusedIP", stepWithAReusedIP},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			n := &node{T: t, world: newWorld(t)}

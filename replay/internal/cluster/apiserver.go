@@ -27,6 +27,14 @@ func (c *Cluster) SetIntent(pod *Pod, intent fsm.Intent) {
 	}
 }
 
+// SetPlan changes which plan the pod should have.
+func (c *Cluster) SetPlan(pod *Pod, plan string) {
+	if !pod.Deleted {
+		pod.Object.Plan = plan
+		c.Publish(pod)
+	}
+}
+
 // Terminate begins the pod's deletion.
 func (c *Cluster) Terminate(pod *Pod) {
 	if !pod.Deleted {

@@ -51,7 +51,7 @@ type Pod struct {
 	Unlisted bool
 
 	// Truth is about its current sandbox, and about all of them for Clean and Stale.
-	Truth backend.Truth
+	Truth Truth
 	// Living has its sandboxes that exist, oldest first.
 	Living []*Sandbox
 	// Shown is the sandbox that Object names, or nil.
@@ -81,6 +81,7 @@ func New() *Cluster {
 // Spec is what a new pod's API object says.
 type Spec struct {
 	Intent    fsm.Intent
+	Plan      string
 	Annotated bool
 	Static    bool
 	// Unlisted makes it static, and keeps the object back until [Cluster.ReplaceMirror].
@@ -94,8 +95,8 @@ func (c *Cluster) Add(name string, spec Spec) *Pod {
 	uid := fmt.Sprintf("00000000-0000-4000-8000-%012d", number)
 	namespace, shortName, _ := strings.Cut(name, "/")
 	pod := &Pod{
-		Name: name, UID: uid, Number: number, Deleted: spec.Unlisted, Unlisted: spec.Unlisted, Truth: backend.Truth{Clean: true},
-		Object: fsm.Pod{UID: uid, Namespace: namespace, Name: shortName, Intent: spec.Intent, Annotated: spec.Annotated},
+		Name: name, UID: uid, Number: number, Deleted: spec.Unlisted, Unlisted: spec.Unlisted, Truth: Truth{Truth: backend.Truth{Clean: true}},
+		Object: fsm.Pod{UID: uid, Namespace: namespace, Name: shortName, Intent: spec.Intent, Plan: spec.Plan, Annotated: spec.Annotated},
 	}
 	if spec.Static || spec.Unlisted {
 		pod.Object.MirrorUID = c.nextMirrorUID()

@@ -20,10 +20,20 @@ type Sandbox struct {
 	Path string
 	// Cookie is zero until it lingers.
 	Cookie uint64
+	// StepCookie is the cookie from the start, for whoever makes the namespace to fill in if
+	// there are steps.
+	StepCookie uint64
 	// Held tells that a gate has not let its containers start.
 	Held bool
 	// Truth is about this sandbox alone. It is not Running once it is gone.
-	Truth backend.Truth
+	Truth Truth
+}
+
+// Truth is what the kernel and the steps hold.
+type Truth struct {
+	backend.Truth
+	// Steps names those that are all set. The slice is never changed.
+	Steps []string
 }
 
 // Lingers reports whether the sandbox has been set aside for a newer one.
@@ -68,19 +78,14 @@ func (c *Cluster) SetAside(pod *Pod, cookie uint64) {
 // Observe takes in what the kernel holds for a pod, and asks lingering about each
 // sandbox that was set aside. One that no longer runs gives up its address.
 func (c *Cluster) Observe(pod *Pod, truth backend.Truth, lingering func(cookie uint64) backend.Truth) {
-	switch {
-	case truth.Clean && !pod.Truth.Clean:
-		delete(c.unclean, pod)
-	case !truth.Clean && pod.Truth.Clean:
-		c.unclean[pod] = true
-	}
-	pod.Truth = truth
+	c.setClean(pod, truth.Clean)
+	pod.Truth = Truth{Truth: truth}
 
 	living := pod.Living[:0]
 	for _, s := range pod.Living {
-		s.Truth = truth
+		s.Truth = pod.Truth
 		if s.Lingers() {
-			s.Truth = lingering(s.Cookie)
+			s.Truth.Truth = lingering(s.Cookie)
 		}
 		if s.Truth.Running {
 			living = append(living, s)
@@ -89,4 +94,26 @@ func (c *Cluster) Observe(pod *Pod, truth backend.Truth, lingering func(cookie u
 		}
 	}
 	pod.Living = living
+}
+
+// ObserveSteps follows Observe where there are steps. It takes in whether nothing of them is left
+// for the pod, and asks allSet about each sandbox that exists.
+func (c *Cluster) ObserveSteps(pod *Pod, nothingLeft bool, allSet func(*Sandbox) []string) {
+	c.setClean(pod, pod.Truth.Clean && nothingLeft)
+	for _, s := range pod.Living {
+		s.Truth.Steps = allSet(s)
+		if !s.Lingers() {
+			pod.Truth.Steps = s.Truth.Steps
+		}
+	}
+}
+
+func (c *Cluster) setClean(pod *Pod, clean bool) {
+	switch {
+	case clean && !pod.Truth.Clean:
+		delete(c.unclean, pod)
+	case !clean && pod.Truth.Clean:
+		c.unclean[pod] = true
+	}
+	pod.Truth.Clean = clean
 }

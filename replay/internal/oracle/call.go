@@ -19,8 +19,8 @@ type Call struct {
 
 	pod    *pod
 	kind   callKind
-	part   backend.Part // of an attach or a detach
-	number int          // among the daemon's calls, from 1
+	part   string // of an attach or a detach
+	number int    // among the daemon's calls, from 1
 	began  time.Duration
 	slot   int // in Oracle.inFlight
 
@@ -28,6 +28,8 @@ type Call struct {
 	overtaken bool // its attempt was overtaken by events
 	// withdrawal tells that it removes an annotation that has become false.
 	withdrawal bool
+	// prunes tells that it detaches a part of a wanted pod.
+	prunes bool
 	// check tells that it is part of a periodic check or of a last look.
 	check bool
 	// beforeWrite tells that it may be a last look, which holds a writer.
@@ -44,19 +46,17 @@ const (
 )
 
 // classify returns the kind of an op, and the part that it changes if there is one.
-func classify(op backend.Op) (callKind, backend.Part) {
-	if op == fsm.OpAnnotate || op == fsm.OpUnannotate {
-		return callWrite, 0
+func classify(op backend.Op) (callKind, string) {
+	switch op {
+	case backend.OpResolve, backend.OpInspect, backend.OpList:
+		return callRead, ""
+	case fsm.OpAnnotate, fsm.OpUnannotate:
+		return callWrite, ""
 	}
-	for _, part := range parts {
-		switch op {
-		case part.AttachOp():
-			return callAttach, part
-		case part.DetachOp():
-			return callDetach, part
-		}
+	if part := op.Attaches(); part != "" {
+		return callAttach, part
 	}
-	return callRead, 0
+	return callDetach, op.Detaches()
 }
 
 // podCalls has a pod's calls in flight.

@@ -20,7 +20,7 @@ import (
 // TimeToConverge returns how long from now the daemon may take.
 func (o *Oracle) TimeToConverge() time.Duration {
 	settings := &o.config.Settings
-	return settings.Timeout + settings.Verify + o.waits.longestPeriod() + max(o.retryAfter-o.now, 0) + o.timeToRefuse()
+	return settings.Timeout + o.config.Plans.longestInterval(settings.Verify) + o.waits.longestPeriod() + max(o.retryAfter-o.now, 0) + o.timeToRefuse()
 }
 
 // timeToRefuse is zero unless an ADD waits for a sandbox that is gone, and whose IPs
@@ -57,12 +57,15 @@ func (o *Oracle) HoldSteady(advance func(time.Duration)) {
 }
 
 // ExpectConverged checks that a pod has reached its intent, if it can. Probe tells
-// whether the pod is enforced and its programs see packets.
-func (o *Oracle) ExpectConverged(of *cluster.Pod, probe func() bool) {
+// whether the pod has every part of a plan, and its programs see packets.
+func (o *Oracle) ExpectConverged(of *cluster.Pod, probePlan func(name string) bool) {
 	p := o.pod(of)
+	probe := func() bool { return probePlan(p.plan.name) }
 	o.touch(p)
 	p.converged = false
 	switch {
+	case o.observing:
+		o.checkObservation(p)
 	case p.intent.halted():
 		// It stays as it is.
 	case p.objectless() && p.intent.wanted() && o.canConverge(p):
@@ -85,6 +88,9 @@ func (o *Oracle) ExpectConverged(of *cluster.Pod, probe func() bool) {
 
 func (o *Oracle) expectOutcome(p *pod, guarantee Guarantee, wanted outcome, enforced bool) {
 	found := outcome{state: o.status(p).State, enforced: enforced, annotated: p.Annotated(), clean: p.Truth.Clean, stale: p.Truth.Stale}
+	if o.config.NoAnnotation {
+		wanted.annotated = found.annotated // whoever has set it, it is not the daemon's
+	}
 	p.converged = found == wanted
 	if !p.converged {
 		o.config.Report(Violation{
@@ -102,7 +108,7 @@ func (o *Oracle) canConverge(p *pod) bool {
 	}
 	current, shown := p.notesOn(p.Sandbox(0)), p.location.shown
 	if current == nil { // the World has a sandbox again that it had shown to be gone
-		current = &sandbox{Sandbox: p.Sandbox(0)}
+		current = &sandbox{Sandbox: p.Sandbox(0), pod: p}
 	}
 	looksLikeShown := shown != nil && shown.Path == current.Path && current.SharesAnIP(shown)
 	byMarker := o.findableByMarker(current) && !p.location.announced
@@ -113,7 +119,7 @@ func (o *Oracle) canConverge(p *pod) bool {
 func (o *Oracle) checkEverySandboxIsEnforced(p *pod) {
 	for _, s := range p.living {
 		if p.answersFor(s) && !s.enforced() {
-			o.violated(p, Convergence, "a sandbox of it lingers, and "+whatIsMissing(&s.Truth))
+			o.violated(p, Convergence, "a sandbox of it lingers, and "+p.parts().whatIsMissing(&s.Truth))
 		}
 	}
 }

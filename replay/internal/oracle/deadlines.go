@@ -50,6 +50,9 @@ func (o *Oracle) firstDeadline() time.Duration {
 // AtRest checks, once all that is due has run, what the daemon says of each pod that
 // something has happened to, and that it has let no deadline pass.
 func (o *Oracle) AtRest() {
+	if o.observing {
+		return
+	}
 	for _, p := range o.touched {
 		p.touched = false
 		o.checkNoAddWaitsInVain(p)

@@ -1,8 +1,11 @@
 package oracle
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
+	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/fsm"
 	"github.com/podenroll/podenroll/retry"
 )
@@ -15,6 +18,35 @@ type checks struct {
 	state fsm.State
 	// dueBy is one verify interval after it was last seen enforced, or never.
 	dueBy time.Duration
+	// looked has when each named part was last really inspected.
+	looked map[string]time.Duration
+}
+
+func (c *checks) noteLooks(report *backend.Report, trusted []string, now time.Duration) {
+	for _, part := range report.Named {
+		if c.looked == nil {
+			c.looked = map[string]time.Duration{}
+		}
+		if !slices.Contains(trusted, part.Name) {
+			c.looked[part.Name] = now
+		}
+	}
+}
+
+// checkTrustIsTimely lets only a periodic check pass over a part, and only if the next one can
+// still come within the part's own interval.
+func (o *Oracle) checkTrustIsTimely(c *Call) {
+	p, verify := c.pod, o.config.Settings.Verify
+	if len(c.Trusted) == 0 || c.Op != backend.OpResolve || p.mayHaveSeveralLeads() {
+		return
+	}
+	for _, part := range p.parts() {
+		looked, ever := p.checks.looked[part.Name]
+		inTime := ever && o.now+p.parts().shortestInterval(verify) <= looked+cmp.Or(part.Every, verify)
+		if slices.Contains(c.Trusted, part.Name) && (!p.checks.running() || !inTime) {
+			o.violated(p, DriftRepaired, part.Name+" is due for an inspection, and is passed over")
+		}
+	}
 }
 
 func (c *checks) running() bool { return c.state == fsm.Attached || c.state == fsm.Annotated }

@@ -103,7 +103,7 @@ var stories = []struct {
 	{HonestReadiness, "its condition turns false", func(r *run, breaks bool) {
 		r.converge()
 		r.DaemonStopped()
-		r.DaemonStarted(r)
+		r.DaemonStarted(r, false)
 		r.says = fsm.Status{Presumed: !breaks}
 		r.tell(fsm.Wanted)
 		r.begin(backend.OpResolve)
@@ -268,11 +268,11 @@ var stories = []struct {
 	}},
 	{Convergence, "has not reached its intent", func(r *run, breaks bool) {
 		r.converge()
-		r.ExpectConverged(r.pod, func() bool { return !breaks })
+		r.ExpectConverged(r.pod, func(string) bool { return !breaks })
 	}},
 	{Convergence, "it left Annotated", func(r *run, breaks bool) {
 		r.converge()
-		r.ExpectConverged(r.pod, func() bool { return true })
+		r.ExpectConverged(r.pod, func(string) bool { return true })
 		r.HoldSteady(func(time.Duration) {
 			if breaks {
 				r.enter(fsm.Pending)

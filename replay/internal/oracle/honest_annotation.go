@@ -2,6 +2,7 @@ package oracle
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/podenroll/podenroll/backend"
@@ -54,10 +55,10 @@ type lastLook struct {
 // whyUnproven returns why the pod may not be called enforced now, or "".
 func (p *pod) whyUnproven() string {
 	if !p.HasLingered {
-		if Enforces(&p.Truth) {
+		if p.parts().enforcedIn(&p.Truth) {
 			return ""
 		}
-		return whatIsMissing(&p.Truth)
+		return p.parts().whatIsMissing(&p.Truth)
 	}
 	// Several sandboxes cannot be seen at one instant.
 	for _, s := range p.living {
@@ -97,11 +98,21 @@ func (o *Oracle) checkAttachedIsTrue(p *pod) {
 // checkReportIsTrue holds the backend to an inspection that finds all in place. One
 // without a cookie may be about any sandbox of the pod.
 func (o *Oracle) checkReportIsTrue(c *Call, report *backend.Report) {
-	p := c.pod
-	if !report.Enforced() || c.Sandbox.Cookie == 0 && p.anySandbox((*sandbox).enforced) {
+	if !report.Enforced() {
 		return
 	}
-	if s := p.livingAt(c.Sandbox.Cookie); s == nil || !s.enforced() {
-		o.violated(p, HonestAnnotation, "inspect reported every part in place, but "+whatIsMissing(&p.Truth))
+	p, lookedAt := c.pod, o.config.Plans.of(c.Pod.Plan)
+	if c.Leaving && len(lookedAt) == 0 && len(report.Named) == 0 {
+		lookedAt = builtIn // a Backend has no other
+	}
+	if len(c.Trusted) > 0 {
+		lookedAt = slices.DeleteFunc(slices.Clone(lookedAt), func(part backend.PartSpec) bool { return slices.Contains(c.Trusted, part.Name) })
+		if len(lookedAt) == 0 {
+			return
+		}
+	}
+	confirms := func(s *sandbox) bool { return s != nil && lookedAt.enforcedIn(&s.Truth) }
+	if !confirms(p.livingAt(c.Sandbox.Cookie)) && (c.Sandbox.Cookie != 0 || !p.anySandbox(confirms)) {
+		o.violated(p, HonestAnnotation, "inspect reported every part in place, but "+lookedAt.whatIsMissing(&p.Truth))
 	}
 }

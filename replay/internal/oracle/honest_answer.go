@@ -64,7 +64,7 @@ func (o *Oracle) faultOfAnswer(p *pod, named *cluster.Sandbox, err error) string
 		}
 	case err != nil:
 		return "has failed: " + err.Error()
-	case exists && !Enforces(&named.Truth):
+	case exists && !p.parts().enforcedIn(&named.Truth):
 		return "has succeeded, and that is not enforced"
 	case !exists && !p.anySandbox(func(s *sandbox) bool { return o.passesFor(s, named) }):
 		return "has succeeded, and that is gone"

@@ -16,6 +16,18 @@ type condition struct {
 	ready bool
 	// unharmed tells that the pod has been intact since it was last called protected.
 	unharmed bool
+	// plan names the last that any daemon was given for the pod.
+	plan string
+}
+
+// noteSteps takes a step's word that it is missing. One that goes by its memory says so after
+// each start, whatever is there.
+func (c *condition) noteSteps(report *backend.Report) {
+	for _, part := range report.Named {
+		if !part.Surplus && part.Condition == backend.Missing && !builtIn.has(part.Name) {
+			c.unharmed = false
+		}
+	}
 }
 
 // evidence is what the daemon has seen of a pod's sandbox.
@@ -90,7 +102,7 @@ func (o *Oracle) noteFailedLook(p *pod, t *fsm.Transition) {
 
 // intact reports whether the pod has one sandbox, in which a daemon can see all parts.
 func (p *pod) intact() bool {
-	return len(p.living) == 1 && covered(&p.Truth) && !p.Truth.ControlOpaque
+	return len(p.living) == 1 && p.plans.of(p.condition.plan).covers(&p.Truth) && len(p.plan.lost) == 0 && !p.Truth.ControlOpaque
 }
 
 // announcedIsMissing reports whether the API has moved to a sandbox that does not

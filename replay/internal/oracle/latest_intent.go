@@ -86,6 +86,8 @@ func (o *Oracle) checkCallFollowsIntent(c *Call) {
 		// There is no intent to follow: see checkNothingPrunedEarly.
 	case (c.kind == callAttach || c.Op == fsm.OpAnnotate) && !intent.wanted():
 		o.forbidden(c, LatestIntent, "for a pod that is no longer wanted")
+	case c.kind == callWrite && o.config.NoAnnotation:
+		o.forbidden(c, LatestIntent, "by a daemon that has no annotation")
 	case c.kind == callWrite && intent.deleted():
 		o.forbidden(c, LatestIntent, "for a deleted pod")
 	case c.kind == callWrite && c.pod.objectless():

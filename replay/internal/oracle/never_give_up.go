@@ -19,8 +19,8 @@ func (o *Oracle) expectRetry(p *pod, err error) {
 	p.nextCall.owe(o.now+max(o.waits.longest(wait), retryAfter), NeverGiveUp)
 }
 
-// expectAnotherLook follows a look that has found no sandbox. The machine must fail
-// the pod, or look for it in another way at once.
+// expectAnotherLook follows a look that has found no sandbox, or the failure of one part among
+// several. The machine must fail the pod, or go on in another way at once.
 func (o *Oracle) expectAnotherLook(p *pod) { p.nextCall.owe(o.now, NeverGiveUp) }
 
 func (o *Oracle) expectErrorToShow(c *Call) {

@@ -1,6 +1,8 @@
 package oracle
 
 import (
+	"slices"
+
 	"github.com/podenroll/podenroll/fsm"
 	"github.com/podenroll/podenroll/replay/internal/cluster"
 )
@@ -15,8 +17,8 @@ func (o *Oracle) Admitted(of *cluster.Pod, started *cluster.Sandbox) {
 	if p.intent.optedOut || o.uninstalling {
 		return
 	}
-	if !Enforces(&started.Truth) {
-		o.violated(p, NoFirstPacket, "its containers start, and "+whatIsMissing(&started.Truth))
+	if !p.parts().enforcedIn(&started.Truth) {
+		o.violated(p, NoFirstPacket, "its containers start, and "+p.parts().whatIsMissing(&started.Truth))
 	}
 	p.notesOn(started).guarded = true
 }
@@ -28,6 +30,14 @@ func (o *Oracle) Disturbed(of *cluster.Pod) {
 	}
 }
 
+// StepDisturbed comes before someone else undoes a step, which the pod's sandboxes may share.
+func (o *Oracle) StepDisturbed(of *cluster.Pod) { o.pod(of).unguard() }
+
+// coveredByAPlan reports whether a sandbox has all of some plan that the pod was given.
+func (s *sandbox) coveredByAPlan() bool {
+	return slices.ContainsFunc(s.pod.everGiven, func(name string) bool { return s.pod.plans.of(name).covers(&s.Truth) })
+}
+
 // unguard is for a pod that a daemon has been told to strip.
 func (p *pod) unguard() {
 	for _, s := range p.living {
@@ -36,7 +46,7 @@ func (p *pod) unguard() {
 }
 
 func (o *Oracle) checkGuardedStayCovered(p *pod) {
-	if p.anySandbox(func(s *sandbox) bool { return s.guarded && !covered(&s.Truth) }) {
+	if p.anySandbox(func(s *sandbox) bool { return s.guarded && !s.coveredByAPlan() }) {
 		o.violated(p, NoFirstPacket, "it has passed the gate and runs, and its packets are no longer judged")
 	}
 }
@@ -45,7 +55,7 @@ func (o *Oracle) checkGuardedStayCovered(p *pod) {
 // if it must: its intent is unknown, or nothing can be attached.
 func (o *Oracle) ExpectNotHeld(of *cluster.Pod) {
 	p := o.pod(of)
-	if !p.Truth.Running || !p.Sandbox(0).Held || !p.CanStart() {
+	if o.observing || !p.Truth.Running || !p.Sandbox(0).Held || !p.CanStart() {
 		return
 	}
 	undecided := p.Object.Intent == fsm.Unknown && !p.Static()

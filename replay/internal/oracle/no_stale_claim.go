@@ -129,14 +129,17 @@ func (o *Oracle) checkNoStandIn(p *pod) {
 	}
 	// The faults may have stopped less than the fast retries' time ago.
 	withdrawalIsDue := o.waits.fastTime <= o.config.Settings.Timeout
-	if p.condition.ready || p.Annotated() && withdrawalIsDue {
+	if p.condition.ready || o.claims(p) && withdrawalIsDue {
 		o.violated(p, NoStaleClaim, "the sandbox that the API shows is gone, and an older one stands in for it")
 	}
 }
 
 // checkEndedPodsClaim is for a pod that has ended by the API, and still runs.
 func (o *Oracle) checkEndedPodsClaim(p *pod) {
-	if p.Annotated() && !p.anySandbox((*sandbox).enforced) {
+	if o.claims(p) && !p.anySandbox((*sandbox).enforced) {
 		o.violated(p, NoStaleClaim, "it has finished, still runs, is not enforced, and keeps its annotation")
 	}
 }
+
+// claims reports whether the pod has an annotation that the daemon answers for.
+func (o *Oracle) claims(p *pod) bool { return p.Annotated() && !o.config.NoAnnotation }

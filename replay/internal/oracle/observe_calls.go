@@ -16,10 +16,15 @@ func (o *Oracle) CallBegan(c *Call) {
 	c.number = o.callsBegun
 	c.began = o.now
 	c.kind, c.part = classify(c.Op)
-	if c.For == nil {
-		o.listing.dueBy = never
-	} else {
+	if c.For != nil {
 		c.pod = o.pod(c.For)
+	}
+	switch {
+	case c.For == nil:
+		o.listing.dueBy = never
+	case o.observing:
+		o.checkObserverOnlyReads(c)
+	default:
 		o.podCallBegan(c)
 	}
 	o.addInFlight(c)
@@ -40,6 +45,10 @@ func (o *Oracle) podCallBegan(c *Call) {
 
 	o.checkOneCallAtATime(c)
 	o.checkCallFollowsIntent(c)
+	o.checkCallFollowsPlan(c)
+	o.checkDependenciesGoFirst(c)
+	o.checkFailedChangesShow(c)
+	o.checkTrustIsTimely(c)
 	o.checkNothingPrunedEarly(c)
 	o.checkWaitIsOver(c)
 	o.checkChangeIsNeeded(c)
@@ -83,6 +92,9 @@ func (o *Oracle) backendCallBegan(c *Call) {
 	switch {
 	case c.kind == callAttach:
 		p.evidence.touchedKernel = true
+	case c.kind == callDetach && p.intent.wanted():
+		c.prunes = true
+		p.changes.pruning = true
 	case c.kind == callDetach:
 		p.claim.suspect = true
 	case c.Op == backend.OpInspect && !p.mayHaveSeveralLeads():
@@ -97,8 +109,11 @@ func (o *Oracle) CallTookEffect(c *Call, r *fsm.Result) {
 	for _, s := range c.pod.living {
 		s.noteCall(c, r.Err)
 	}
-	if c.kind != callDetach {
-		o.CheckNothingLost(c.For, string(c.Op))
+	switch {
+	case c.kind != callDetach:
+		o.checkNothingLostBut("", c.pod, string(c.Op))
+	case c.prunes:
+		o.checkNothingLostBut(c.part, c.pod, string(c.Op))
 	}
 	if c.Op == backend.OpInspect && r.Err == nil {
 		o.checkReportShowsLeftovers(c, &r.Report)
@@ -129,6 +144,9 @@ func (o *Oracle) heard(c *Call, r *fsm.Result, cause int) {
 		o.retryAfter = max(o.retryAfter, o.now+after)
 	}
 	p := c.pod
+	if o.observing {
+		return
+	}
 	if p == nil {
 		o.listEnded(c, r)
 		return
@@ -145,9 +163,11 @@ func (o *Oracle) heard(c *Call, r *fsm.Result, cause int) {
 	case c.Op == backend.OpResolve:
 		p.resolved(r.Sandbox.Cookie)
 	case c.Op == backend.OpInspect && p.intent.wanted():
-		o.inspectedWanted(c, &r.Report)
+		o.inspectedWanted(c, p.plan.asBelieved(&r.Report, c.Sandbox.Cookie))
 	case c.Op == backend.OpInspect:
 		p.inspectedUnwanted(&r.Report)
+	case c.part != "":
+		p.changed(c)
 	}
 }
 
@@ -178,6 +198,8 @@ func (o *Oracle) callFailed(c *Call, err error, cause int) {
 		o.checkSameFailureSameText(c, err, cause)
 	}
 	switch {
+	case c.pod.changes.mayGoOnAfter(c, err):
+		o.expectAnotherLook(c.pod)
 	case c.Op != backend.OpResolve || !notFound(err):
 		o.expectErrorToShow(c)
 	case c.pod.intent.wanted():
@@ -196,7 +218,18 @@ func (p *pod) resolved(cookie uint64) {
 	p.evidence.cookie = cookie
 }
 
+// changed follows an attach or a detach that has succeeded.
+func (p *pod) changed(c *Call) {
+	if len(p.changes.found) > 0 {
+		p.changes.succeeded = append(p.changes.succeeded, c.part)
+	}
+	if c.kind == callAttach {
+		p.plan.attached(c.part, c.Sandbox.Cookie)
+	}
+}
+
 func (p *pod) inspectedUnwanted(report *backend.Report) {
+	p.changes.inspected(report)
 	p.evidence.touchedKernel = report.Owned()
 	p.evidence.sawProtected = false
 	for _, s := range p.living {
@@ -229,7 +262,11 @@ func (o *Oracle) inspectedWanted(c *Call, report *backend.Report) {
 	}
 	if s := p.livingAt(cookie); s != nil {
 		s.finding = findingOf(report)
+		s.proven = report.Enforced()
 	}
+	p.changes.inspected(report)
+	p.checks.noteLooks(report, c.Trusted, o.now)
+	p.condition.noteSteps(report)
 	if p.evidence.isAnother(cookie) {
 		p.backoff.exact = false
 	}
@@ -242,8 +279,10 @@ func (o *Oracle) inspectedWanted(c *Call, report *backend.Report) {
 		p.claim.foundFaulty()
 		return
 	}
-	nextCheck := o.now + o.config.Settings.Verify
-	p.lastLook.enforcedAt = o.now
+	nextCheck := o.now + p.parts().shortestInterval(o.config.Settings.Verify)
+	if len(c.Trusted) == 0 {
+		p.lastLook.enforcedAt = o.now
+	}
 	p.nextCall.owe(nextCheck, DriftRepaired)
 	if p.whyUnproven() == "" {
 		p.checks.dueBy = nextCheck

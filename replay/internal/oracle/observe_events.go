@@ -18,7 +18,7 @@ func (o *Oracle) ToldUpdate(of *cluster.Pod, update *fsm.Pod, shown *cluster.San
 	p.object.updated(update.Terminating)
 	newMirror := p.object.mirrorUID != update.MirrorUID
 	p.setMirror(update.MirrorUID)
-	p.annotation.learn(update.Annotated, update.Version)
+	p.annotation.learn(update.Annotated && !o.config.NoAnnotation, update.Version)
 
 	newSandbox := false
 	switch {
@@ -31,10 +31,11 @@ func (o *Oracle) ToldUpdate(of *cluster.Pod, update *fsm.Pod, shown *cluster.San
 
 	p.intent.update(update, o.uninstalling)
 	o.setAim(p, p.intent.lastLive)
+	newPlan := update.Intent == fsm.Wanted && p.intent.wanted() && o.givePlan(p, update.Plan)
 	switch {
 	case newSandbox && p.intent.wanted():
 		o.toldOfNewSandbox(p)
-	case newMirror && !p.intent.untold():
+	case newPlan, newMirror && !p.intent.untold():
 		o.startAfresh(p)
 	}
 }
@@ -59,6 +60,7 @@ func (o *Oracle) ToldAdd(of *cluster.Pod, request *fsm.Pod, named *cluster.Sandb
 	p.location.add(named)
 	p.intent.add()
 	o.setAim(p, aimWanted)
+	o.givePlan(p, request.Plan)
 	p.adds = append(p.adds, named)
 	if s := p.notesOn(named); s != nil {
 		s.added = true
@@ -180,6 +182,10 @@ func (o *Oracle) startAfresh(p *pod) {
 		p.claim.allowWithdrawal() // its result will be dropped, so it is still owed
 	}
 	p.calls.overtake()
+	p.changes = changes{}
+	for _, s := range p.living {
+		s.proven = false
+	}
 	p.nextCall.cancel()
 	p.turn.rejoin(workOther, o.now)
 	if !p.intent.wanted() {

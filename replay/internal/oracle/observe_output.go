@@ -9,6 +9,9 @@ import (
 // guarantees attach to a failure and to a repair.
 func (o *Oracle) Transition(of *cluster.Pod, t *fsm.Transition) {
 	p := o.pod(of)
+	if o.observing {
+		o.violated(p, OnlyObserves, "it has left Unmanaged under a daemon that only observes")
+	}
 	o.touch(p)
 	o.checkSteadyPodStays(p, t)
 	justConverged := p.backoff.convergedWithin(o.now, o.config.Settings.Retry.Period)
@@ -22,6 +25,9 @@ func (o *Oracle) Transition(of *cluster.Pod, t *fsm.Transition) {
 		o.becamePending(p, t, justConverged)
 	case fsm.Attached:
 		o.checkAttachedIsTrue(p)
+		o.checkPlanIsMet(p)
+		o.keepOnlyPlan(p, p.plan.name)
+		p.changes = changes{}
 		p.claim.proven()
 		p.turn.work = workCheck
 		p.evidence.lostSince = never
@@ -37,6 +43,7 @@ func (o *Oracle) Transition(of *cluster.Pod, t *fsm.Transition) {
 	case fsm.Detaching:
 		o.becameDetaching(p, t)
 	case fsm.Detached:
+		o.keepOnlyPlan(p, "")
 		p.nextCall.cancel()
 	case fsm.Unmanaged:
 		p.backoff.convergedAt = o.now
@@ -80,7 +87,11 @@ func (o *Oracle) becameFailed(p *pod, t *fsm.Transition) {
 		p.unshown = ""
 	}
 	o.checkStrangerDoesNotHoldUpUninstall(p, t)
+	o.checkNoPartWasWithheld(p, t)
 	o.expectRetry(p, t.Err)
+	// A surplus part that will not go says nothing of the others.
+	failedToPrune := p.changes.pruning && t.Op.Detaches() != ""
+	p.changes = changes{}
 
 	o.backlog.checksInARow = 0   // a retry behind a stuck call fails without a call of its own
 	p.turn.clearLateWithdrawal() // during the attempt it could not ask for a writer
@@ -88,7 +99,7 @@ func (o *Oracle) becameFailed(p *pod, t *fsm.Transition) {
 	if p.adds.waiting() {
 		p.turn.work = workOther // it may go ahead of checks
 	}
-	if p.intent.wanted() && t.Op != fsm.OpAnnotate {
+	if p.intent.wanted() && t.Op != fsm.OpAnnotate && !failedToPrune {
 		o.noteFailedLook(p, t)
 		o.expectWithdrawal(p, t.Op)
 	}
@@ -97,6 +108,10 @@ func (o *Oracle) becameFailed(p *pod, t *fsm.Transition) {
 // Notice judges what would become a log line or a Kubernetes Event.
 func (o *Oracle) Notice(of *cluster.Pod, n *fsm.Notice) {
 	p := o.pod(of)
+	if o.observing {
+		p.warnings.ever = p.warnings.ever || n.Err != nil
+		return
+	}
 	o.touch(p)
 	switch n.Kind {
 	case fsm.NoticeFailing:
@@ -136,4 +151,5 @@ func (o *Oracle) OutputEnded() {
 		p.unshown = ""
 	}
 	o.unsettled = o.unsettled[:0]
+	o.checkUnusedPlansAreTold()
 }

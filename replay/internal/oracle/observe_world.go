@@ -9,8 +9,11 @@ import (
 // SetTime moves the oracle's clock to so long after the run began.
 func (o *Oracle) SetTime(now time.Duration) { o.now = now }
 
-// DaemonStarted tells of a daemon with no memory.
-func (o *Oracle) DaemonStarted(d Daemon) { o.daemon = d }
+// DaemonStarted tells of a daemon with no memory, and whether it only observes.
+func (o *Oracle) DaemonStarted(d Daemon, observing bool) {
+	o.daemon = d
+	o.observing = observing
+}
 
 // DaemonStopped ends the daemon's calls, and all that it was told.
 func (o *Oracle) DaemonStopped() {

@@ -13,6 +13,7 @@
 //	observe_events.go  ToldUpdate and the other Told methods, before each event is delivered
 //	observe_calls.go   CallBegan, CallTookEffect, CallTimedOut, CallReturned
 //	observe_output.go  Transition, Notice, Answer, and then OutputEnded
+//	plan_followed.go   ToldLost and PlanUnused
 //	no_first_packet.go Admitted and Disturbed, where there is a gate
 //	deadlines.go       AtRest, once all that is due has run, and again by NextDeadline
 //
@@ -53,6 +54,11 @@ const (
 	Isolation        Guarantee = "isolation"
 	QuietFailure     Guarantee = "quiet-failure"
 	Convergence      Guarantee = "convergence"
+	PlanFollowed     Guarantee = "plan-followed"
+	IndependentParts Guarantee = "independent-parts"
+	OnlyObserves     Guarantee = "only-observes"
+	// HonestStep is checked by package steptest, which sees inside a call.
+	HonestStep Guarantee = "honest-step"
 )
 
 // Violation is a guarantee that did not hold.
@@ -70,6 +76,10 @@ type Config struct {
 	Cluster *cluster.Cluster
 	// Settings are the daemon's. No field may be left out.
 	Settings fsm.Settings
+	// Plans is nil for a daemon on a [backend.Backend].
+	Plans Plans
+	// NoAnnotation is the daemon's.
+	NoAnnotation bool
 	// Horizon is a time that the run does not pass by much. It keeps long waits from
 	// overflowing.
 	Horizon time.Duration
@@ -103,7 +113,9 @@ type Oracle struct {
 // daemonNotes is what the oracle knows about the running daemon as a whole.
 type daemonNotes struct {
 	daemon       Daemon // nil while there is none
+	observing    bool
 	uninstalling bool
+	planUses     map[string]*planUse
 	listing      listing
 	// retryAfter is the end of the last wait that a server asked for.
 	retryAfter time.Duration

@@ -10,10 +10,12 @@ import (
 type pod struct {
 	*cluster.Pod
 	podNotes
+	plans Plans
 
 	// These outlive a daemon.
 	living    []*sandbox // Pod.Living, with notes
 	condition condition
+	everGiven []string // the names of plans
 
 	calls    podCalls
 	touched  bool // it is in Oracle.touched
@@ -24,6 +26,7 @@ type pod struct {
 type podNotes struct {
 	// What the daemon has been told, and has seen.
 	intent     intent     // latest_intent.go
+	plan       planning   // plan_followed.go
 	object     object     // told.go
 	location   location   // told.go
 	annotation annotation // honest_annotation.go
@@ -35,6 +38,7 @@ type podNotes struct {
 	backoff  backoff  // backoff_holds.go
 	checks   checks   // drift_repaired.go
 	claim    claim    // no_stale_claim.go
+	changes  changes  // independent_parts.go
 	turn     turn     // backlog.go
 
 	lastLook  lastLook   // honest_annotation.go
@@ -61,7 +65,7 @@ func (o *Oracle) pod(of *cluster.Pod) *pod {
 	}
 	p := o.pods[of.Number-1]
 	if p == nil {
-		p = &pod{Pod: of, podNotes: newPodNotes()}
+		p = &pod{Pod: of, podNotes: newPodNotes(), plans: o.config.Plans}
 		p.deadline.Value = p
 		p.deadline.Rank = uint64(of.Number)
 		o.pods[of.Number-1] = p

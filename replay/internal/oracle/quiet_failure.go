@@ -33,6 +33,7 @@ type errorKey struct {
 	truth             backend.Truth
 	cookie            uint64
 	sandboxes, living int
+	plan              string
 	path              string // of a lookup
 }
 
@@ -52,7 +53,7 @@ func (o *Oracle) Warned(of *cluster.Pod) bool { return o.pod(of).warnings.ever }
 func (o *Oracle) checkSameFailureSameText(c *Call, err error, cause int) {
 	p, text := c.pod, err.Error()
 	key := errorKey{
-		op: c.Op, cause: cause, truth: p.Truth, cookie: c.Sandbox.Cookie,
+		op: c.Op, cause: cause, truth: p.Truth.Truth, plan: c.Pod.Plan, cookie: c.Sandbox.Cookie,
 		sandboxes: p.SandboxesMade, living: len(p.living), path: c.Pod.NetnsPath,
 	}
 	if key == p.warnings.lastError && text != p.warnings.lastText {

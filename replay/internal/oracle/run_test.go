@@ -53,7 +53,7 @@ func newRun() *run {
 			Verify: verify, Timeout: period, Workers: 1, Writers: 1,
 		},
 	})
-	r.DaemonStarted(r)
+	r.DaemonStarted(r, false)
 	r.create("a/first")
 	return r
 }
@@ -93,7 +93,7 @@ func (r *run) call(op backend.Op, after backend.Truth, result fsm.Result) {
 }
 
 func (r *run) inspect(report backend.Report) {
-	r.call(backend.OpInspect, r.pod.Truth, fsm.Result{Report: report})
+	r.call(backend.OpInspect, r.pod.Truth.Truth, fsm.Result{Report: report})
 }
 
 func (r *run) enter(state fsm.State) {
@@ -103,7 +103,7 @@ func (r *run) enter(state fsm.State) {
 
 // fail is a call that fails, and the transition that says so.
 func (r *run) fail(op backend.Op, err error) {
-	r.call(op, r.pod.Truth, fsm.Result{Err: err})
+	r.call(op, r.pod.Truth.Truth, fsm.Result{Err: err})
 	r.Transition(r.pod, &fsm.Transition{From: r.says.State, To: fsm.Failed, Op: op, Err: err})
 	r.says.State = fsm.Failed
 	r.OutputEnded()

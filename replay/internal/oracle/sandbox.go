@@ -10,9 +10,10 @@ import (
 // sandbox is a sandbox that exists, with the oracle's notes on it.
 type sandbox struct {
 	*cluster.Sandbox
+	pod *pod
 
 	// before and latest are its truth at the last two looks.
-	before, latest backend.Truth
+	before, latest cluster.Truth
 	// marked tells that a daemon has attached something here, and begun no teardown.
 	marked bool
 	// attachTried tells that a daemon has called an attach for the pod while it existed.
@@ -21,9 +22,11 @@ type sandbox struct {
 	// occasion to strip it since.
 	guarded bool
 
-	// These two are about the running daemon.
+	// These are about the running daemon.
 	added   bool // an ADD has named it, and the pod has been wanted since
 	finding finding
+	// proven tells that an inspection has found it enforced since the pod's intent last changed.
+	proven bool
 }
 
 // finding is what the daemon's last inspection of a sandbox said.
@@ -43,8 +46,11 @@ func findingOf(r *backend.Report) finding {
 		return findingEnforced
 	case r.Protected():
 		return findingOutdated
-	case r.Parts[backend.XDP].Condition == backend.Missing || r.Parts[backend.TC].Condition == backend.Missing:
-		return findingNoHooks
+	}
+	for _, part := range findingsOf(r, &[3]backend.PartReport{}) {
+		if !part.Surplus && part.Name != "control" && part.Condition == backend.Missing {
+			return findingNoHooks
+		}
 	}
 	return findingNoControl
 }
@@ -57,13 +63,15 @@ func (s *sandbox) seenIncomplete() bool {
 	return s.finding == findingNoHooks || s.finding == findingNoControl
 }
 
-func (s *sandbox) enforced() bool { return Enforces(&s.Truth) }
+func (s *sandbox) enforced() bool { return s.pod.parts().enforcedIn(&s.Truth) }
 
 // unusable reports whether no daemon could enforce it.
-func (s *sandbox) unusable() bool { return s.Truth.Interfaces == 0 || s.Truth.XDP.Foreign > 0 }
+func (s *sandbox) unusable() bool {
+	return s.Truth.Interfaces == 0 || s.Truth.XDP.Foreign > 0 || len(s.pod.parts()) == 0
+}
 
 func (s *sandbox) holdsParts() bool {
-	return s.Truth.Control || s.Truth.XDP.Covered > 0 || s.Truth.TC.Covered > 0
+	return s.Truth.Control || s.Truth.XDP.Covered > 0 || s.Truth.TC.Covered > 0 || len(s.Truth.Steps) > 0
 }
 
 // noteCall follows a call for the sandbox's pod that has taken effect. An attach that
@@ -76,7 +84,7 @@ func (s *sandbox) noteCall(c *Call, err error) {
 			s.marked = true
 		}
 	case callDetach:
-		s.marked = false
+		s.marked = s.marked && c.prunes && s.holdsParts()
 	}
 }
 
@@ -84,7 +92,7 @@ func (s *sandbox) noteCall(c *Call, err error) {
 func (p *pod) followSandboxes() {
 	p.living = slices.DeleteFunc(p.living, func(s *sandbox) bool { return !s.Truth.Running })
 	for _, made := range p.Living[len(p.living):] {
-		p.living = append(p.living, &sandbox{Sandbox: made})
+		p.living = append(p.living, &sandbox{Sandbox: made, pod: p})
 	}
 	for _, s := range p.living {
 		s.before = s.latest
