@@ -117,6 +117,8 @@ func (p *player) absorb() {
 		if n := &out.Notices[i]; n.Kind == fsm.NoticePlanUnused {
 			p.unused = append(p.unused, n.Plan)
 			p.oracle.PlanUnused(n.Plan)
+		} else if n.Kind == fsm.NoticeWould {
+			p.emit(p.requirePod(n.Pod.UID), Event{Kind: EventWould, Reason: n.Reason})
 		}
 	}
 	for i := range out.Answers {

@@ -59,7 +59,7 @@ func (p *player) start(synced bool) {
 	}
 	p.daemons++
 	p.oracle.DaemonStarted(p.daemon, p.observing)
-	p.emit(nil, Event{Kind: EventStart, Reason: p.program})
+	p.emit(nil, Event{Kind: EventStart, Reason: p.program, Observing: p.observing})
 	p.checkNothingLost("the start of a daemon")
 	if synced {
 		p.sync(nil)

@@ -3,6 +3,7 @@ package replay
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/podenroll/podenroll/fsm"
@@ -17,7 +18,11 @@ func playRecording(ctx context.Context, s *Scenario, options Options) (Report, e
 	if options.Record > 0 {
 		p.report.Recording = s.recording
 	}
-	err := s.recording.Replay(func(fsm.Moment) error { return ctx.Err() })
+	var notices [][]fsm.Notice // of each entry, as far as today's core has followed
+	err := s.recording.Replay(func(m fsm.Moment) error {
+		notices = append(notices, slices.Clone(m.Notices))
+		return ctx.Err()
+	})
 	var difference *fsm.RecordingError
 	differs := errors.As(err, &difference)
 	if err != nil && !differs {
@@ -37,6 +42,9 @@ func playRecording(ctx context.Context, s *Scenario, options Options) (Report, e
 			return p.report, &fsm.RecordingError{Index: i, Err: err}
 		}
 		subject := p.tell(&moment)
+		if i < len(notices) {
+			p.tellWould(notices[i])
+		}
 		if differs && i == difference.Index {
 			p.report.Failure = p.failure(difference, subject)
 		}
@@ -64,7 +72,7 @@ func (p *recordingPlayer) tell(m *recorded.Moment) *podLog {
 	}
 	p.report.Elapsed = max(p.report.Elapsed, m.Time.Sub(p.first))
 	if m.Started {
-		p.emit(nil, Event{Kind: EventStart})
+		p.emit(nil, Event{Kind: EventStart, Observing: m.Observing})
 	}
 	subject := p.pod(m.Pod)
 	if m.Op != "" {
@@ -81,6 +89,14 @@ func (p *recordingPlayer) tell(m *recorded.Moment) *podLog {
 	}
 	p.tellFacts(m.Pod)
 	return subject
+}
+
+func (p *recordingPlayer) tellWould(notices []fsm.Notice) {
+	for i := range notices {
+		if n := &notices[i]; n.Kind == fsm.NoticeWould {
+			p.emit(p.pod(recorded.Pod{UID: n.Pod.UID}), Event{Kind: EventWould, Reason: n.Reason})
+		}
+	}
 }
 
 // pod returns the player's own record of a pod, or nil for the zero Pod.

@@ -82,6 +82,10 @@ const (
 	// false before its first. They are the world's truth or, in a recording,
 	// what the machine knew.
 	EventFacts EventKind = "facts"
+	// EventWould tells, in Reason, the calls that a daemon which only observes would make for
+	// a pod, whenever they change and are not none. A recording does not store them: they are
+	// this version's, and end where it departs.
+	EventWould EventKind = "would"
 	// EventStart is the start of a daemon, in which every pod is Unmanaged.
 	EventStart EventKind = "start"
 	// EventCrash is the end of a daemon.
@@ -114,6 +118,8 @@ type Event struct {
 
 	// Enforced and Annotated are set for facts.
 	Enforced, Annotated bool
+	// Observing is set for the start of a daemon that only observes.
+	Observing bool
 }
 
 // Routine reports whether the event is a lookup, inspection or list that
@@ -150,6 +156,11 @@ func (e Event) String() string {
 		if e.Reason != "" {
 			text += " with program " + e.Reason
 		}
+		if e.Observing {
+			text += ", and only observes"
+		}
+	case EventWould:
+		text = "would call " + e.Reason
 	case EventCrash:
 		text = "the daemon dies"
 	case EventReboot:

@@ -62,10 +62,11 @@ type eventJSON struct {
 	Error     string           `json:"error,omitempty"`
 	Enforced  *bool            `json:"enforced,omitempty"`
 	Annotated *bool            `json:"annotated,omitempty"`
+	Observing bool             `json:"observing,omitempty"`
 }
 
 func newEventJSON(e replay.Event) eventJSON {
-	j := eventJSON{At: e.At.Seconds(), Kind: e.Kind, Pod: e.Pod, UID: e.UID, Reason: e.Reason, NextRetry: e.NextRetry.Seconds(), Op: string(e.Op)}
+	j := eventJSON{At: e.At.Seconds(), Kind: e.Kind, Pod: e.Pod, UID: e.UID, Reason: e.Reason, NextRetry: e.NextRetry.Seconds(), Op: string(e.Op), Observing: e.Observing}
 	if e.Err != nil {
 		j.Error = e.Err.Error()
 	}

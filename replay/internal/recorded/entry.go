@@ -65,7 +65,7 @@ type coreSnapshot struct {
 	Initial, Period, Timeout duration
 	Factor, Jitter           float64
 	Fast                     int
-	Uninstalling             bool
+	Uninstalling, Observe    bool
 	ListCall                 *storedCall
 }
 

@@ -19,8 +19,8 @@ import (
 // Moment is what one entry tells.
 type Moment struct {
 	Time time.Time
-	// Started tells that a new machine begins here.
-	Started bool
+	// Started tells that a new machine begins here, and Observing that it only observes.
+	Started, Observing bool
 	// Pod is the pod that the entry is about, or zero.
 	Pod Pod
 	// Op is the call that has returned, if one has, and Err its error.
@@ -130,7 +130,7 @@ func (r *Reader) pod(uid string) *Pod {
 }
 
 func (r *Reader) moment(e *entry, uid string) Moment {
-	m := Moment{Time: r.epoch.Add(time.Duration(e.At)), Started: e.Do == "start", Pod: *r.pod(uid)}
+	m := Moment{Time: r.epoch.Add(time.Duration(e.At)), Started: e.Do == "start", Observing: e.Core.Observe, Pod: *r.pod(uid)}
 	if e.Do == "result" {
 		m.Op = e.Op
 		m.Err = e.Error.load()

@@ -132,6 +132,8 @@ func (p *Picture) Add(e replay.Event) {
 		p.change(l, change{kind: factsChange, enforced: e.Enforced, annotated: e.Annotated, unseen: l.unseen})
 	case replay.EventTransition:
 		p.transition(p.lane(&e), &e)
+	case replay.EventWould:
+		p.change(p.lane(&e), change{state: fsm.Unmanaged.String(), text: e.String()})
 	}
 }
 

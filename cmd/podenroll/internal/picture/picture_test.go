@@ -222,3 +222,16 @@ func TestPageKeepsTextTextAndLoadsNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestAnObserversLaneTellsWhatItWouldDo(t *testing.T) {
+	s := parse(t, "create: shop/web", "restart: {mode: observe}", "tamper: {pod: shop/web, remove: tc}", "advance: 10s")
+	_, report := play(t, s)
+	for _, scenario := range []*replay.Scenario{s, replay.FromRecording("", report.Recording)} {
+		p, report := play(t, scenario)
+		d := p.draw(report)
+		states := d.Lanes[0].States
+		if last := states[len(states)-1]; last.T != 10 || last.State != "Unmanaged" || d.Texts[last.Text] != "would call tc.attach" {
+			t.Errorf("the lane is %s, and ends with %q", story(&d.Lanes[0]), d.Texts[last.Text])
+		}
+	}
+}

@@ -77,7 +77,8 @@ func (p *Printer) Add(e replay.Event) {
 	if e.Routine() || e.Kind == replay.EventFacts {
 		return
 	}
-	if e.At != p.at || e.Kind != replay.EventCall && e.Kind != replay.EventTransition {
+	ofAPod := e.Kind == replay.EventCall || e.Kind == replay.EventTransition || e.Kind == replay.EventWould
+	if e.At != p.at || !ofAPod {
 		p.flushRows()
 	}
 	p.at = e.At
@@ -92,6 +93,9 @@ func (p *Printer) Add(e replay.Event) {
 		p.row(&e).addCall(&e)
 	case replay.EventTransition:
 		p.row(&e).addTransition(&e)
+	case replay.EventWould:
+		r := p.row(&e)
+		r.calls = append(r.calls, e.String())
 	default:
 		if !p.again {
 			p.flushFolded()
