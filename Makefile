@@ -80,8 +80,10 @@ mutants: ## Check that generated histories catch each deliberate fault in the co
 	$(GO) run ./test/mutants
 
 HISTORIES ?= 1000000
-soak: ## Run a million random histories, from a new seed
+PLAN_HISTORIES ?= 200000
+soak: ## Run a million random histories, and 200,000 with plans, from new seeds
 	$(GO) test -count=1 -timeout 0 -v -run '^TestCore$$' ./proptest -rapid.checks=$(HISTORIES) -rapid.seed=0
+	$(GO) test -count=1 -timeout 0 -v -run '^TestPlans$$' ./proptest -rapid.checks=$(PLAN_HISTORIES) -rapid.seed=0
 
 FUZZTIME ?= 30s
 fuzz: ## Fuzz the machine, the scenario reader and the cgroup parser, for FUZZTIME each

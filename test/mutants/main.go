@@ -25,6 +25,12 @@ var (
 	seed   = flag.Uint64("seed", 1, "rapid's seed")
 )
 
+// suites pairs each list of mutants with the test of package proptest that must catch them.
+var suites = []struct {
+	test    string
+	mutants []mutant
+}{{"TestCore", mutants}, {"TestPlans", planMutants}}
+
 func main() {
 	flag.Parse()
 	if err := run(flag.Args()); err != nil {
@@ -40,22 +46,25 @@ func run(filters []string) error {
 	}
 	defer os.RemoveAll(dir)
 
-	// A suite that fails by itself would catch anything.
-	if caught, err := hunt(dir, mutant{}); !errors.Is(err, errSurvived) {
-		return fmt.Errorf("the properties do not pass without a mutant: %+v: %w", caught, err)
-	}
 	fmt.Printf("%-48s %9s %6s  %s\n", "MUTANT", "HISTORIES", "STEPS", "CAUGHT BY")
 	passed, failed := 0, 0
-	for _, m := range mutants {
-		if len(filters) > 0 && !slices.ContainsFunc(filters, func(f string) bool { return strings.Contains(m.name, f) }) {
+	for _, suite := range suites {
+		chosen := slices.DeleteFunc(slices.Clone(suite.mutants), func(m mutant) bool { return !m.matches(filters) })
+		if len(chosen) == 0 {
 			continue
 		}
-		if caught, err := hunt(dir, m); err != nil {
-			failed++
-			fmt.Printf("%-48s FAILED: %v\n", m.name, err)
-		} else {
-			passed++
-			fmt.Printf("%-48s %9d %6s  %s\n", m.name, caught.histories, caught.steps, caught.guarantee)
+		// A test that fails by itself would catch anything.
+		if caught, err := hunt(dir, suite.test, mutant{}); !errors.Is(err, errSurvived) {
+			return fmt.Errorf("%s does not pass without a mutant: %+v: %w", suite.test, caught, err)
+		}
+		for _, m := range chosen {
+			if caught, err := hunt(dir, suite.test, m); err != nil {
+				failed++
+				fmt.Printf("%-48s FAILED: %v\n", m.name, err)
+			} else {
+				passed++
+				fmt.Printf("%-48s %9d %6s  %s\n", m.name, caught.histories, caught.steps, caught.guarantee)
+			}
 		}
 	}
 	fmt.Printf("%d caught, %d not\n", passed, failed)
@@ -63,6 +72,11 @@ func run(filters []string) error {
 		return errors.New("not every mutant was caught")
 	}
 	return nil
+}
+
+// matches reports whether the mutant's name contains one of the filters, or there are none.
+func (m mutant) matches(filters []string) bool {
+	return len(filters) == 0 || slices.ContainsFunc(filters, func(f string) bool { return strings.Contains(m.name, f) })
 }
 
 // apply returns the new contents of each file that a mutant changes.
@@ -115,12 +129,12 @@ var (
 	verdict     = regexp.MustCompile(`(?s)failed after (\d+) tests: .*?guarantee ([a-z-]+):.*?shrunk to (\d+) steps`)
 )
 
-func hunt(dir string, m mutant) (catch, error) {
+func hunt(dir, test string, m mutant) (catch, error) {
 	overlay, err := m.overlay(dir)
 	if err != nil {
 		return catch{}, err
 	}
-	cmd := exec.Command("go", "test", "-overlay", overlay, "-vet=off", "-count=1", "-run", "^TestCore$", "./proptest",
+	cmd := exec.Command("go", "test", "-overlay", overlay, "-vet=off", "-count=1", "-run", "^"+test+"$", "./proptest",
 		"-rapid.checks", strconv.Itoa(*budget), "-rapid.seed", strconv.FormatUint(*seed, 10))
 	cmd.Env = append(os.Environ(), "PROPTEST_DIR="+dir)
 	out, err := cmd.CombinedOutput()

@@ -3,11 +3,12 @@ package main
 import (
 	"go/parser"
 	"go/token"
+	"slices"
 	"testing"
 )
 
 func TestEveryMutantStillApplies(t *testing.T) {
-	for _, m := range mutants {
+	for _, m := range slices.Concat(mutants, planMutants) {
 		files, err := m.apply("../..")
 		if err != nil {
 			t.Errorf("%s: %v", m.name, err)
