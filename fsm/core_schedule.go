@@ -11,13 +11,13 @@ import (
 // the pod's state, and works out its queue and its timer from that alone.
 func (c *Core) schedule(p *tracked) {
 	c.releaseWriterSlot(p)
-	c.releaseSession(p)
 	if !p.Halted() {
 		c.settle(p)
-		if c.due(c.startAt(p)) {
-			c.begin(p)
-			c.settle(p)
-		}
+	}
+	c.releaseSession(p)
+	if c.due(c.startAt(p)) {
+		c.begin(p)
+		c.settle(p)
 	}
 	c.enqueue(p)
 	if p.Halted() || p.state == Unmanaged && !c.observing {

@@ -29,7 +29,8 @@ type Status struct {
 	Doubtful bool
 	// Protected tells that no part was missing at the last inspection that
 	// worked. It stays true when an upgrade fails and the old programs run on,
-	// unless the new ones lack their control state.
+	// unless the new ones lack their control state. It ends when a part that was declared
+	// lost cannot be set up again.
 	Protected bool
 	// Presumed tells that the pod is not known to be Protected, but that if it was,
 	// it may well still be: an attempt is about to tell, an earlier daemon's programs
@@ -144,7 +145,7 @@ func (c *Core) presumed(p *tracked) bool {
 	failure := p.Trouble.Failure()
 	failing := failure != nil && !isWrite(failure.Op) // the API server says nothing of the dataplane
 	switch {
-	case !p.Wanted() || p.Protected() || c.observing:
+	case !p.Wanted() || p.Protected() || p.FailsToMakeUpALoss() || c.observing:
 		return false
 	case p.Leads.Any(podstate.Bare):
 		return !failing && p.state == Attaching

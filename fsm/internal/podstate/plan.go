@@ -90,20 +90,36 @@ func (p *Plan) Lose(part string) {
 	notes.lost = append(others, LostPart{Name: part})
 }
 
-// ApplyLosses makes a report on a sandbox show the parts that are lost there as missing.
+// ApplyLosses makes a report on a sandbox show the parts that are lost there as missing. It
+// forgets the loss of a part that the pod turns out not to have.
 func (p *Plan) ApplyLosses(report *backend.Report, cookie uint64) {
-	for _, lost := range p.read().lost {
-		if slices.Contains(lost.Redone, cookie) {
-			continue
-		}
-		if part, builtIn := backend.BuiltIn(lost.Name); builtIn && len(report.Named) == 0 {
-			report.Parts[part].Condition = backend.Missing
-		}
-		if i := slices.IndexFunc(report.Named, func(part backend.PartReport) bool { return part.Name == lost.Name }); i >= 0 {
-			report.Named = slices.Clone(report.Named)
-			report.Named[i].Condition = backend.Missing
-		}
+	if len(p.read().lost) == 0 {
+		return
 	}
+	report.Named = slices.Clone(report.Named)
+	p.notes.lost = slices.DeleteFunc(p.notes.lost, func(lost LostPart) bool {
+		finding := findingOf(report, lost.Name)
+		if finding != nil && !slices.Contains(lost.Redone, cookie) {
+			finding.Condition = backend.Missing
+		}
+		return finding == nil
+	})
+}
+
+// findingOf returns nil for a part that the report does not have.
+func findingOf(report *backend.Report, name string) *backend.Finding {
+	if part, builtIn := backend.BuiltIn(name); builtIn && len(report.Named) == 0 {
+		return &report.Parts[part]
+	}
+	if i := slices.IndexFunc(report.Named, func(part backend.PartReport) bool { return part.Name == name }); i >= 0 {
+		return &report.Named[i].Finding
+	}
+	return nil
+}
+
+// StillLost reports whether a part that was declared lost has had no attach since.
+func (p *Plan) StillLost() bool {
+	return slices.ContainsFunc(p.read().lost, func(lost LostPart) bool { return len(lost.Redone) == 0 })
 }
 
 // Attached takes an attach that has succeeded in a sandbox.

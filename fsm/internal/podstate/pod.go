@@ -78,13 +78,19 @@ func (p *Pod) Located() bool { return !p.Leads.Empty() }
 
 // Protected reports whether no part was missing at the last inspection.
 func (p *Pod) Protected() bool {
-	if p.Evidence.lost {
+	if p.Evidence.lost || p.FailsToMakeUpALoss() {
 		return false
 	}
 	if p.Wanted() {
 		return p.Leads.Protected()
 	}
 	return p.Evidence.inspected && !p.Evidence.Faulty() && p.Evidence.report.Protected()
+}
+
+// FailsToMakeUpALoss reports whether the host has declared a part lost, and an attempt has failed
+// without setting it up. No earlier inspection then counts.
+func (p *Pod) FailsToMakeUpALoss() bool {
+	return p.Trouble.failure != nil && !p.Evidence.Enforced() && p.Plan.StillLost()
 }
 
 // CheckInvariants returns what does not hold. That is always a bug.
