@@ -169,6 +169,8 @@ func (o *Oracle) checkMayStayReady(p *pod) {
 	switch {
 	case p.anySandbox(func(s *sandbox) bool { return p.answersFor(s) && s.finding == findingNoHooks }):
 		why = "a program is missing, and the repair has failed"
+	case p.plan.needed != "":
+		why = p.plan.needed + " was declared lost, and cannot be set up again"
 	case p.Truth.Clean && o.listing.ended && !p.evidence.touchedKernel:
 		why = "its attempt has failed, and it has no marker"
 	case p.evidence.unmarkedMisses > 1 && !p.evidence.inspected:

@@ -265,6 +265,7 @@ func (o *Oracle) inspectedWanted(c *Call, report *backend.Report) {
 		s.proven = report.Enforced()
 	}
 	p.changes.inspected(report)
+	p.plan.forgetLossesBeyond(report)
 	p.checks.noteLooks(report, c.Trusted, o.now)
 	p.condition.noteSteps(report)
 	if p.evidence.isAnother(cookie) {

@@ -20,6 +20,8 @@ type planning struct {
 	held []string
 	// lost has, for each part that was declared lost, the sandboxes that have had it again.
 	lost map[string][]uint64
+	// needed is the last of those that the present plan has, until it has had an attach.
+	needed string
 }
 
 // planUse is about one named plan.
@@ -50,6 +52,9 @@ func (o *Oracle) givePlan(p *pod, name string) (changed bool) {
 		use.owed = false
 	}
 	changed = p.plan.name != name
+	if changed {
+		p.plan.needed = ""
+	}
 	p.plan.name = name
 	return changed
 }
@@ -77,6 +82,7 @@ func (o *Oracle) keepOnlyPlan(p *pod, kept string) {
 	})
 	p.plan.name = kept
 	p.plan.lost = nil
+	p.plan.needed = ""
 }
 
 // PlanUnused judges the daemon's word that a plan has no pod left. Events that came together
@@ -117,6 +123,9 @@ func (o *Oracle) ToldLost(of *cluster.Pod, part string) {
 			p.plan.lost = map[string][]uint64{}
 		}
 		p.plan.lost[part] = nil
+		if p.parts().has(part) {
+			p.plan.needed = part
+		}
 		p.condition.unharmed = false
 		if p.intent.wanted() {
 			o.startAfresh(p)
@@ -132,6 +141,18 @@ func (pl *planning) isLost(part string, cookie uint64) bool {
 func (pl *planning) attached(part string, cookie uint64) {
 	if pl.isLost(part, cookie) {
 		pl.lost[part] = append(pl.lost[part], cookie)
+	}
+	if pl.needed == part {
+		pl.needed = ""
+	}
+}
+
+// forgetLossesBeyond drops those of parts that a running sandbox's report does not have.
+func (pl *planning) forgetLossesBeyond(report *backend.Report) {
+	for name := range pl.lost {
+		if !slices.ContainsFunc(report.Named, func(part backend.PartReport) bool { return part.Name == name }) {
+			delete(pl.lost, name)
+		}
 	}
 }
 
