@@ -140,10 +140,20 @@ func (p *tracked) nextRetry() time.Time {
 	return p.Timing.DueAt()
 }
 
+// failsInItsPlan reports whether a wanted pod's last failure bears on the parts that it should
+// have. That of a write does not, nor that of a surplus part's detach, unless the call is stuck.
+func (p *tracked) failsInItsPlan() bool {
+	failure := p.Trouble.Failure()
+	if failure == nil || isWrite(failure.Op) {
+		return false
+	}
+	stuck := p.backendCall != nil && !p.backendCall.awaited()
+	return stuck || failure.Op.Detaches() == "" || len(p.Evidence.Report().Named) == 0
+}
+
 // presumed is [Status.Presumed].
 func (c *Core) presumed(p *tracked) bool {
-	failure := p.Trouble.Failure()
-	failing := failure != nil && !isWrite(failure.Op) // the API server says nothing of the dataplane
+	failing := p.failsInItsPlan()
 	switch {
 	case !p.Wanted() || p.Protected() || p.FailsToMakeUpALoss() || c.observing:
 		return false

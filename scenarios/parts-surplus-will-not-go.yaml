@@ -7,5 +7,9 @@ steps:
   - plan: {pod: shop/web, use: lean}
   - advance: 1m
   - expect: {pod: shop/web, failedAt: ipset.detach, annotated: true, ready: true, warned: true, calls: {unannotate: 0}}
+  # Nor does that count against it while a repeated ADD is looked into.
+  - slow: 10ms
+  - late-add: {pod: shop/web, age: 0}
+  - expect: {pod: shop/web, ready: true}
   - converge
   - expect: {pod: shop/web, has: [xdp]}
