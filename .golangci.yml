@@ -50,7 +50,7 @@ linters:
           files: ["**/retry/*.go", "!$test"]
           allow: [$gostd, github.com/podenroll/podenroll/clock, github.com/podenroll/podenroll/internal/backoff]
         backend:
-          files: ["**/backend/**", "!$test"]
+          files: ["**/backend/**", "!**/backend/kernel/kerneltest/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/podenroll/podenroll/backend
@@ -70,6 +70,20 @@ linters:
             - golang.org/x/sys
             - github.com/podenroll/podenroll/backend$
             - github.com/podenroll/podenroll/backend/kernel/internal
+            - github.com/podenroll/podenroll/internal/plans$
+            - github.com/podenroll/podenroll/retry$
+        kernel-cgroup:
+          files: ["**/backend/kernel/internal/cgroup/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/cilium/ebpf$
+            - github.com/cilium/ebpf/link$
+            - golang.org/x/sys
+            - github.com/podenroll/podenroll/backend$
+            - github.com/podenroll/podenroll/backend/kernel/internal/bpflink$
+            - github.com/podenroll/podenroll/backend/kernel/internal/fsread$
+            - github.com/podenroll/podenroll/backend/kernel/internal/pins$
+            - github.com/podenroll/podenroll/backend/kernel/internal/programs$
         kernel-helpers:
           files: ["**/backend/kernel/internal/failure/*.go", "**/backend/kernel/internal/fsread/*.go", "**/backend/kernel/internal/point/*.go", "!$test"]
           allow:
@@ -185,10 +199,12 @@ linters:
             - github.com/podenroll/podenroll/backend/kernel/internal/bpflink$
             - github.com/podenroll/podenroll/backend/kernel/internal/failure$
             - github.com/podenroll/podenroll/backend/kernel/internal/hook$
+            - github.com/podenroll/podenroll/backend/kernel/internal/pins$
             - github.com/podenroll/podenroll/backend/kernel/internal/programs$
         kernel-clsbpf:
           files: ["**/backend/kernel/internal/hook/clsbpf/*.go", "!$test"]
           allow:
+            - github.com/podenroll/podenroll/backend/kernel/internal/failure$
             - $gostd
             - github.com/cilium/ebpf$
             - golang.org/x/sys

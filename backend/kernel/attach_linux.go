@@ -2,60 +2,70 @@ package kernel
 
 import (
 	"context"
+	"slices"
 
 	"github.com/cilium/ebpf"
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/kernel/internal/failure"
 	"github.com/podenroll/podenroll/backend/kernel/internal/hook"
-	"github.com/podenroll/podenroll/backend/kernel/internal/pins"
 	"github.com/podenroll/podenroll/backend/kernel/internal/programs"
 )
 
 // Attach implements [backend.Backend].
 func (b *Backend) Attach(ctx context.Context, uid string, sandbox backend.Sandbox, part backend.Part) error {
-	if err := b.beginCall(ctx, pins.CheckUID(uid), checkPart(part)); err != nil {
-		return err
-	}
-	defer b.endCall()
-	return retryInterrupted(ctx, func() error { return b.attach(ctx, uid, sandbox, part) })
+	invalid := backend.Join(checkPart(part), b.checkMayChange(), b.checkIsBackend())
+	return b.call(ctx, uid, invalid, func(p *podSession) error { return p.Attach(ctx, sandbox, part.String()) })
 }
 
-func (b *Backend) attach(ctx context.Context, uid string, sandbox backend.Sandbox, part backend.Part) error {
-	given, earlier, err := b.sessions(uid, sandbox)
+// Attach implements [backend.Session].
+func (p *podSession) Attach(ctx context.Context, sandbox backend.Sandbox, name string) error {
+	part, err := partNamed(name)
 	if err != nil {
 		return err
 	}
-	if given == nil {
-		if marker := b.store.MarkerOf(sandbox.Cookie); marker != nil {
-			return marker.Conflict()
-		}
-		return backend.ErrNoSandbox
+	if slices.Contains(p.attached, name) {
+		p.forgetView() // it does not show what the first attach did
 	}
-	if err := given.enter(ctx, sandbox.Path); err != nil {
+	err = p.retrying(ctx, func() error { return p.attach(ctx, sandbox, part) })
+	p.attached = append(p.attached, name)
+	return err
+}
+
+func (p *podSession) attach(ctx context.Context, sandbox backend.Sandbox, part partID) error {
+	given, earlier, err := p.sandboxes(sandbox)
+	if err != nil {
+		return err
+	}
+	if err := p.enterRunning(ctx, given, sandbox); err != nil {
 		return err
 	}
 	defer given.leave()
-	if !given.running() {
-		return backend.ErrNoSandbox
-	}
-	if err := given.ledger.Mark(given.ns.Path); err != nil {
+	if err := given.mark(); err != nil {
 		return err
 	}
-	given.learnOfStart()
 
-	if part == backend.Control {
+	if part.kind == backend.Control {
 		// Old control state goes first, to make room for the new.
 		clearErr := clearEarlier(ctx, earlier, part)
 		return backend.Join(clearErr, given.attachControl(ctx))
 	}
 	// Old hooks are slow to remove, and can wait until the pod is covered.
-	attachErr := given.attachPrograms(ctx, part)
+	if err := given.listDevices(ctx); err != nil {
+		return err
+	}
+	if part.name != "" {
+		if err := given.as(given.plan.setOf(part.name)).attachNamed(ctx, earlier); err != nil {
+			return err // an earlier sandbox may have the only record of a cgroup link
+		}
+		return clearEarlier(ctx, earlier, part)
+	}
+	attachErr := given.attachPrograms(ctx, part.kind)
 	return backend.Join(attachErr, clearEarlier(ctx, earlier, part))
 }
 
 // clearEarlier detaches part from those of the pod's other sandboxes that are gone.
-func clearEarlier(ctx context.Context, earlier []*sandboxSession, part backend.Part) error {
+func clearEarlier(ctx context.Context, earlier []*sandboxSession, part partID) error {
 	var errs []error
 	for _, s := range earlier {
 		errs = append(errs, failure.During("in an earlier sandbox", s.detachIfGone(ctx, part)))
@@ -64,7 +74,7 @@ func clearEarlier(ctx context.Context, earlier []*sandboxSession, part backend.P
 }
 
 func (s *sandboxSession) attachControl(ctx context.Context) error {
-	if s.b.controlOnly() {
+	if s.controlOnly() {
 		if err := s.listDevices(ctx); err != nil {
 			return err
 		}
@@ -76,10 +86,7 @@ func (s *sandboxSession) attachControl(ctx context.Context) error {
 }
 
 func (s *sandboxSession) attachPrograms(ctx context.Context, part backend.Part) error {
-	if err := s.listDevices(ctx); err != nil {
-		return err
-	}
-	if part == backend.XDP && !s.b.uses(backend.XDP) && s.b.uses(backend.TC) {
+	if part == backend.XDP && !s.uses(backend.XDP) && s.uses(backend.TC) {
 		if err := s.attachTCInPlaceOfXDP(ctx); err != nil {
 			return err
 		}
@@ -115,7 +122,7 @@ func (s *sandboxSession) runsOurXDP() (bool, error) {
 
 func (s *sandboxSession) attachHooks(ctx context.Context, part backend.Part) error {
 	err := s.eachDevice(ctx, part, func(d *device) error { return s.attachToDevice(d, part) })
-	s.marker.Memo.SearchedAllHooks[part] = err == nil
+	s.noteSearch(part, err == nil)
 	return backend.Join(err, s.releaseTailCalls(part), s.checkHasInterface(part))
 }
 

@@ -11,15 +11,17 @@ import (
 	"github.com/cilium/ebpf"
 
 	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/backend/kernel/internal/cgroup"
 	"github.com/podenroll/podenroll/backend/kernel/internal/discover"
 	"github.com/podenroll/podenroll/backend/kernel/internal/hook/tc"
 	"github.com/podenroll/podenroll/backend/kernel/internal/hook/xdp"
 	"github.com/podenroll/podenroll/backend/kernel/internal/neighbours"
 	"github.com/podenroll/podenroll/backend/kernel/internal/netns"
 	"github.com/podenroll/podenroll/backend/kernel/internal/pins"
-	"github.com/podenroll/podenroll/backend/kernel/internal/point"
 	"github.com/podenroll/podenroll/backend/kernel/internal/programs"
 	"github.com/podenroll/podenroll/backend/kernel/internal/tailcalls"
+	"github.com/podenroll/podenroll/internal/plans"
+	"github.com/podenroll/podenroll/retry"
 )
 
 // Backend is the dataplane of one daemon on this node.
@@ -28,6 +30,13 @@ type Backend struct {
 	// programs has one for each of Config.programFields, or nil.
 	programs   [programCount]*programs.Program
 	controlMap *ebpf.Map
+	// builtInPlan has those programs, and serves the methods of backend.Backend.
+	builtInPlan *plan
+	// defaultPlan may be the same, or nil.
+	defaultPlan *plan
+	library     library
+	steps       *plans.Runner
+	sessions    openSessions
 
 	// home is the daemon's own namespace. It may be the host's too.
 	home, host *netns.Netns
@@ -36,8 +45,10 @@ type Backend struct {
 	identifier *programs.Identifier
 	xdp        *xdp.Driver
 	tc         *tc.Driver
+	cgroups    *cgroup.Driver
 	neighbours *neighbours.Survey
-	tailCalls  *tailcalls.Keeper
+	// tailCalls is nil for an observer.
+	tailCalls *tailcalls.Keeper
 	// expectsStrays tells that programs of ours may be on hooks that no ledger knows
 	// of, and that this daemon does not use.
 	expectsStrays bool
@@ -67,8 +78,8 @@ func New(cfg Config) (*Backend, error) {
 	return b, nil
 }
 
-// Close waits for the calls under way, and releases the pin folder and all
-// descriptors. Every pod keeps its programs, their tail calls, and its control state.
+// Close waits for the calls under way, closes the open sessions, and releases the pin
+// folder and all descriptors. Every pod keeps its programs, their tail calls, and its control state.
 func (b *Backend) Close() error {
 	b.calls.Lock()
 	defer b.calls.Unlock()
@@ -76,7 +87,11 @@ func (b *Backend) Close() error {
 		return nil
 	}
 	b.closed = true
-	errs := []error{b.controlMap.Close()}
+	b.sessions.closeAll()
+	errs := []error{b.controlMap.Close(), b.unloadAll()}
+	if b.defaultPlan != nil {
+		errs = append(errs, b.dropPlan(b.defaultPlan))
+	}
 	if b.tailCalls != nil {
 		errs = append(errs, b.tailCalls.Close())
 	}
@@ -95,13 +110,16 @@ func (b *Backend) Close() error {
 	return backend.Join(errs...)
 }
 
-// List implements [backend.Backend].
+// List implements [backend.Backend] and [backend.Dataplane].
 func (b *Backend) List(ctx context.Context) ([]string, error) {
 	if err := b.beginCall(ctx); err != nil {
 		return nil, err
 	}
 	defer b.endCall()
-	return b.store.UIDs(), nil
+	if err := b.store.Refresh(); err != nil {
+		return nil, err
+	}
+	return b.steps.List(ctx, b.store.UIDs())
 }
 
 // beginCall takes the results of checking the call's arguments. Unless it fails,
@@ -132,36 +150,21 @@ func checkPart(part backend.Part) error {
 	return nil
 }
 
-// uses reports whether the daemon has anything to set up for part.
-func (b *Backend) uses(part backend.Part) bool {
-	if part == backend.Control {
-		return b.controlMap != nil || b.cfg.SetControl != nil
+// call runs one call of a backend.Backend, in a session of its own.
+func (b *Backend) call(ctx context.Context, uid string, invalid error, work func(*podSession) error) error {
+	if err := b.beginCall(ctx, pins.CheckUID(uid), invalid); err != nil {
+		return err
 	}
-	for _, p := range point.All {
-		if p.Part() == part && b.mayUse(p) {
-			return true
-		}
-	}
-	return false
+	defer b.endCall()
+	pod := &podSession{b: b, uid: uid, plan: b.builtInPlan}
+	defer pod.release()
+	return work(pod)
 }
 
-// mayUse reports whether the daemon has a program that can go on a point.
-func (b *Backend) mayUse(p point.Point) bool {
-	switch {
-	case b.programs[p] != nil:
-		return true
-	case p == point.XDP:
-		return false
-	case p.Inbound():
-		return b.programs[inbound] != nil
+// checkIsBackend keeps a pod from counting as enforced without the parts of its plan.
+func (b *Backend) checkIsBackend() error {
+	if b.defaultPlan == b.builtInPlan {
+		return nil
 	}
-	return b.programs[outbound] != nil
+	return retry.Mark(errors.New("the kernel's Config has plans, which a Backend lacks: give it to the machine as its Dataplane"), retry.Permanent, 0)
 }
-
-// usesPeers reports whether part has a program that can only go on host-side peers.
-func (b *Backend) usesPeers(part backend.Part) bool {
-	return part == backend.TC && (b.programs[point.PeerIngress] != nil || b.programs[point.PeerEgress] != nil)
-}
-
-// controlOnly reports whether the daemon has no program.
-func (b *Backend) controlOnly() bool { return !b.uses(backend.XDP) && !b.uses(backend.TC) }

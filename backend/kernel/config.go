@@ -1,21 +1,25 @@
 package kernel
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 
 	"github.com/cilium/ebpf"
 
 	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/backend/kernel/internal/failure"
 	"github.com/podenroll/podenroll/backend/kernel/internal/pins"
 	"github.com/podenroll/podenroll/backend/kernel/internal/point"
+	"github.com/podenroll/podenroll/internal/plans"
 )
 
 // Config says what to attach, and how. It needs PinPath, and at least one
-// program or kind of control state. [New] takes references of its own to the
+// program, kind of control state, step or plan. [New] takes references of its own to the
 // programs and the map, so the caller may close them. The program arrays that a
 // program reaches are kept alive for as long as it is attached.
 type Config struct {
@@ -53,6 +57,11 @@ type Config struct {
 	// mode that the successor needs, the pod keeps its old program and fails, unless
 	// this is set.
 	XDPReattach bool
+	// XDPNetlink attaches XDP by netlink, and not by a pinned link, so that it outlives the
+	// pin folder and other tools can replace it. It never replaces someone else's program.
+	// Like XDPMode it applies to new attachments: one that is a link stays so, and
+	// [backend.Hook.Mode] then ends in ", by link".
+	XDPNetlink bool
 
 	// TC runs on the ingress of each interface's host-side peer, and sees what
 	// the pod sends. Nil means none.
@@ -80,12 +89,31 @@ type Config struct {
 	// the daemon's to change. Nil means none.
 	//
 	// An XDP program cannot call that helper, nor a TC program before Linux 6.13. For
-	// those, use SetControl to keep an entry under another key, such as the pod's IP.
+	// those, use [MapEntries] to keep an entry under another key, such as the pod's IP.
 	ControlMap *ebpf.Map
 	// SetControl and ClearControl take the place of ControlMap: give both or
 	// neither. What SetControl does cannot be read back, so it is called once per
 	// start and sandbox. ClearControl is not called for a sandbox that is gone.
+	//
+	// A step is the better way: it is inspected, and is undone when the sandbox is gone too.
 	SetControl, ClearControl ControlFunc
+
+	// Steps has the daemon's own parts, by name. Keep one for as long as any pod may have it.
+	// Steps and plans need the Backend to be used as a [backend.Dataplane].
+	Steps map[string]backend.Step
+	// Plan is the default plan. Nil means control, xdp and tc, each after those before it. If
+	// Config has nothing for those, nil means no default plan or, without LoadPlan, all Steps.
+	Plan []Part
+	// LoadPlan returns a named plan when a pod first needs it, and again after a failure or
+	// [Backend.Unload]. Calls for different names are concurrent. The Backend takes references
+	// of its own to the programs right after it returns, so keep them open until Unload.
+	// Nil means that every name gives [backend.ErrUnknownPlan].
+	LoadPlan func(ctx context.Context, name string) ([]Part, error)
+
+	// Observe makes a Backend that only looks, beside the daemon that acts. It takes no lock,
+	// writes nothing, and refuses Attach and Detach. It compares programs by the kernel's hash of
+	// their code, which leaves out their maps, and takes those in TakeOver as they are attached.
+	Observe bool
 
 	// Interfaces chooses the pod's eligible interfaces. Nil means those that lead out
 	// of the pod: Up, and not Inside. It is called concurrently.
@@ -103,6 +131,9 @@ type Config struct {
 	// HostNetns is a file that refers to the host's network namespace, such as
 	// /host/proc/1/ns/net. Empty means the namespace that the daemon runs in.
 	HostNetns string
+	// CgroupRoot is where the host's cgroup2 file system is mounted, or the kubelet's cgroup in
+	// it. Only a [Part] with Cgroup needs it. Empty means /sys/fs/cgroup.
+	CgroupRoot string
 }
 
 // ControlFunc sets or clears a pod's control state, and must be idempotent. It
@@ -184,6 +215,11 @@ func (c Config) withDefaults() Config {
 	if c.PinPath != "" {
 		c.PinPath = filepath.Clean(c.PinPath)
 	}
+	c.CgroupRoot = filepath.Clean(cmp.Or(c.CgroupRoot, "/sys/fs/cgroup"))
+	if c.Plan == nil {
+		c.Plan = c.planOfSteps()
+	}
+	c.Steps = maps.Clone(c.Steps)
 	c.TakeOver = slices.Clone(c.TakeOver)
 	c.Resolvers = slices.Clone(c.Resolvers)
 	return c
@@ -224,6 +260,8 @@ func (c Config) validate() error {
 	switch {
 	case !filepath.IsAbs(c.PinPath):
 		return fmt.Errorf("PinPath is %q: want an absolute path on a bpffs, such as /sys/fs/bpf/mydaemon", c.PinPath)
+	case !filepath.IsAbs(c.CgroupRoot):
+		return fmt.Errorf("CgroupRoot is %q: want an absolute path, such as /sys/fs/cgroup", c.CgroupRoot)
 	case !slices.Contains([]XDPMode{XDPAuto, XDPDriver, XDPGeneric}, c.XDPMode):
 		return fmt.Errorf("XDPMode is %q: want auto, driver or generic", c.XDPMode)
 	case !slices.Contains([]TCMode{TCAuto, TCX, TCClsBPF}, c.TCMode):
@@ -238,17 +276,27 @@ func (c Config) validate() error {
 		return errors.New("TakeOver has an empty name, which would match anyone's unnamed program")
 	case slices.Contains(c.Resolvers, nil):
 		return errors.New("a Resolvers entry is nil")
-	case !c.hasProgram() && c.ControlMap == nil && c.SetControl == nil:
-		return errors.New("nothing to attach: set Inbound, Outbound, XDP, TC, ControlMap or SetControl")
+	case !c.hasAnyBuiltIn() && c.Plan == nil && c.LoadPlan == nil:
+		return errors.New("nothing to attach: set Inbound, Outbound, XDP, TC, ControlMap, Steps, Plan or LoadPlan")
 	case c.Inbound != nil && (c.TCPodIngress != nil || c.TCPeerEgress != nil):
 		return errors.New("with Inbound, leave out TCPodIngress and TCPeerEgress: it may need their hooks")
 	case c.Outbound != nil && (c.TC != nil || c.TCPodEgress != nil):
 		return errors.New("with Outbound, leave out TC and TCPodEgress: it may need their hooks")
 	}
 	for _, f := range c.programFields() {
-		if f.program != nil && f.program.Type() != f.kind {
-			return fmt.Errorf("%s is a program of type %s: want %s", f.name, f.program.Type(), f.kind)
+		if err := f.validate(); err != nil {
+			return err
 		}
+	}
+	if err := plans.CheckSteps(c.Steps); err != nil || c.Plan == nil {
+		return failure.During("Steps", err)
+	}
+	return failure.During("Plan", c.validatePlan(c.Plan))
+}
+
+func (f programField) validate() error {
+	if f.program != nil && f.program.Type() != f.kind {
+		return fmt.Errorf("%s is a program of type %s: want %s", f.name, f.program.Type(), f.kind)
 	}
 	return nil
 }

@@ -26,7 +26,7 @@ func (s *sandboxSession) hasControlState() (bool, error) {
 func (s *sandboxSession) inspectControl(hooksOwned bool) (backend.Finding, error) {
 	inMap, err := s.inControlMap()
 	// A marker that holds nothing counts as control state, so that a teardown removes it.
-	bareMarker := s.ledger.Marked() && !hooksOwned
+	bareMarker := s.ledger.Marked() && !hooksOwned && !s.holdsMoreThanBuiltIns()
 	// Where earlier code left programs, it will have set its state too.
 	setByEarlierCode := s.b.cfg.SetControl != nil && hooksOwned && !s.ledger.OnDisk()
 	return backend.Finding{
@@ -43,7 +43,7 @@ func (s *sandboxSession) conditionOfControl(inMap bool) backend.Condition {
 		isSet = inMap
 		isNoted = s.ledger.OnDisk()
 	case s.b.cfg.SetControl != nil:
-		isSet = s.marker.Memo.ControlSet
+		isSet = s.marker.Memo.ControlSet || s.b.cfg.Observe && s.ledger.ControlDue()
 		isNoted = s.ledger.ControlDue()
 	default:
 		return backend.Current
@@ -51,7 +51,7 @@ func (s *sandboxSession) conditionOfControl(inMap bool) backend.Condition {
 	if !isSet || s.checkHasInterface(backend.Control) != nil {
 		return backend.Missing
 	}
-	if !isNoted {
+	if !isNoted && !s.b.cfg.Observe {
 		return backend.Outdated
 	}
 	return backend.Current

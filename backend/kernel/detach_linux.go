@@ -4,23 +4,34 @@ import (
 	"context"
 
 	"github.com/podenroll/podenroll/backend"
-	"github.com/podenroll/podenroll/backend/kernel/internal/pins"
 )
 
 // Detach implements [backend.Backend]. It leaves a sandbox alone that is marked
 // for another pod.
 func (b *Backend) Detach(ctx context.Context, uid string, sandbox backend.Sandbox, part backend.Part) error {
-	if err := b.beginCall(ctx, pins.CheckUID(uid), checkPart(part)); err != nil {
-		return err
-	}
-	defer b.endCall()
-	return retryInterrupted(ctx, func() error { return b.detach(ctx, uid, sandbox, part) })
+	invalid := backend.Join(checkPart(part), b.checkMayChange())
+	return b.call(ctx, uid, invalid, func(p *podSession) error { return p.Detach(ctx, sandbox, part.String()) })
 }
 
-func (b *Backend) detach(ctx context.Context, uid string, sandbox backend.Sandbox, part backend.Part) error {
-	given, others, err := b.sessions(uid, sandbox)
+// Detach implements [backend.Session].
+func (p *podSession) Detach(ctx context.Context, sandbox backend.Sandbox, name string) error {
+	part, err := partNamed(name)
 	if err != nil {
 		return err
+	}
+	defer p.forgetView()
+	return p.retrying(ctx, func() error { return p.detach(ctx, sandbox, part) })
+}
+
+func (p *podSession) detach(ctx context.Context, sandbox backend.Sandbox, part partID) error {
+	given, others, err := p.sandboxes(sandbox)
+	if err != nil {
+		return err
+	}
+	if part.name != "" {
+		if err := p.b.store.ForgetCgroupLink(p.uid, part.name); err != nil {
+			return err
+		}
 	}
 	var errs []error
 	if given != nil {
@@ -32,29 +43,34 @@ func (b *Backend) detach(ctx context.Context, uid string, sandbox backend.Sandbo
 	return backend.Join(errs...)
 }
 
-func (s *sandboxSession) detach(ctx context.Context, hint string, part backend.Part) error {
+func (s *sandboxSession) detach(ctx context.Context, hint string, part partID) error {
 	if err := s.enter(ctx, hint); err != nil {
 		return err
 	}
 	defer s.leave()
 	var err error
-	if part == backend.Control {
+	if part.kind == backend.Control {
 		err = s.clearControl(ctx)
 	} else {
-		err = s.detachHooks(ctx, part)
+		err = s.detachPrograms(ctx, part)
 	}
 	unmarkErr := s.unmarkIfEmpty()
-	return backend.Join(err, unmarkErr, s.releaseTailCalls(part))
+	return backend.Join(err, unmarkErr, s.releaseTailCalls(part.kind))
 }
 
-// detachHooks also serves a sandbox that is gone: that has no devices, so all its
+// detachPrograms also serves a sandbox that is gone: that has no devices, so all its
 // entries are stale.
-func (s *sandboxSession) detachHooks(ctx context.Context, part backend.Part) error {
+func (s *sandboxSession) detachPrograms(ctx context.Context, part partID) error {
 	if s.ns != nil {
 		if err := s.listDevices(ctx); err != nil {
 			return err
 		}
 	}
+	own := s.as(s.plan.setOf(part.name))
+	return backend.Join(own.detachHooks(ctx, part.kind), own.forgetCgroupRecord())
+}
+
+func (s *sandboxSession) detachHooks(ctx context.Context, part backend.Part) error {
 	return s.eachDevice(ctx, part, func(d *device) error {
 		var errs []error
 		for _, h := range s.hooks(d, part, allHooks) {
@@ -66,7 +82,7 @@ func (s *sandboxSession) detachHooks(ctx context.Context, part backend.Part) err
 
 // detachIfGone leaves a sandbox alone that still exists. Nothing tells which of
 // a pod's sandboxes it runs in: an ADD for an older one can arrive last.
-func (s *sandboxSession) detachIfGone(ctx context.Context, part backend.Part) error {
+func (s *sandboxSession) detachIfGone(ctx context.Context, part partID) error {
 	exists, err := s.searchForSandbox(ctx)
 	if err != nil || exists {
 		return err

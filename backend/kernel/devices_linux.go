@@ -28,8 +28,22 @@ type device struct {
 // has reports whether the point exists on the device.
 func (d *device) has(p point.Point) bool { return d.hostPeer || !p.OnPeer() }
 
-// listDevices reads the interfaces of a sandbox that has been entered.
+// listDevices reads the interfaces of a sandbox that has been entered, unless it is the
+// pod's view, which has them.
 func (s *sandboxSession) listDevices(ctx context.Context) error {
+	if s == s.pod.view {
+		return nil
+	}
+	if err := s.readDevices(ctx); err != nil {
+		return err
+	}
+	if s.given {
+		s.pod.view = s
+	}
+	return nil
+}
+
+func (s *sandboxSession) readDevices(ctx context.Context) error {
 	interfaces, err := s.ns.Route.Interfaces()
 	if err != nil {
 		return err
@@ -76,10 +90,10 @@ func (s *sandboxSession) hasEligibleDevice() bool {
 // checkCoverable fails if packets can leave the pod through d, and d has no
 // host-side peer for the programs that should see them.
 func (s *sandboxSession) checkCoverable(d *device, part backend.Part) error {
-	if d.eligible && !d.Ethernet && s.b.uses(part) {
+	if d.eligible && !d.Ethernet && s.uses(part) {
 		return fmt.Errorf("the interface has no Ethernet header and gets no program, so %w: leave it out with Config.Interfaces", backend.ErrBypassed)
 	}
-	if !d.eligible || d.hostPeer || d.inside || d.Internal() || !s.b.usesPeers(part) {
+	if !d.eligible || d.hostPeer || d.inside || d.Internal() || !s.set.usesPeers(part) {
 		return nil
 	}
 	return fmt.Errorf("this %s interface has no peer in the host's namespace, so %w: use Inbound and Outbound, or leave it out with Config.Interfaces",
@@ -88,10 +102,10 @@ func (s *sandboxSession) checkCoverable(d *device, part backend.Part) error {
 
 // checkHasInterface fails if part needs an interface and has none.
 func (s *sandboxSession) checkHasInterface(part backend.Part) error {
-	if !s.b.uses(part) {
+	if !s.uses(part) {
 		return nil
 	}
-	if part == backend.Control && !s.b.controlOnly() {
+	if part == backend.Control && !s.controlOnly() {
 		return nil // the parts with programs say so
 	}
 	if !s.hasEligibleDevice() {
@@ -101,7 +115,7 @@ func (s *sandboxSession) checkHasInterface(part backend.Part) error {
 		return backend.ErrNoInterface
 	}
 	hasPeer := slices.ContainsFunc(s.devices, func(d device) bool { return d.eligible && d.hostPeer })
-	if s.b.usesPeers(part) && !hasPeer {
+	if s.set.usesPeers(part) && !hasPeer {
 		return fmt.Errorf("%w with a peer in the host's namespace", backend.ErrNoInterface)
 	}
 	return nil
@@ -112,7 +126,7 @@ func (s *sandboxSession) staleEntries(part backend.Part) []pins.Entry {
 	var stale []pins.Entry
 	for _, entry := range s.ledger.Entries() {
 		hasItsHook := func(d device) bool { return d.Index == entry.Index && d.has(entry.Point) }
-		if entry.Point.Part() == part && !slices.ContainsFunc(s.devices, hasItsHook) {
+		if entry.Of(part, s.set.name) && !slices.ContainsFunc(s.devices, hasItsHook) {
 			stale = append(stale, entry)
 		}
 	}

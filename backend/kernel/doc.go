@@ -1,4 +1,4 @@
-// Package kernel is the [backend.Backend] for real nodes. It attaches the
+// Package kernel is the [backend.Dataplane] and [backend.Backend] for real nodes. It attaches the
 // daemon's own loaded programs to pods, so that they outlive the daemon and are
 // replaced without a gap:
 //
@@ -9,8 +9,11 @@
 // cls_bpf filter. Control state is an entry in [Config.ControlMap], or whatever
 // [Config.SetControl] does.
 //
+// A plan gives a pod any number of named parts instead: see [Part], [Config.Steps] and
+// [Config.LoadPlan].
+//
 // A pin is never taken as proof: every inspection asks the hook itself what it
-// runs. Between calls the package holds no descriptor of any pod's namespace.
+// runs. Outside a session the package holds no descriptor of any pod's namespace.
 //
 // It needs Linux 5.14 or later. [Preflight] tells what a node lacks, and
 // docs/kernel.md is the manual. On other systems the package compiles, and

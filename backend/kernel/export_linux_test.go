@@ -23,7 +23,9 @@ func (b *Backend) LoadStandIn(target *ebpf.Program) (*ebpf.Program, error) {
 
 // Cover does the first step of a re-attach, on each eligible interface of an enrolled pod.
 func (b *Backend) Cover(ctx context.Context, uid string, sandbox backend.Sandbox) error {
-	s, _, err := b.sessions(uid, sandbox)
+	pod := &podSession{b: b, uid: uid, plan: b.builtInPlan}
+	defer pod.release()
+	s, _, err := pod.sandboxes(sandbox)
 	if err != nil {
 		return err
 	}

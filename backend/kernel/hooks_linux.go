@@ -22,7 +22,28 @@ const (
 
 // hookAt returns one hook of d, without a program.
 func (s *sandboxSession) hookAt(d *device, p point.Point) hook.Hook {
-	return hook.Hook{Point: p, Interface: &d.Interface, OnNetkit: d.onNetkit && p == point.PeerIngress, Pod: s.ns, Host: s.b.host, Ledger: s.ledger}
+	return hook.Hook{
+		Part: s.set.name, Chain: s.plan.chains[p],
+		Point: p, Interface: &d.Interface, OnNetkit: d.onNetkit && p == point.PeerIngress, Pod: s.ns, Host: s.b.host, Ledger: s.ledger,
+	}
+}
+
+// uses reports whether the pod has anything to set up for part.
+func (s *sandboxSession) uses(part backend.Part) bool {
+	if part == backend.Control {
+		return s.b.cfg.hasBuiltIn("control")
+	}
+	return s.set.uses(part)
+}
+
+// controlOnly reports whether the built-in parts have no program.
+func (s *sandboxSession) controlOnly() bool { return !s.uses(backend.XDP) && !s.uses(backend.TC) }
+
+// noteSearch notes whether all hooks of a built-in part are known to be free of strays.
+func (s *sandboxSession) noteSearch(part backend.Part, clean bool) {
+	if s.set.name == "" {
+		s.marker.Memo.SearchedAllHooks[part] = clean
+	}
 }
 
 // hooks returns the hooks of part on d, each with the program that belongs there.
@@ -39,7 +60,7 @@ func (s *sandboxSession) hooks(d *device, part backend.Part, scope hookScope) []
 			h.Want = d.want[p]
 		}
 		expected := h.Want != nil || h.InLedger()
-		couldRunOurs := !d.Loopback && (s.b.mayUse(p) || s.b.expectsStrays)
+		couldRunOurs := !d.Loopback && (s.set.name == "" && s.set.mayUse(p) || s.expectsStrays())
 		if expected || scope == allHooks && couldRunOurs {
 			h.MarkForRemoval = s.markForRemoval
 			hooks = append(hooks, h)
@@ -63,6 +84,7 @@ func (b *Backend) driverOf(p point.Point) hook.Driver {
 // look tells what a hook runs, and what it should.
 func (b *Backend) look(h hook.Hook) (hook.Observation, error) {
 	seen, err := b.driverOf(h.Point).Look(h)
+	seen.Part = h.Part
 	seen.Interface = h.Interface.Name
 	seen.Point = h.Point.String()
 	if h.Want != nil {

@@ -2,32 +2,41 @@ package kernel
 
 import (
 	"context"
+	"slices"
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/kernel/internal/failure"
 	"github.com/podenroll/podenroll/backend/kernel/internal/hook"
-	"github.com/podenroll/podenroll/backend/kernel/internal/pins"
 )
 
 // Inspect implements [backend.Backend]. A sandbox that is marked for another
 // pod counts as gone. A part that has something to clear away, in this sandbox
 // or in one that is gone, is at best Outdated. The one attachment that it changes is
 // the second hook that Inbound has while a gated pod starts: it removes that afterwards.
-func (b *Backend) Inspect(ctx context.Context, uid string, sandbox backend.Sandbox) (backend.Report, error) {
-	if err := b.beginCall(ctx, pins.CheckUID(uid)); err != nil {
-		return backend.Report{}, err
-	}
-	defer b.endCall()
-	var report backend.Report
-	err := retryInterrupted(ctx, func() (err error) {
-		report, err = b.inspect(ctx, uid, sandbox)
+func (b *Backend) Inspect(ctx context.Context, uid string, sandbox backend.Sandbox) (report backend.Report, err error) {
+	err = b.call(ctx, uid, b.checkIsBackend(), func(p *podSession) (err error) {
+		if err := b.store.Refresh(); err != nil {
+			return err
+		}
+		report, err = p.Inspect(ctx, sandbox)
+		return err
+	})
+	report.Named = nil
+	return report, err
+}
+
+// Inspect implements [backend.Session].
+func (p *podSession) Inspect(ctx context.Context, sandbox backend.Sandbox) (report backend.Report, err error) {
+	p.forgetView()
+	err = p.retrying(ctx, func() (err error) {
+		report, err = p.inspect(ctx, sandbox)
 		return err
 	})
 	return report, err
 }
 
-func (b *Backend) inspect(ctx context.Context, uid string, sandbox backend.Sandbox) (backend.Report, error) {
-	given, others, err := b.sessions(uid, sandbox)
+func (p *podSession) inspect(ctx context.Context, sandbox backend.Sandbox) (backend.Report, error) {
+	given, others, err := p.sandboxes(sandbox)
 	if err != nil {
 		return backend.Report{}, err
 	}
@@ -71,10 +80,15 @@ func worstOfRunning(reports []backend.Report) backend.Report {
 		}
 		if !worst.Running {
 			worst = next
+			worst.Named = slices.Clone(next.Named)
 			continue
 		}
 		for _, part := range allParts {
 			worst.Parts[part].Condition = worseOf(worst.Parts[part].Condition, next.Parts[part].Condition)
+		}
+		for _, part := range next.Named {
+			finding := namedFinding(&worst, part.Name)
+			finding.Condition = worseOf(finding.Condition, part.Condition)
 		}
 	}
 	return worst
@@ -82,14 +96,20 @@ func worstOfRunning(reports []backend.Report) backend.Report {
 
 // addOwnership adds what the pod owns in another of its sandboxes to the report.
 func addOwnership(report *backend.Report, other backend.Report) {
-	for _, part := range allParts {
-		if !other.Parts[part].Owned {
-			continue
-		}
-		finding := &report.Parts[part]
+	own := func(finding *backend.Finding) {
 		finding.Owned = true
 		if !other.Running { // so it has to be cleared away
 			finding.Condition = worseOf(finding.Condition, backend.Outdated)
+		}
+	}
+	for _, part := range allParts {
+		if other.Parts[part].Owned {
+			own(&report.Parts[part])
+		}
+	}
+	for _, part := range other.Named {
+		if part.Owned {
+			own(namedFinding(report, part.Name))
 		}
 	}
 }
@@ -130,9 +150,14 @@ func (s *sandboxSession) inspect(ctx context.Context, hint string) (backend.Repo
 	}
 	report := backend.Report{Running: true}
 	for _, part := range [...]backend.Part{backend.XDP, backend.TC} {
-		if err := s.inspectHooks(part, &report); err != nil {
+		finding, err := s.inspectHooks(part, &report)
+		if err != nil {
 			return backend.Report{}, err
 		}
+		report.Parts[part] = finding
+	}
+	if err := s.inspectNamed(&report); err != nil {
+		return backend.Report{}, err
 	}
 	control, err := s.inspectControl(report.Owned())
 	report.Parts[backend.Control] = control
@@ -143,17 +168,20 @@ func (s *sandboxSession) inspect(ctx context.Context, hint string) (backend.Repo
 // holds nothing counts as control state, so that a teardown removes it.
 func (s *sandboxSession) leftovers() (backend.Report, error) {
 	hasControl, err := s.hasControlState()
-	bareMarker := s.ledger.Marked() && len(s.ledger.Entries()) == 0
+	bareMarker := s.ledger.Marked() && len(s.ledger.Entries()) == 0 && !s.holdsMoreThanBuiltIns()
 	var report backend.Report
 	report.Parts[backend.Control].Owned = hasControl || bareMarker
-	report.Parts[backend.XDP].Owned = s.ledger.HasPart(backend.XDP)
-	report.Parts[backend.TC].Owned = s.ledger.HasPart(backend.TC)
+	report.Parts[backend.XDP].Owned = s.ledger.HasPart(backend.XDP, "")
+	report.Parts[backend.TC].Owned = s.ledger.HasPart(backend.TC, "")
+	for _, name := range s.ledger.NamedParts() {
+		namedFinding(&report, name).Owned = true
+	}
 	return report, err
 }
 
-// inspectHooks adds the finding on part, and its hooks, to the report.
-func (s *sandboxSession) inspectHooks(part backend.Part, report *backend.Report) error {
-	finding := backend.Finding{Condition: s.conditionOfDevices(part), Owned: s.ledger.HasPart(part)}
+// inspectHooks judges part, and adds its hooks to the report.
+func (s *sandboxSession) inspectHooks(part backend.Part, report *backend.Report) (backend.Finding, error) {
+	finding := backend.Finding{Condition: s.conditionOfDevices(part), Owned: s.ledger.HasPart(part, s.set.name)}
 	scope := s.scopeOfInspection(part)
 	for i := range s.devices {
 		d := &s.devices[i]
@@ -167,7 +195,7 @@ func (s *sandboxSession) inspectHooks(part backend.Part, report *backend.Report)
 				err = s.judge(d, h.Point, &seen)
 			}
 			if err != nil {
-				return failure.During(d.Name, err)
+				return backend.Finding{}, failure.During(d.Name, err)
 			}
 			if s.b.refuses(seen.Verdict) {
 				seen.Condition = backend.Missing
@@ -182,10 +210,9 @@ func (s *sandboxSession) inspectHooks(part backend.Part, report *backend.Report)
 		}
 	}
 	if scope == allHooks {
-		s.marker.Memo.SearchedAllHooks[part] = finding.Condition == backend.Current
+		s.noteSearch(part, finding.Condition == backend.Current)
 	}
-	report.Parts[part] = finding
-	return nil
+	return finding, nil
 }
 
 // scopeOfInspection keeps the routine check cheap: it looks everywhere only while
@@ -194,9 +221,9 @@ func (s *sandboxSession) scopeOfInspection(part backend.Part) hookScope {
 	switch {
 	case !s.ledger.OnDisk():
 		return allHooks // there is no ledger to go by
-	case s.b.uses(part) && !s.ledger.HasPart(part):
+	case s.uses(part) && !s.ledger.HasPart(part, s.set.name):
 		return allHooks // until the part is attached, earlier code's programs could be anywhere
-	case s.b.expectsStrays && !s.marker.Memo.SearchedAllHooks[part]:
+	case s.expectsStrays() && !s.marker.Memo.SearchedAllHooks[part]:
 		return allHooks // an earlier daemon may have been killed before it had removed them all
 	}
 	return expectedHooks

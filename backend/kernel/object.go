@@ -24,6 +24,9 @@ type Object struct {
 // The programs that the object puts in a program array are loaded too, if a named
 // program can reach the array. Each Load gets its own copy of such an array, even if it
 // is declared with LIBBPF_PIN_BY_NAME, so it never redirects the old programs' tail calls.
+//
+// With [Config.Observe] it pins nothing, and reads the control map of the daemon that it watches.
+// It can see that only if it is pinned by name, and otherwise leaves control state out.
 func Load(object Object, cfg Config) (*Backend, error) { return loadObject(object, cfg) }
 
 // Uninstall calls detach with a Backend that holds no program, and so can only
@@ -31,5 +34,7 @@ func Load(object Object, cfg Config) (*Backend, error) { return loadObject(objec
 // removes what [New] and [Load] made in the pin folder, and the folder if that
 // empties it.
 //
-// Of the programs, ControlMap, SetControl and ClearControl, cfg needs none.
+// Of the programs, ControlMap, SetControl and ClearControl, cfg needs none. It needs the Steps
+// that pods may have, and if they may have those or named parts, detach must use the Backend
+// as a [backend.Dataplane].
 func Uninstall(cfg Config, detach func(*Backend) error) error { return uninstall(cfg, detach) }

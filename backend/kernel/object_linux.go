@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -21,6 +22,12 @@ func loadObject(object Object, cfg Config) (*Backend, error) {
 }
 
 func (o Object) open(spec *ebpf.CollectionSpec, cfg Config) (*Backend, error) {
+	sharesControlMap := spec.Maps[o.ControlMap] != nil && spec.Maps[o.ControlMap].Pinning != ebpf.PinNone
+	if cfg.Observe {
+		for _, m := range spec.Maps {
+			m.Pinning = ebpf.PinNone
+		}
+	}
 	loaded, err := o.load(spec, cfg.PinPath)
 	if err != nil {
 		return nil, fmt.Errorf("kernel: the object %q: %w", o.Path, err)
@@ -31,8 +38,16 @@ func (o Object) open(spec *ebpf.CollectionSpec, cfg Config) (*Backend, error) {
 			*field = loaded.Programs[name]
 		}
 	}
-	if o.ControlMap != "" {
+	if o.ControlMap != "" && (sharesControlMap || !cfg.Observe) {
 		cfg.ControlMap = loaded.Maps[o.ControlMap]
+	}
+	if sharesControlMap && cfg.Observe {
+		watched, err := pins.OpenMapReadOnly(cfg.PinPath, spec.Maps[o.ControlMap].Name)
+		if err != nil {
+			return nil, fmt.Errorf("kernel: open the pinned map %q: %w", o.ControlMap, err)
+		}
+		defer watched.Close()
+		cfg.ControlMap = cmp.Or(watched, cfg.ControlMap)
 	}
 	return New(cfg)
 }

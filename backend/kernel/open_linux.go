@@ -7,6 +7,7 @@ import (
 	"github.com/cilium/ebpf"
 
 	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/backend/kernel/internal/cgroup"
 	"github.com/podenroll/podenroll/backend/kernel/internal/failure"
 	"github.com/podenroll/podenroll/backend/kernel/internal/hook/clsbpf"
 	"github.com/podenroll/podenroll/backend/kernel/internal/hook/tc"
@@ -17,6 +18,7 @@ import (
 	"github.com/podenroll/podenroll/backend/kernel/internal/pins"
 	"github.com/podenroll/podenroll/backend/kernel/internal/programs"
 	"github.com/podenroll/podenroll/backend/kernel/internal/tailcalls"
+	"github.com/podenroll/podenroll/internal/plans"
 )
 
 // open acquires all that the Backend holds, and joins the rooms. After a failure,
@@ -49,12 +51,14 @@ func (b *Backend) open() error {
 		HeldBefore: b.store.HasHeld,
 		TakeOver:   b.cfg.TakeOver,
 		Owner:      identity.Hash,
+		ByTag:      b.cfg.Observe,
 	}
-	b.xdp = &xdp.Driver{Mode: xdp.Mode(b.cfg.XDPMode), Programs: b.identifier, Pins: b.store}
+	b.xdp = &xdp.Driver{Mode: xdp.Mode(b.cfg.XDPMode), Netlink: b.cfg.XDPNetlink, Programs: b.identifier, Pins: b.store}
 	b.tc = &tc.Driver{
 		Mode:         tcMode,
 		KernelHasTCX: kernelHasTCX,
-		TCX:          tcx.Mechanism{Last: b.cfg.TCXLast, Programs: b.identifier},
+		Observer:     b.cfg.Observe,
+		TCX:          tcx.Mechanism{Last: b.cfg.TCXLast, Programs: b.identifier, Pins: b.store},
 		ClsBPF: clsbpf.Mechanism{
 			Priority: b.cfg.TCPriority,
 			Name:     identity.FilterName,
@@ -63,7 +67,25 @@ func (b *Backend) open() error {
 		},
 	}
 	b.neighbours = &neighbours.Survey{Host: b.host, Programs: b.identifier, KernelHasTCX: kernelHasTCX}
+	b.cgroups = &cgroup.Driver{Cgroups: cgroup.Finder{Root: b.cfg.CgroupRoot}, Programs: b.identifier, Pins: b.store}
+	if err := b.openPlans(); err != nil {
+		return err
+	}
 	return b.expectStrays()
+}
+
+func (b *Backend) openPlans() (err error) {
+	b.steps, err = plans.New(plans.Config{Steps: b.cfg.Steps, Store: noteStore{b.store}, Observer: b.cfg.Observe})
+	if err != nil {
+		return err
+	}
+	b.builtInPlan = planOf(b.programs)
+	if b.cfg.Plan != nil {
+		b.defaultPlan, err = b.newPlan(b.cfg.Plan)
+	} else if b.cfg.hasAnyBuiltIn() {
+		b.defaultPlan = b.builtInPlan
+	}
+	return failure.During("Plan", err)
 }
 
 func (b *Backend) expectStrays() (err error) {
@@ -135,7 +157,11 @@ func chooseTCMode(configured TCMode, kernelHasTCX bool) (tc.Mode, error) {
 	return tc.ModeTCX, nil
 }
 
-func (b *Backend) openStore() error {
+func (b *Backend) openStore() (err error) {
+	if b.cfg.Observe {
+		b.store, err = pins.OpenReadOnly(b.cfg.PinPath)
+		return failure.During(fmt.Sprintf("PinPath %q", b.cfg.PinPath), err)
+	}
 	var current []ebpf.ProgramID
 	for _, prog := range b.heldPrograms() {
 		current = append(current, prog.ID)
@@ -151,7 +177,7 @@ func (b *Backend) openStore() error {
 
 func (b *Backend) claimPrograms(identity pins.Identity) error {
 	for i, field := range b.cfg.programFields() {
-		if b.programs[i] == nil {
+		if b.programs[i] == nil || b.cfg.Observe {
 			continue
 		}
 		if err := b.programs[i].Claim(identity.Hash); err != nil {

@@ -22,14 +22,14 @@ func preflight(cfg Config) []Check {
 	home, err := netns.OpenCurrent()
 	if err != nil {
 		noCookies := Check{"kernel", CheckFailed, kernelVersion() + ": " + err.Error(), "use Linux 5.14 or later, with /proc mounted"}
-		return append(checks, noCookies, checkPinPath(cfg.PinPath))
+		return append(checks, noCookies, checkPinPath(cfg.PinPath, cfg.Observe))
 	}
 	defer home.Close()
 	resolvers := surveyResolvers(cfg)
 
 	checks = append(checks, Check{Name: "kernel", Verdict: CheckOK, Found: kernelVersion() + ", with namespace cookies"})
 	checks = append(checks, checkHooks(cfg, home)...)
-	checks = append(checks, checkPinPath(cfg.PinPath), checkHost(cfg, home, procRoot(resolvers)))
+	checks = append(checks, checkPinPath(cfg.PinPath, cfg.Observe), checkHost(cfg, home, procRoot(resolvers)))
 	for _, source := range resolvers.Diagnosers() {
 		checks = append(checks, checkSource(source))
 	}
@@ -94,7 +94,7 @@ func checkCapabilities() Check {
 	return Check{name, CheckFailed, "no " + list, advice}
 }
 
-func checkPinPath(path string) Check {
+func checkPinPath(path string, observing bool) Check {
 	const name = "bpffs"
 	const adviceOnAccess = "run as root, and mount the volume read-write"
 	failed := func(err error, advice string) Check {
@@ -112,13 +112,17 @@ func checkPinPath(path string) Check {
 	case err != nil:
 		return failed(err, "run `mount -t bpf bpf /sys/fs/bpf` on the host, and give the daemon that folder as a hostPath volume")
 	}
-	if err := unix.Faccessat(unix.AT_FDCWD, existing, unix.W_OK|unix.X_OK, unix.AT_EACCESS); err != nil {
+	access, adjective := uint32(unix.W_OK), "writable"
+	if observing {
+		access, adjective = unix.R_OK, "readable"
+	}
+	if err := unix.Faccessat(unix.AT_FDCWD, existing, access|unix.X_OK, unix.AT_EACCESS); err != nil {
 		return failed(err, adviceOnAccess)
 	}
 	if err := pins.CheckVersion(path); err != nil {
 		return failed(err, "run the version that wrote the folder, or uninstall with that version first")
 	}
-	return Check{Name: name, Verdict: CheckOK, Found: fmt.Sprintf("%q is on a writable bpffs", path)}
+	return Check{Name: name, Verdict: CheckOK, Found: fmt.Sprintf("%q is on a %s bpffs", path, adjective)}
 }
 
 // checkHost compares the namespace that counts as the host's with that of PID 1.

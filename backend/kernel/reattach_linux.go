@@ -33,6 +33,9 @@ const coverDrainTime = 10 * time.Millisecond
 func (s *sandboxSession) ensure(d *device, h hook.Hook) error {
 	return s.b.keepingTailCalls(h, func(h hook.Hook) error {
 		err := s.b.ensure(h)
+		if err != nil && h.Point == point.XDP && xdpHasChanged(h) {
+			err = s.b.ensure(h)
+		}
 		var refusal *xdp.Refusal
 		if !errors.As(err, &refusal) {
 			return err
@@ -43,6 +46,12 @@ func (s *sandboxSession) ensure(d *device, h hook.Hook) error {
 		}
 		return err
 	})
+}
+
+// xdpHasChanged reads the hook anew, which may have been listed as early as the last inspection.
+func xdpHasChanged(h hook.Hook) bool {
+	listed := h.Interface.XDP
+	return xdp.Refresh(h) == nil && h.Interface.XDP != listed
 }
 
 func (s *sandboxSession) reattachXDP(d *device, h hook.Hook, refusal *xdp.Refusal) error {
@@ -139,14 +148,14 @@ func (s *sandboxSession) cover(d *device) (touched []hook.Hook, err error) {
 		h.MarkForRemoval = s.markForRemoval
 		h.Want = dropAll
 		// Half a cover drops permitted packets, so it is put up only for a re-attach that goes ahead.
-		if err := s.checkTakesCover(h); err == nil {
+		if err := s.checkTakesCover(d, h); err == nil {
 			hooks = append(hooks, h)
 		} else if !s.b.cfg.XDPReattach {
 			return nil, failure.During("a TC program cannot cover it", err)
 		}
 	}
 	for i, h := range hooks {
-		if err := s.placeCover(h); err != nil {
+		if err := s.placeCover(d, h); err != nil {
 			return hooks[:i+1], failure.During("a TC program cannot cover it", err)
 		}
 	}
@@ -154,8 +163,11 @@ func (s *sandboxSession) cover(d *device) (touched []hook.Hook, err error) {
 }
 
 // checkTakesCover fails unless the cover can go on the hook, and would come first there.
-func (s *sandboxSession) checkTakesCover(h hook.Hook) error {
-	outlook, err := s.foresee(h, h.Want)
+func (s *sandboxSession) checkTakesCover(d *device, h hook.Hook) error {
+	if earlier := s.earlierPartEndsChain(d, h.Point); earlier != "" {
+		return atPoint(h.Point, fmt.Errorf("the part %q can end the chain", earlier))
+	}
+	outlook, err := s.foresee(h)
 	switch {
 	case err != nil:
 		return err
@@ -167,11 +179,11 @@ func (s *sandboxSession) checkTakesCover(h hook.Hook) error {
 	return nil
 }
 
-func (s *sandboxSession) placeCover(h hook.Hook) error {
+func (s *sandboxSession) placeCover(d *device, h hook.Hook) error {
 	if err := s.b.ensure(h); err != nil {
 		return err
 	}
-	return s.checkTakesCover(h) // another program may have come meanwhile
+	return s.checkTakesCover(d, h) // another program may have come meanwhile
 }
 
 // uncover sets up all of d's TC hooks, because the cover may have taken the place of

@@ -17,23 +17,31 @@ import (
 
 // Resolve implements [backend.Backend]. It searches only if the sandbox is no
 // longer where it was last found.
-func (b *Backend) Resolve(ctx context.Context, pod backend.Pod) (backend.Sandbox, error) {
-	if err := b.beginCall(ctx, pins.CheckUID(pod.UID)); err != nil {
+func (b *Backend) Resolve(ctx context.Context, pod backend.Pod) (sandbox backend.Sandbox, err error) {
+	err = b.call(ctx, pod.UID, nil, func(p *podSession) (err error) {
+		sandbox, err = p.Resolve(ctx, pod)
+		return err
+	})
+	return sandbox, err
+}
+
+// Resolve implements [backend.Session].
+func (p *podSession) Resolve(ctx context.Context, pod backend.Pod) (sandbox backend.Sandbox, err error) {
+	if err := p.b.store.Refresh(); err != nil {
 		return backend.Sandbox{}, err
 	}
-	defer b.endCall()
-	var sandbox backend.Sandbox
-	err := retryInterrupted(ctx, func() (err error) {
-		sandbox, err = b.resolve(ctx, pod)
+	err = retryInterrupted(ctx, func() (err error) {
+		sandbox, err = p.b.resolve(ctx, pod, p.keep)
 		return err
 	})
 	if err == nil {
-		b.noteIfStarting(pod, sandbox)
+		p.b.noteIfStarting(pod, sandbox)
 	}
 	return sandbox, err
 }
 
-func (b *Backend) resolve(ctx context.Context, pod backend.Pod) (backend.Sandbox, error) {
+// resolve hands the namespace to keep, if it still has it open at the end.
+func (b *Backend) resolve(ctx context.Context, pod backend.Pod, keep func(*netns.Netns)) (backend.Sandbox, error) {
 	if len(pod.IPs) == 0 {
 		return backend.Sandbox{}, fmt.Errorf("%w: the pod has no IP to recognise it by", backend.ErrNoSandbox)
 	}
@@ -66,7 +74,7 @@ func (b *Backend) resolve(ctx context.Context, pod backend.Pod) (backend.Sandbox
 	if err != nil {
 		return choice.fallBack(err)
 	}
-	defer ns.Close()
+	keep(ns)
 	choice.remember(ns.Sandbox())
 	return ns.Sandbox(), nil
 }

@@ -47,16 +47,19 @@ func (n *newSandboxes) take(cookie uint64) (startsUntil time.Time, isNew bool) {
 
 // noteIfStarting follows a Resolve.
 func (b *Backend) noteIfStarting(pod backend.Pod, sandbox backend.Sandbox) {
-	if pod.Added && b.programs[inbound] != nil && b.store.MarkerOf(sandbox.Cookie) == nil {
+	mayHaveInbound := b.programs[inbound] != nil || b.cfg.Plan != nil || b.cfg.LoadPlan != nil
+	if pod.Added && mayHaveInbound && !b.cfg.Observe && b.store.MarkerOf(sandbox.Cookie) == nil {
 		b.newSandboxes.note(sandbox.Cookie, b.now())
 	}
 }
 
-// learnOfStart moves the news of an ADD to the sandbox's marker.
-func (s *sandboxSession) learnOfStart() {
-	if end, isNew := s.b.newSandboxes.take(s.marker.Cookie); isNew {
+// learnOfStart moves the news of an ADD to the sandbox's marker, and reports whether there was any.
+func (s *sandboxSession) learnOfStart() bool {
+	end, isNew := s.b.newSandboxes.take(s.marker.Cookie)
+	if isNew {
 		s.marker.Memo.StartsUntil = end
 	}
+	return isNew
 }
 
 func (s *sandboxSession) mayBeStarting() bool { return !s.marker.Memo.StartsUntil.IsZero() }
@@ -65,19 +68,25 @@ func (s *sandboxSession) mayBeStarting() bool { return !s.marker.Memo.StartsUnti
 // the one change that a check makes: left to a repair, it would count as drift in every
 // pod that a gate has let start. It follows listDevices.
 func (s *sandboxSession) endStartIfDue() error {
-	if !s.mayBeStarting() || s.b.now().Before(s.marker.Memo.StartsUntil) {
+	if !s.mayBeStarting() || s.plan == noPlan || s.b.now().Before(s.marker.Memo.StartsUntil) {
 		return nil
 	}
 	s.marker.Memo.StartsUntil = time.Time{}
 	for i := range s.devices {
 		d := &s.devices[i]
-		if !d.standby[point.PeerEgress] {
+		if !d.spare[point.PeerEgress] {
 			continue
 		}
-		d.standby[point.PeerEgress] = false
-		d.want[point.PeerEgress] = nil
-		if err := s.dismissStandby(d); err != nil {
-			return err
+		d.spare[point.PeerEgress] = false
+		d.directed[point.PeerEgress] = false
+		s.assignPrograms()
+		for _, set := range s.plan.sets {
+			if set.programs[inbound] == nil {
+				continue
+			}
+			if err := s.as(set).dismissStandby(d); err != nil {
+				return err
+			}
 		}
 	}
 	return s.releaseTailCalls(backend.TC)

@@ -21,7 +21,7 @@ func (b *Backend) keepingTailCalls(h hook.Hook, change func(hook.Hook) error) er
 // confirmTailCalls is the routine check's share: a hook that needs no repair may still
 // run a program that has come to reach more arrays, or whose pins were removed.
 func (b *Backend) confirmTailCalls(h hook.Hook, seen hook.Observation) error {
-	if h.Want == nil || seen.Condition != backend.Current {
+	if h.Want == nil || seen.Condition != backend.Current || b.cfg.Observe {
 		return nil
 	}
 	return b.tailCalls.Confirm(h.ID(), h.Want.ID)
@@ -35,6 +35,6 @@ func (s *sandboxSession) releaseTailCalls(part backend.Part) error {
 		if id.Cookie != s.marker.Cookie {
 			return false
 		}
-		return unmarked || id.Point.Part() == part && !s.ledger.HasHook(id.Point, id.Index)
+		return unmarked || id.Point.Part() == part && !s.ledger.HasHook(id.Part, id.Point, id.Index)
 	})
 }

@@ -10,6 +10,9 @@ import (
 )
 
 func uninstall(cfg Config, detach func(*Backend) error) error {
+	if cfg.Observe {
+		return errors.New("kernel: uninstall: Config.Observe is set, and an observer changes nothing")
+	}
 	b, err := New(cfg.forUninstall())
 	if err != nil {
 		return err
@@ -26,6 +29,8 @@ func uninstall(cfg Config, detach func(*Backend) error) error {
 
 // forUninstall returns a valid Config without programs.
 func (c Config) forUninstall() Config {
+	c.Plan = nil
+	c.LoadPlan = nil
 	c.Inbound = nil
 	c.Outbound = nil
 	c.XDP = nil

@@ -21,6 +21,14 @@ func New(Config) (*Backend, error) { return nil, errNotLinux }
 // Close does nothing on this system.
 func (*Backend) Close() error { return nil }
 
+// Open returns a session whose calls fail on this system.
+func (b *Backend) Open(target backend.Target) backend.Session {
+	return backend.FromBackend(b).Open(target)
+}
+
+// Unload does nothing on this system.
+func (*Backend) Unload(string) error { return nil }
+
 type noResolver struct{}
 
 func (noResolver) Candidates(context.Context, backend.Pod, bool) ([]string, error) {

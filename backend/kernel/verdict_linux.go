@@ -3,6 +3,7 @@ package kernel
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/cilium/ebpf"
 
@@ -76,7 +77,7 @@ func (s *sandboxSession) checkMove(d *device, h hook.Hook) error {
 	if h.Point == point.XDP || !d.eligible || d.standby[h.Point] || !h.InLedger() {
 		return nil
 	}
-	outlook, err := s.foresee(h, h.Want)
+	outlook, err := s.foresee(h)
 	if err != nil || len(outlook.Ahead) == 0 {
 		return err
 	}
@@ -126,12 +127,15 @@ func (s *sandboxSession) doubt(d *device, p point.Point, seen *hook.Observation)
 	if len(seen.Ahead) > 0 {
 		return fmt.Sprintf("%q runs ahead of ours, and could end the chain: %s", seen.Ahead[0].Name, s.remedy(d, p)), nil
 	}
+	if earlier := s.earlierPartEndsChain(d, p); earlier != "" {
+		return fmt.Sprintf("the part %q runs ahead, and can return TC_ACT_OK, which ends the chain: have it return TCX_NEXT, or put it last", earlier), nil
+	}
 	switch p {
 	case point.PodEgress:
 		return s.doubtOfPodEgress(d)
 	case point.PodIngress:
 		return s.doubtOfPodIngress(d)
-	case point.XDP, point.PeerIngress, point.PeerEgress:
+	case point.XDP, point.PeerIngress, point.PeerEgress, point.Cgroup:
 	}
 	host, err := s.b.neighbours.Findings()
 	if p == point.PeerIngress {
@@ -143,13 +147,27 @@ func (s *sandboxSession) doubt(d *device, p point.Point, seen *hook.Observation)
 	if d.Paired() && d.LinksOut && !d.hostPeer {
 		return "the peer is not in the host's namespace, and a program there could redirect packets past this hook: " + s.remedy(d, p), err
 	}
-	if culprit := host.PastGenericXDP(); culprit != "" && seen.Mode == string(xdp.ModeGeneric) {
+	if culprit := host.PastGenericXDP(); culprit != "" && strings.HasPrefix(seen.Mode, string(xdp.ModeGeneric)) {
 		return culprit + ", and could redirect packets past this hook: " + s.remedy(d, p), err
 	}
 	if d.hostPeer && host.Any.ID != 0 { // bpf_redirect_peer needs a pair
 		return fmt.Sprintf("%q runs on the host, and could redirect packets past this hook: %s", host.Any.Name, s.remedy(d, p)), err
 	}
 	return "", err
+}
+
+// earlierPartEndsChain returns a part that the plan has on a hook before this one, and whose
+// program can be seen to return TC_ACT_OK, or "".
+func (s *sandboxSession) earlierPartEndsChain(d *device, p point.Point) string {
+	for _, set := range s.plan.sets {
+		if set == s.set {
+			break
+		}
+		if program := d.programAt(set, p); program != nil && program.EndsChain {
+			return tcPartName(set.name)
+		}
+	}
+	return ""
 }
 
 // doubtOfPodEgress is about PACKET_QDISC_BYPASS, of which the kernel does not tell whether
@@ -182,9 +200,9 @@ func (s *sandboxSession) doubtOfPodIngress(d *device) (string, error) {
 // remedy returns what to do about a way round the hook at p.
 func (s *sandboxSession) remedy(d *device, p point.Point) string {
 	switch {
-	case p.Inbound() && s.b.programs[inbound] == nil:
+	case p.Inbound() && s.set.programs[inbound] == nil:
 		return "use Inbound"
-	case !p.Inbound() && s.b.programs[outbound] == nil:
+	case !p.Inbound() && s.set.programs[outbound] == nil:
 		return "use Outbound"
 	case p.Inbound() && d.userspace && d.want[point.XDP] != nil:
 		return "Inbound and generic XDP each see what the other may miss, so use both"

@@ -3,6 +3,7 @@ package plans
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 
@@ -19,6 +20,16 @@ func CheckName(name string) error {
 	}
 	if name == "annotation" {
 		return errors.New(`"annotation" is no name for a part: it stands for the pod's annotation`)
+	}
+	return nil
+}
+
+// CheckSteps returns what is wrong with a daemon's steps.
+func CheckSteps(steps map[string]backend.Step) error {
+	for _, name := range slices.Sorted(maps.Keys(steps)) {
+		if err := checkStep(name, steps[name]); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -60,12 +71,21 @@ func CheckSpecs(plan []backend.PartSpec) error {
 // Check returns what is wrong with a plan. Own names those of its parts, beside the built-in
 // ones, that the backend has itself. Any other must be a step.
 func (r *Runner) Check(plan []backend.PartSpec, own []string) error {
+	steps := map[string]backend.Step{}
+	for name, s := range r.steps {
+		steps[name] = s.Step
+	}
+	return Check(plan, own, steps)
+}
+
+// Check is [Runner.Check] for a backend that has no Runner yet.
+func Check(plan []backend.PartSpec, own []string, steps map[string]backend.Step) error {
 	if err := CheckSpecs(plan); err != nil {
 		return err
 	}
 	for _, part := range plan {
 		_, builtIn := backend.BuiltIn(part.Name)
-		switch isStep, isOwn := r.steps[part.Name] != nil, slices.Contains(own, part.Name); {
+		switch isStep, isOwn := steps[part.Name] != nil, slices.Contains(own, part.Name); {
 		case isStep && isOwn:
 			return fmt.Errorf("the part %q has a program, and there is a step of that name too", part.Name)
 		case !isStep && !isOwn && !builtIn:

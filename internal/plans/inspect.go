@@ -20,15 +20,15 @@ type inspection struct {
 
 func (s *session) Inspect(ctx context.Context, sandbox backend.Sandbox) (backend.Report, error) {
 	plan, planErr := s.plan(ctx)
+	if err := s.runner.notes.refresh(s.target.UID); err != nil {
+		return backend.Report{}, err
+	}
 	own, err := s.Base.Inspect(ctx, sandbox)
 	if err != nil || planErr != nil && own.Running {
 		return backend.Report{}, cmp.Or(planErr, err)
 	}
 	if planErr != nil {
 		plan = []backend.PartSpec{} // that the sandbox is gone needs no plan to tell
-	}
-	if err := s.runner.notes.refresh(s.target.UID); err != nil {
-		return backend.Report{}, err
 	}
 	in := inspection{session: s, report: own}
 	in.adoptAll(ctx, plan)
@@ -165,7 +165,9 @@ func (in *inspection) inspectSteps(ctx context.Context, place *Place) error {
 			return err
 		}
 		noted := v.noted(step.name)
-		if !noted || len(gone) > 0 { // an Attach has a note to make, or something to clear away
+		// An observer asks what is set, and not who has set it.
+		needsNote := !noted && !in.runner.notes.shared
+		if needsNote || len(gone) > 0 { // an Attach has a note to make, or something to clear away
 			part.Condition = min(part.Condition, backend.Outdated)
 		}
 		if noted && slices.Contains(in.target.Trusted, step.name) {

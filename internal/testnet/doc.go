@@ -4,7 +4,7 @@
 // Everything happens in network and mount namespaces of the process's own: call
 // [Isolate] first, or [Main] from TestMain. A Node then gives a private bpffs,
 // pods with veths, processes in pod cgroups, test programs and packets, and
-// [NewWorld] puts those together as a backend.World.
+// [NewWorld] puts those together as a backend.PlanWorld. Package kerneltest exports both.
 //
 // Only Options, NewWorld, Available, HaveTCX, Isolate, Main, Require and RequireVM exist
 // on other systems than Linux.

@@ -44,11 +44,11 @@ func loadPrograms(tcPass int32) (_ *Programs, err error) {
 		return nil, err
 	}
 	const xdpData, skbData = 0, 76 // in struct xdp_md and struct __sk_buff
-	p.XDP, err = load(ebpf.XDP, XDPName, p.code(0, xdpData, xdpDrop, xdpPass))
+	p.XDP, err = loadProgram(ebpf.XDP, XDPName, p.code(0, xdpData, xdpDrop, xdpPass))
 	if err != nil {
 		return nil, err
 	}
-	p.TC, err = load(ebpf.SchedCLS, TCName, p.code(1, skbData, tcDrop, tcPass))
+	p.TC, err = loadProgram(ebpf.SchedCLS, TCName, p.code(1, skbData, tcDrop, tcPass))
 	if err != nil {
 		return nil, err
 	}
@@ -104,10 +104,10 @@ func PassProgram(kind ebpf.ProgramType, name string) (*ebpf.Program, error) {
 	if kind == ebpf.XDP {
 		verdict = xdpPass
 	}
-	return load(kind, name, asm.Instructions{asm.Mov.Imm(asm.R0, verdict), asm.Return()})
+	return loadProgram(kind, name, asm.Instructions{asm.Mov.Imm(asm.R0, verdict), asm.Return()})
 }
 
-func load(kind ebpf.ProgramType, name string, code asm.Instructions) (*ebpf.Program, error) {
+func loadProgram(kind ebpf.ProgramType, name string, code asm.Instructions) (*ebpf.Program, error) {
 	return ebpf.NewProgram(&ebpf.ProgramSpec{Name: name, Type: kind, Instructions: code, License: "Apache-2.0"})
 }
 

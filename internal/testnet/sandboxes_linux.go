@@ -11,8 +11,6 @@ import (
 	"github.com/podenroll/podenroll/backend"
 )
 
-var _ backend.RuntimeWorld = (*world)(nil)
-
 // sandboxes is what a world keeps as the container runtime.
 type sandboxes struct {
 	// aside has the sandboxes that linger, by cookie.
@@ -96,7 +94,7 @@ func (w *world) destroy(p *Pod) error {
 		errs = append(errs, os.RemoveAll(dir))
 	}
 	delete(w.processes, p)
-	errs = append(errs, p.Close(), w.node.Settle())
+	errs = append(errs, w.unplug(p), p.Close(), w.node.Settle())
 	if w.newest != nil {
 		errs = append(errs, w.hostChanged()) // a foreign program may have gone with the peer
 	}

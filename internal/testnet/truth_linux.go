@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 
 	"github.com/cilium/ebpf"
@@ -13,20 +14,31 @@ import (
 
 var escapedInMarkers = regexp.MustCompile(`[^0-9A-Za-z-]+`)
 
-// marker returns the folder that the documented pin layout gives a sandbox.
-func (w *world) marker(uid string, cookie uint64) string {
-	name := escapedInMarkers.ReplaceAllStringFunc(uid, func(run string) (escaped string) {
+func escape(uid string) string {
+	return escapedInMarkers.ReplaceAllStringFunc(uid, func(run string) (escaped string) {
 		for _, c := range []byte(run) {
 			escaped += fmt.Sprintf("%%%02X", c)
 		}
 		return escaped
 	})
-	return fmt.Sprintf("%s/pods/%s@%d", w.pinPath, name, cookie)
+}
+
+// marker returns the folder that the documented pin layout gives a sandbox.
+func (w *world) marker(uid string, cookie uint64) string {
+	return fmt.Sprintf("%s/pods/%s@%d", w.pinPath, escape(uid), cookie)
+}
+
+// hasFiles reports whether the pin folder has a marker or a note for a sandbox.
+func (w *world) hasFiles(uid string, cookie uint64) (bool, error) {
+	if _, err := os.Lstat(w.marker(uid, cookie)); !errors.Is(err, os.ErrNotExist) {
+		return err == nil, err
+	}
+	notes, err := filepath.Glob(fmt.Sprintf("%s/notes/%s/*@%d", w.pinPath, escape(uid), cookie))
+	return len(notes) > 0, err
 }
 
 func (w *world) inMap(cookie uint64) (bool, error) {
-	var value uint32
-	err := w.control.Lookup(&cookie, &value)
+	err := w.control.Lookup(&cookie, make([]byte, w.control.ValueSize()))
 	if errors.Is(err, ebpf.ErrKeyNotExist) {
 		return false, nil
 	}
@@ -42,11 +54,11 @@ func (w *world) Truth(uid string) (backend.Truth, error) {
 		if err != nil {
 			return truth, err
 		}
-		_, err = os.Lstat(w.marker(uid, cookie))
-		if err != nil && !errors.Is(err, os.ErrNotExist) {
+		hasFiles, err := w.hasFiles(uid, cookie)
+		if err != nil {
 			return truth, err
 		}
-		left, current := inMap || err == nil, p != nil && p.Cookie == cookie
+		left, current := inMap || hasFiles, p != nil && p.Cookie == cookie
 		exists := current || w.aside[cookie] != nil
 		truth.Clean = truth.Clean && !left
 		truth.Stale = truth.Stale || left && !exists
@@ -95,7 +107,7 @@ func (w *world) readSandbox(p *Pod, truth *backend.Truth) error {
 			return err
 		}
 		w.count(&truth.XDP, i == 0, []TCProgram{{ID: xdp}})
-		tc, err := w.node.HostHook(v.Peer).Programs()
+		tc, err := w.tcPrograms(p, v)
 		if err != nil {
 			return err
 		}
@@ -128,27 +140,58 @@ func (w *world) count(truth *backend.HookTruth, first bool, programs []TCProgram
 }
 
 func (w *world) Probe(uid string) (bool, error) {
+	if seen, err := w.ProbePart(uid, backend.XDP); !seen {
+		return false, err
+	}
+	return w.ProbePart(uid, backend.TC)
+}
+
+func (w *world) ProbePart(uid string, part backend.Part) (bool, error) {
 	p := w.pods[uid]
-	if p == nil || len(p.Veths) == 0 || w.current == nil {
+	switch {
+	case part != backend.XDP && part != backend.TC:
+		return false, fmt.Errorf("%s is no hook", part)
+	case p == nil || len(p.Veths) == 0 || w.current == nil:
 		return false, nil
+	case part == backend.XDP && w.opts.NoXDP:
+		return true, nil
+	case part == backend.XDP && w.current.ownXDP, part == backend.TC && w.current.ownTC:
+		return w.probeOwn(p, part)
 	}
 	for _, v := range p.Veths {
-		if seen, err := w.probe(p, v); !seen || err != nil {
+		if seen, err := w.probe(p, v, part); !seen || err != nil {
 			return false, err
 		}
 	}
 	return true, nil
 }
 
-func (w *world) probe(p *Pod, v Veth) (bool, error) {
+func (w *world) probeOwn(p *Pod, part backend.Part) (bool, error) {
+	var truth backend.Truth
+	err := w.readSandbox(p, &truth)
+	hooks := truth.TC
+	if part == backend.XDP {
+		hooks = truth.XDP
+	}
+	attached := err == nil && hooks.Current == len(p.Veths)
+	if !attached || w.own.Probe == nil {
+		return attached, err
+	}
+	return w.own.Probe(p, part)
+}
+
+func (w *world) probe(p *Pod, v Veth, part backend.Part) (bool, error) {
 	wire, err := p.Wire(v)
 	if err != nil {
 		return false, err
 	}
+	direction := FromPod
+	if part == backend.XDP {
+		direction = ToPod
+	}
 	xdpBefore, tcBefore, err1 := w.current.Seen()
-	leakedIn, err2 := wire.Exchange(ToPod)
-	leakedOut, err3 := wire.Exchange(FromPod)
-	xdp, tc, err4 := w.current.Seen()
-	seenIn, seenOut := w.opts.NoXDP || xdp > xdpBefore && !leakedIn, tc > tcBefore && !leakedOut
-	return seenIn && seenOut, errors.Join(err1, err2, err3, err4, wire.Close())
+	leaked, err2 := wire.Exchange(direction)
+	xdp, tc, err3 := w.current.Seen()
+	seen := part == backend.XDP && xdp > xdpBefore || part == backend.TC && tc > tcBefore
+	return seen && !leaked, errors.Join(err1, err2, err3, wire.Close())
 }

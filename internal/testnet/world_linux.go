@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
+	"sync/atomic"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
@@ -20,6 +22,7 @@ const controlAlias = "enrolled"
 
 type world struct {
 	opts    Options
+	own     Own
 	node    *Node
 	pinPath string
 	pods    map[string]*Pod
@@ -28,10 +31,12 @@ type world struct {
 	cookies map[string][]uint64
 
 	control *ebpf.Map
-	loads   map[string]*Programs
+	loads   map[string]*load
 	names   map[ebpf.ProgramID]string
-	current *Programs
+	current *load
 	daemon  *kernel.Backend
+	// sessions counts those that the daemon has open, if it has plans.
+	sessions *atomic.Int64
 
 	foreignXDP, foreignTC     *ebpf.Program
 	foreignXDPID, foreignTCID ebpf.ProgramID
@@ -41,12 +46,15 @@ type world struct {
 
 // NewWorld returns a World on the real kernel, whose daemons use package kernel.
 // The process must be isolated.
-func NewWorld(opts Options) (backend.World, error) {
+func NewWorld(opts Options) (backend.World, error) { return NewWorldWith(opts, Own{}) }
+
+// NewWorldWith is NewWorld for a daemon's own programs.
+func NewWorldWith(opts Options, own Own) (backend.PlanWorld, error) {
 	node, err := NewNode()
 	if err != nil {
 		return nil, err
 	}
-	w := &world{opts: opts, node: node, pinPath: filepath.Join(node.BPFFS, "daemon")}
+	w := &world{opts: opts, own: own, node: node, pinPath: filepath.Join(node.BPFFS, "daemon")}
 	w.proc = filepath.Join(node.dir, "proc")
 	w.setAside = map[string]int{}
 	if err := errors.Join(w.boot(), w.loadForeign()); err != nil {
@@ -75,7 +83,7 @@ func (w *world) loadForeign() (err error) {
 func (w *world) boot() (err error) {
 	w.pods = map[string]*Pod{}
 	w.cookies = map[string][]uint64{}
-	w.loads = map[string]*Programs{}
+	w.loads = map[string]*load{}
 	w.names = map[ebpf.ProgramID]string{}
 	w.current = nil
 	w.control, err = NewControlMap(1 << 17)
@@ -83,9 +91,13 @@ func (w *world) boot() (err error) {
 }
 
 func (w *world) halt() error {
-	errs := []error{w.Crash(), w.control.Close()}
-	for _, programs := range w.loads {
-		errs = append(errs, programs.Close())
+	errs := []error{w.Crash()}
+	if w.own.Load != nil && w.control != nil {
+		errs = append(errs, w.emptyControlMap())
+	}
+	errs = append(errs, w.control.Close())
+	for _, l := range w.loads {
+		errs = append(errs, l.close())
 	}
 	return errors.Join(errs...)
 }
@@ -104,27 +116,27 @@ func (w *world) Configure(opts Options) {
 }
 
 func (w *world) Start(program string) (backend.Backend, error) {
-	if err := w.Crash(); err != nil {
+	if err := w.start(program, func(*kernel.Config) {}); err != nil {
 		return nil, err
 	}
+	return w.daemon, nil
+}
+
+func (w *world) start(program string, addPlans func(*kernel.Config)) error {
+	if err := w.Crash(); err != nil {
+		return err
+	}
 	if w.loads[program] == nil {
-		tcPass := int32(tcNext)
-		if w.opts.EndsChain {
-			tcPass = tcOK
+		if err := w.load(program); err != nil {
+			return err
 		}
-		programs, err := loadPrograms(tcPass)
-		if err != nil {
-			return nil, err
-		}
-		w.loads[program] = programs
-		w.names[programs.XDPID] = program
-		w.names[programs.TCID] = program
 	}
 	w.current = w.loads[program]
-	cfg := kernel.Config{
-		PinPath: w.pinPath, XDP: w.current.XDP, TC: w.current.TC, ControlMap: w.control, Strict: w.opts.Strict,
-		Resolvers: []kernel.Resolver{kernel.FromPath(), kernel.FromProc(w.proc), kernel.FromNetnsDirs(w.node.NetnsDir)},
-	}
+	cfg := w.current.cfg
+	cfg.PinPath = w.pinPath
+	cfg.ControlMap = w.control
+	cfg.Resolvers = []kernel.Resolver{kernel.FromPath(), kernel.FromProc(w.proc), kernel.FromNetnsDirs(w.node.NetnsDir)}
+	cfg.Strict = cfg.Strict || w.opts.Strict
 	if w.opts.ClsBPF {
 		cfg.TCMode = kernel.TCClsBPF
 	}
@@ -142,12 +154,10 @@ func (w *world) Start(program string) (backend.Backend, error) {
 		cfg.SetControl = setAlias(controlAlias)
 		cfg.ClearControl = setAlias("")
 	}
+	addPlans(&cfg)
 	var err error
 	w.daemon, err = kernel.New(cfg)
-	if err != nil {
-		return nil, err
-	}
-	return w.daemon, nil
+	return err
 }
 
 func setAlias(alias string) kernel.ControlFunc {
@@ -160,7 +170,7 @@ func (w *world) Crash() error {
 	if w.daemon == nil {
 		return nil
 	}
-	defer func() { w.daemon = nil }()
+	defer func() { w.daemon, w.sessions = nil, nil }()
 	return w.daemon.Close()
 }
 
@@ -189,8 +199,10 @@ func (w *world) Tamper(uid string, part backend.Part) error {
 	for _, v := range p.Veths {
 		if part == backend.XDP {
 			errs = append(errs, w.detachOurXDP(p, v))
-		} else {
-			errs = append(errs, w.removeTC(v, w.ours))
+			continue
+		}
+		for _, hook := range w.tcHooks(p, v) {
+			errs = append(errs, removeTC(hook, w.ours))
 		}
 	}
 	return errors.Join(errs...)
@@ -205,11 +217,14 @@ func (w *world) detachOurXDP(p *Pod, v Veth) error {
 	if id, err := p.XDP(v); !w.ours(id) {
 		return err
 	}
-	return detach(link.LoadPinnedLink(fmt.Sprintf("%s/xdp-%d", w.marker(p.UID, p.Cookie), v.Index), nil))
+	pinned, err := link.LoadPinnedLink(fmt.Sprintf("%s/xdp-%d", w.marker(p.UID, p.Cookie), v.Index), nil)
+	if errors.Is(err, os.ErrNotExist) { // by netlink, where the wrong mode does nothing
+		return errors.Join(p.SetXDP(v, nil, link.XDPDriverMode), p.SetXDP(v, nil, link.XDPGenericMode))
+	}
+	return detach(pinned, err)
 }
 
-func (w *world) removeTC(v Veth, match func(ebpf.ProgramID) bool) error {
-	hook := w.node.HostHook(v.Peer)
+func removeTC(hook TCHook, match func(ebpf.ProgramID) bool) error {
 	programs, err := hook.Programs()
 	for _, program := range programs {
 		if match(program.ID) {
@@ -264,12 +279,12 @@ func (w *world) setForeignXDP(p *Pod, v Veth, attached bool) error {
 }
 
 func (w *world) setForeignTC(v Veth, attached bool) error {
-	if !attached {
-		return w.removeTC(v, func(id ebpf.ProgramID) bool { return id == w.foreignTCID })
-	}
 	hook := w.node.HostHook(v.Peer)
+	if !attached {
+		return removeTC(hook, func(id ebpf.ProgramID) bool { return id == w.foreignTCID })
+	}
 	var err error
-	if HaveTCX() && !w.opts.ClsBPF {
+	if HaveTCX() && !w.opts.ClsBPF && (w.current == nil || w.current.cfg.TCMode != kernel.TCClsBPF) {
 		err = hook.AddTCX(w.foreignTC)
 	} else {
 		err = hook.AddFilter(w.foreignTC, 1, unix.ETH_P_ALL) // the newest of a priority runs first

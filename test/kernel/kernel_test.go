@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"pgregory.net/rapid"
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/fake"
@@ -46,7 +47,7 @@ func transcript(t *testing.T, s *replay.Scenario, world func() (backend.World, e
 		if err != nil {
 			return nil, err
 		}
-		return watchedWorld{w.(backend.RuntimeWorld), &lines}, nil
+		return watchedWorld{w.(backend.PlanWorld), &lines}, nil
 	}
 	report, err := replay.Play(t.Context(), s, replay.Options{World: watched, OnEvent: func(e replay.Event) {
 		class := errorClass(e.Err)
@@ -67,7 +68,7 @@ func errorClass(err error) string {
 	}
 	class, _ := retry.Classify(err)
 	text := string(class)
-	for _, sentinel := range []error{backend.ErrNoSandbox, backend.ErrConflict, backend.ErrNoInterface, backend.ErrOccupied, backend.ErrBypassed, backend.ErrMapFull} {
+	for _, sentinel := range []error{backend.ErrNoSandbox, backend.ErrConflict, backend.ErrNoInterface, backend.ErrOccupied, backend.ErrBypassed, backend.ErrMapFull, backend.ErrUnknownPlan} {
 		if errors.Is(err, sentinel) {
 			text += ": " + sentinel.Error()
 		}
@@ -77,14 +78,16 @@ func errorClass(err error) string {
 
 func TestTheFakeIsHeldToTheKernel(t *testing.T) {
 	testnet.Require(t)
-	generator := proptest.Histories(fsm.Settings{})
+	plain, withPlans := proptest.Histories(fsm.Settings{}), proptest.PlanHistories(fsm.Settings{})
 	for i, variant := range []struct {
-		name    string
-		options testnet.Options
+		name      string
+		options   testnet.Options
+		generator *rapid.Generator[*replay.Scenario]
 	}{
-		{"default", testnet.Options{}},
-		{"cls_bpf and generic XDP", testnet.Options{ClsBPF: true, GenericXDP: true}},
-		{"own control step", testnet.Options{OpaqueControl: true}},
+		{"default", testnet.Options{}, plain},
+		{"cls_bpf and generic XDP", testnet.Options{ClsBPF: true, GenericXDP: true}, plain},
+		{"own control step", testnet.Options{OpaqueControl: true}, plain},
+		{"plans", testnet.Options{}, withPlans},
 	} {
 		t.Run(variant.name, func(t *testing.T) {
 			simulated := func() (backend.World, error) {
@@ -98,7 +101,7 @@ func TestTheFakeIsHeldToTheKernel(t *testing.T) {
 			events, doubts := 0, 0
 			for n := range *histories {
 				seed := *firstSeed + i**histories + n
-				s := generator.Example(seed)
+				s := variant.generator.Example(seed)
 				want, got := transcript(t, s, simulated), transcript(t, s, onKernel(variant.options))
 				events += len(want)
 				doubts += strings.Count(strings.Join(want, "\n"), string(backend.Doubtful))

@@ -36,12 +36,12 @@ func describeHooks(report backend.Report) string {
 
 // watchedWorld adds a line for the hooks of each inspection.
 type watchedWorld struct {
-	backend.RuntimeWorld
+	backend.PlanWorld
 	lines *[]string
 }
 
 func (w watchedWorld) Start(program string) (backend.Backend, error) {
-	daemon, err := w.RuntimeWorld.Start(program)
+	daemon, err := w.PlanWorld.Start(program)
 	return watchedBackend{daemon, w.lines}, err
 }
 
@@ -53,6 +53,31 @@ type watchedBackend struct {
 func (b watchedBackend) Inspect(ctx context.Context, uid string, sandbox backend.Sandbox) (backend.Report, error) {
 	report, err := b.Backend.Inspect(ctx, uid, sandbox)
 	*b.lines = append(*b.lines, describeHooks(report))
+	return report, err
+}
+
+func (w watchedWorld) StartPlans(program string, plans map[string][]backend.PartSpec, steps map[string]backend.Step) (backend.Dataplane, error) {
+	daemon, err := w.PlanWorld.StartPlans(program, plans, steps)
+	return watchedDataplane{daemon, w.lines}, err
+}
+
+type watchedDataplane struct {
+	backend.Dataplane
+	lines *[]string
+}
+
+func (d watchedDataplane) Open(target backend.Target) backend.Session {
+	return watchedSession{d.Dataplane.Open(target), d.lines}
+}
+
+type watchedSession struct {
+	backend.Session
+	lines *[]string
+}
+
+func (s watchedSession) Inspect(ctx context.Context, sandbox backend.Sandbox) (backend.Report, error) {
+	report, err := s.Session.Inspect(ctx, sandbox)
+	*s.lines = append(*s.lines, describeHooks(report))
 	return report, err
 }
 

@@ -25,6 +25,9 @@ type Link struct {
 	Program ebpf.ProgramID
 	// Index is its interface, in an unknown namespace, or zero once it is detached.
 	Index int
+	// Cgroup is the ID of a cgroup link's cgroup, or zero once it is detached.
+	Cgroup       uint64
+	CgroupAttach ebpf.AttachType
 
 	isXDP  bool
 	handle link.Link
@@ -39,6 +42,11 @@ func OpenByID(id link.ID) (Link, error) { return opened(link.NewFromID(id)) }
 // OpenXDP opens the node's XDP links that run a program on an interface with the
 // given index, in whatever namespace, except for those in skip.
 func OpenXDP(index int, program ebpf.ProgramID, skip map[link.ID]bool) ([]Link, error) {
+	return OpenMatching(skip, func(l Link) bool { return l.isXDP && l.Index == index && l.Program == program })
+}
+
+// OpenMatching opens the node's links for which match is true, except for those in skip.
+func OpenMatching(skip map[link.ID]bool, match func(Link) bool) ([]Link, error) {
 	var found []Link
 	var all link.Iterator
 	defer all.Close()
@@ -48,7 +56,7 @@ func OpenXDP(index int, program ebpf.ProgramID, skip map[link.ID]bool) ([]Link, 
 		}
 		// An error is from a kind of link that is of no interest.
 		l, _ := describe(all.Take())
-		if l.isXDP && l.Index == index && l.Program == program {
+		if match(l) {
 			found = append(found, l)
 		} else {
 			l.Close()
@@ -86,12 +94,15 @@ func describe(handle link.Link) (Link, error) {
 		l.Index = int(tcx.Ifindex)
 	} else if netkit := info.Netkit(); netkit != nil {
 		l.Index = int(netkit.Ifindex)
+	} else if cgroup := info.Cgroup(); cgroup != nil {
+		l.Cgroup = cgroup.CgroupId
+		l.CgroupAttach = ebpf.AttachType(cgroup.AttachType)
 	}
 	return l, nil
 }
 
-// Attached reports whether the link was on an interface when it was opened.
-func (l Link) Attached() bool { return l.Index != 0 }
+// Attached reports whether the link was on an interface or a cgroup when it was opened.
+func (l Link) Attached() bool { return l.Index != 0 || l.Cgroup != 0 }
 
 // Close closes the descriptor.
 func (l Link) Close() {

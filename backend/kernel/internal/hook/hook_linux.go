@@ -1,6 +1,8 @@
 package hook
 
 import (
+	"slices"
+
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/kernel/internal/netns"
 	"github.com/podenroll/podenroll/backend/kernel/internal/pins"
@@ -24,6 +26,13 @@ type Driver interface {
 
 // Hook is one point of one interface of a pod, for the length of a call.
 type Hook struct {
+	// Part is the name of a named part, or empty for a built-in one. To a driver, "ours"
+	// means that part's.
+	Part string
+	// Chain has the parts of the pod's plan that may be on this hook, in the order in which
+	// they are to run. It is empty for XDP.
+	Chain []Member
+
 	Point point.Point
 	// Interface is the one inside the pod, also for a point on its peer.
 	Interface *rtnl.Interface
@@ -39,6 +48,12 @@ type Hook struct {
 	// MarkForRemoval must come before an attachment is removed that the ledger may
 	// not know of, so that the next daemon can finish the teardown.
 	MarkForRemoval func() error
+}
+
+// Member is one part's program in a chain.
+type Member struct {
+	Part    string
+	Program *programs.Program
 }
 
 // Observation is what a hook runs.
@@ -69,15 +84,17 @@ func (h Hook) HasNetkitHook() bool {
 
 // ID returns the hook's name among all on the node.
 func (h Hook) ID() pins.HookID {
-	return pins.HookID{Cookie: h.Ledger.Marker.Cookie, Point: h.Point, Index: h.Interface.Index}
+	return pins.HookID{Cookie: h.Ledger.Marker.Cookie, Part: h.Part, Point: h.Point, Index: h.Interface.Index}
 }
 
 // Pin returns the ledger's entry for a link on the hook.
-func (h Hook) Pin() pins.Entry { return pins.Entry{Point: h.Point, Index: h.Interface.Index} }
+func (h Hook) Pin() pins.Entry {
+	return pins.Entry{Part: h.Part, Point: h.Point, Index: h.Interface.Index}
+}
 
 // Record returns the ledger's entry for a netlink attachment on the hook.
 func (h Hook) Record() pins.Entry {
-	return pins.Entry{Point: h.Point, Index: h.Interface.Index, Netlink: true}
+	return pins.Entry{Part: h.Part, Point: h.Point, Index: h.Interface.Index, Netlink: true}
 }
 
 // HasPin reports whether the ledger has a link for the hook.
@@ -88,3 +105,29 @@ func (h Hook) HasRecord() bool { return h.Ledger.Has(h.Record()) }
 
 // InLedger reports whether the ledger has either.
 func (h Hook) InLedger() bool { return h.HasPin() || h.HasRecord() }
+
+// MayHaveSiblings reports whether a program of the daemon's on the hook can be another part's.
+func (h Hook) MayHaveSiblings() bool {
+	isNamed := func(m Member) bool { return m.Part != "" }
+	return h.Part != "" || slices.ContainsFunc(h.Chain, isNamed) || h.Ledger.HasNamed()
+}
+
+// KnowsPart reports whether the chain or the ledger has a part for this hook.
+func (h Hook) KnowsPart(part string) bool {
+	return h.rank(part) >= 0 || h.Ledger.HasHook(part, h.Point, h.Interface.Index)
+}
+
+// RunsAfter reports whether a program is that of a part which the plan has before this one.
+func (h Hook) RunsAfter(other programs.Found) bool {
+	return other.Sibling && h.rank(other.Part) >= 0 && h.rank(other.Part) < h.rank(h.Part)
+}
+
+// RunsBefore reports whether a program is that of a part which the plan has after this one.
+func (h Hook) RunsBefore(other programs.Found) bool {
+	return other.Sibling && h.rank(h.Part) >= 0 && h.rank(h.Part) < h.rank(other.Part)
+}
+
+// rank returns a part's place in the chain, or -1.
+func (h Hook) rank(part string) int {
+	return slices.IndexFunc(h.Chain, func(m Member) bool { return m.Part == part })
+}

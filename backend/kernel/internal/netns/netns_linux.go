@@ -13,7 +13,7 @@ import (
 )
 
 // Netns is an open network namespace, with a netlink socket inside it. Both keep
-// it alive, so a pod's is closed before the call that opened it returns.
+// it alive, so a pod's is closed before the attempt that opened it ends.
 type Netns struct {
 	// Route lists and changes what is in the namespace, from any thread.
 	Route *rtnl.Conn
@@ -97,6 +97,19 @@ func (ns *Netns) Inode() (uint64, error) {
 	err := unix.Fstat(ns.fd, &stat)
 	return stat.Ino, err
 }
+
+// StillAtPath reports whether Path leads to the namespace, and so whether something else
+// keeps it alive. No other namespace can get its inode while it is open.
+func (ns *Netns) StillAtPath() bool {
+	var own, atPath unix.Stat_t
+	if unix.Stat(ns.Path, &atPath) != nil || unix.Fstat(ns.fd, &own) != nil {
+		return false
+	}
+	return own.Dev == atPath.Dev && own.Ino == atPath.Ino
+}
+
+// FD returns the namespace's descriptor, which Close closes.
+func (ns *Netns) FD() int { return ns.fd }
 
 // IDOf returns the number by which ns knows another namespace.
 func (ns *Netns) IDOf(other *Netns) (rtnl.NetnsID, error) { return ns.Route.NetnsID(other.fd) }

@@ -15,7 +15,11 @@
 //	programs/new-link@COOKIE
 //	programs/tailcalls/ID/MAPID
 //	programs/tailcalls/ID/POINT-IFINDEX@COOKIE
+//	programs/parts/UID@COOKIE/PART@POINT-IFINDEX
+//	programs/parts/UID@COOKIE/PART@cgroup
+//	programs/cgroups/UID/PART
+//	notes/UID/STEP@COOKIE -> JSON
 //
 // A Store lasts as long as the daemon, a Marker as long as its sandbox has
-// anything of ours, and a Ledger for one call.
+// anything of ours, and a Ledger from one inspection to the next.
 package pins

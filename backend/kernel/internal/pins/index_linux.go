@@ -60,16 +60,57 @@ func (s *Store) loadMarkers() error {
 		if !ok || !file.IsDir() {
 			continue
 		}
-		m := s.newMarker(uid, cookie)
-		m.path, _ = os.Readlink(m.file(netnsName)) // absent after a kill, until the sandbox is next found
-		s.addToIndex(m)
+		s.loadMarker(uid, cookie)
+	}
+	return backend.Join(err, s.loadOwnersOfParts(), s.loadOwnersOfNotes())
+}
+
+func (s *Store) loadMarker(uid string, cookie uint64) {
+	m := s.newMarker(uid, cookie)
+	m.path, _ = os.Readlink(m.file(netnsName)) // absent after a kill, until the sandbox is next found
+	s.addToIndex(m)
+}
+
+// impliedMarker returns the marker of a sandbox that has a named part or a note. v0.1.0 knows
+// of neither, and may have removed the marker's folder during a rollback.
+func (s *Store) impliedMarker(uid string, cookie uint64) *Marker {
+	if s.byCookie[cookie] == nil {
+		s.loadMarker(uid, cookie)
+	}
+	return s.byCookie[cookie]
+}
+
+func (s *Store) loadOwnersOfParts() error {
+	names, err := namesIn(filepath.Join(s.root, partsName))
+	for _, name := range names {
+		if uid, cookie, ok := parseMarkerName(name); ok {
+			s.impliedMarker(uid, cookie).hasParts = true
+		}
+	}
+	return err
+}
+
+func (s *Store) loadOwnersOfNotes() error {
+	uids, err := s.NotedUIDs()
+	for _, uid := range uids {
+		notes, err := s.Notes(uid)
+		if err != nil {
+			return err
+		}
+		for _, note := range notes {
+			s.impliedMarker(uid, note.Cookie)
+		}
 	}
 	return err
 }
 
 // newMarker returns a marker that is neither indexed nor written.
 func (s *Store) newMarker(uid string, cookie uint64) *Marker {
-	return &Marker{UID: uid, Cookie: cookie, dir: s.root + "/" + podsName + "/" + markerName(uid, cookie)}
+	name := markerName(uid, cookie)
+	return &Marker{
+		UID: uid, Cookie: cookie, readOnly: s.readOnly,
+		name: name, dir: s.root + "/" + podsName + "/" + name, partsDir: s.root + "/" + partsName + "/" + name,
+	}
 }
 
 func (s *Store) addToIndex(m *Marker) {
@@ -118,6 +159,11 @@ func (s *Store) removeMarker(m *Marker) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.dropFromIndex(m)
+	return nil
+}
+
+func (s *Store) dropFromIndex(m *Marker) {
 	if s.byCookie[m.Cookie] == m {
 		delete(s.byCookie, m.Cookie)
 	}
@@ -125,5 +171,4 @@ func (s *Store) removeMarker(m *Marker) error {
 	if len(s.byUID[m.UID]) == 0 {
 		delete(s.byUID, m.UID)
 	}
-	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/cilium/ebpf/link"
 	"golang.org/x/sys/unix"
 
 	"github.com/podenroll/podenroll/backend"
@@ -13,8 +14,8 @@ import (
 	"github.com/podenroll/podenroll/backend/kernel/internal/point"
 )
 
-// Ledger is what one marker's folder holds, for the length of a call. Others can
-// remove pins, so every call reads it anew. Its changes go to the folder first.
+// Ledger is what one marker's folder holds, with the sandbox's named parts. Others can
+// remove pins, so every inspection reads it anew. Its changes go to the folder first.
 type Ledger struct {
 	// Marker is whose ledger it is.
 	Marker *Marker
@@ -25,6 +26,8 @@ type Ledger struct {
 	indexed, onDisk bool
 	controlDue      bool
 	entries         []Entry
+	// linkIDs has those of the pinned links that have been asked for.
+	linkIDs map[Entry]link.ID
 }
 
 // NewLedger returns the ledger of a sandbox that is not marked yet.
@@ -35,6 +38,9 @@ func (s *Store) NewLedger(uid string, cookie uint64) *Ledger {
 // ReadLedger reads the folder of one of the store's markers.
 func (s *Store) ReadLedger(m *Marker) (*Ledger, error) {
 	l := &Ledger{Marker: m, store: s, indexed: true}
+	if err := l.readNamed(); err != nil {
+		return nil, err
+	}
 	files, err := listFolder(m.dir)
 	if errors.Is(err, unix.ENOENT) {
 		return l, nil
@@ -46,7 +52,7 @@ func (s *Store) ReadLedger(m *Marker) (*Ledger, error) {
 	for _, file := range files {
 		if file.Name == controlName {
 			l.controlDue = true
-		} else if e, ok := parseEntry(file.Name); ok {
+		} else if e, ok := parseBuiltInEntry(file.Name); ok {
 			l.entries = append(l.entries, e)
 		}
 	}
@@ -83,8 +89,15 @@ func (l *Ledger) Mark(path string) error {
 	return nil
 }
 
-// Unmark removes a marker that holds nothing. It ends the ledger's use.
-func (l *Ledger) Unmark() error { return l.store.removeMarker(l.Marker) }
+// Unmark removes a marker that holds nothing.
+func (l *Ledger) Unmark() error {
+	if err := l.store.removeMarker(l.Marker); err != nil {
+		return err
+	}
+	l.indexed = false
+	l.onDisk = false
+	return nil
+}
 
 // Entries returns the attachments that are noted, until the next change.
 func (l *Ledger) Entries() []Entry { return l.entries }
@@ -92,14 +105,19 @@ func (l *Ledger) Entries() []Entry { return l.entries }
 // Has reports whether e is noted.
 func (l *Ledger) Has(e Entry) bool { return slices.Contains(l.entries, e) }
 
-// HasHook reports whether any attachment on a point of an interface is noted.
-func (l *Ledger) HasHook(p point.Point, index int) bool {
-	return slices.ContainsFunc(l.entries, func(e Entry) bool { return e.Point == p && e.Index == index })
+// HasHook reports whether any attachment of a part on a point of an interface is noted.
+func (l *Ledger) HasHook(part string, p point.Point, index int) bool {
+	return slices.ContainsFunc(l.entries, func(e Entry) bool { return e.Part == part && e.Point == p && e.Index == index })
 }
 
-// HasPart reports whether any attachment of part is noted.
-func (l *Ledger) HasPart(part backend.Part) bool {
-	return slices.ContainsFunc(l.entries, func(e Entry) bool { return e.Point.Part() == part })
+// HasPart reports whether any attachment is noted that is [Entry.Of] the kind and part.
+func (l *Ledger) HasPart(kind backend.Part, part string) bool {
+	return slices.ContainsFunc(l.entries, func(e Entry) bool { return e.Of(kind, part) })
+}
+
+// HasNamed reports whether a named part has an entry.
+func (l *Ledger) HasNamed() bool {
+	return slices.ContainsFunc(l.entries, func(e Entry) bool { return e.Part != "" })
 }
 
 // Record notes a netlink attachment, unless it is noted.
@@ -107,7 +125,7 @@ func (l *Ledger) Record(e Entry) error {
 	if l.Has(e) {
 		return nil
 	}
-	if err := makeRecord(l.Marker.file(e.name())); err != nil {
+	if err := l.create(e, makeRecord); err != nil {
 		return err
 	}
 	l.entries = append(l.entries, e)
@@ -119,7 +137,7 @@ func (l *Ledger) OpenLink(e Entry) (bpflink.Link, error) {
 	if !l.Has(e) {
 		return bpflink.Link{}, nil
 	}
-	return bpflink.OpenPinned(l.Marker.file(e.name()))
+	return bpflink.OpenPinned(l.pathOf(e))
 }
 
 // PinLink pins a link as e, in place of any other.
@@ -135,7 +153,7 @@ func (l *Ledger) PinLink(e Entry, attached Pinnable) error {
 	if err := l.Forget(e); err != nil {
 		return err
 	}
-	if err := attached.Pin(l.Marker.file(e.name())); err != nil {
+	if err := l.create(e, attached.Pin); err != nil {
 		return failure.During("pin the link", err)
 	}
 	l.entries = append(l.entries, e)
@@ -154,11 +172,21 @@ func (l *Ledger) Forget(e Entry) error {
 			return err
 		}
 	}
-	if err := remove(l.Marker.file(e.name())); err != nil {
+	return l.unlink(e)
+}
+
+// unlink removes an entry, and with the last of the named parts their folder.
+func (l *Ledger) unlink(e Entry) error {
+	if err := remove(l.pathOf(e)); err != nil {
 		return err
 	}
 	l.entries = slices.DeleteFunc(l.entries, func(other Entry) bool { return other == e })
-	return nil
+	delete(l.linkIDs, e)
+	if e.Part == "" || l.HasNamed() {
+		return nil
+	}
+	l.Marker.hasParts = false
+	return tidyFolder(l.Marker.partsDir)
 }
 
 func (l *Ledger) detachLink(e Entry) error {

@@ -18,7 +18,11 @@ type Marker struct {
 	// Memo is what this process knows besides. It ends with the marker.
 	Memo Memo
 
-	dir string
+	// name is that of dir, and of partsDir, which exists only if hasParts.
+	name, dir, partsDir string
+	hasParts            bool
+	// readOnly is set for an observer.
+	readOnly bool
 	// path is where the sandbox was last found.
 	path string
 	// lost tells that a complete search has not found it since.
@@ -37,6 +41,8 @@ type Memo struct {
 	// SearchedAllHooks tells, for each backend.Part, that all its hooks were searched
 	// for programs of ours, and none was left where it does not belong.
 	SearchedAllHooks [3]bool
+	// Wiped tells that the marker's folder was once found missing.
+	Wiped bool
 	// ResolvedFor has the pod's IPs at the time when the sandbox was last taken for its own.
 	ResolvedFor []netip.Addr
 	// Children has the interfaces, by index, behind which a process of the pod was seen.
@@ -67,7 +73,9 @@ func (m *Marker) NoteFoundAt(path string) {
 		return
 	}
 	m.path = path
-	_ = m.replaceStoredPath()
+	if !m.readOnly {
+		_ = m.replaceStoredPath()
+	}
 }
 
 func (m *Marker) replaceStoredPath() error {

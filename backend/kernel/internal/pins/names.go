@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/kernel/internal/point"
 )
 
@@ -23,9 +24,15 @@ const (
 	controlName   = "control"
 	netlinkSuffix = "-netlink"
 
-	// These two are where v0.1.0 passes over them, and removes them in an uninstall.
+	notesName = "notes"
+	// passingName is that of a file which is about to be renamed. No part can have it.
+	passingName = "@new"
+
+	// These are where v0.1.0 passes over them, and removes them in an uninstall.
 	tailCallsName = programsName + "/tailcalls"
 	newLinkPrefix = programsName + "/new-link@"
+	partsName     = programsName + "/parts"
+	cgroupsName   = programsName + "/cgroups"
 
 	// maxEscapedUID leaves room in a file name for "@" and any cookie.
 	maxEscapedUID = 255 - len("@18446744073709551615")
@@ -81,6 +88,12 @@ func escapeUID(uid string) string {
 	return name.String()
 }
 
+// parseUID accepts only what escapeUID makes.
+func parseUID(name string) (uid string, ok bool) {
+	uid, _ = url.PathUnescape(name)
+	return uid, uid != "" && name == escapeUID(uid)
+}
+
 func markerName(uid string, cookie uint64) string {
 	return escapeUID(uid) + "@" + strconv.FormatUint(cookie, 10)
 }
@@ -95,16 +108,33 @@ func parseMarkerName(name string) (uid string, cookie uint64, ok bool) {
 
 // Entry is a marker's note of one attachment.
 type Entry struct {
+	// Part is the name of a named part, or empty for a built-in one.
+	Part  string
 	Point point.Point
 	// Index is that of the interface inside the pod, also for a point on its peer.
 	Index int
-	// Netlink tells that the entry is the record of an attachment made by netlink.
-	// Otherwise it is a pinned link.
+	// Netlink tells that the entry is the record of an attachment made by netlink, or of
+	// one on the cgroup. Otherwise it is a pinned link.
 	Netlink bool
 }
 
+// CgroupRecord returns the entry which says that a part's cgroup link serves the sandbox.
+func CgroupRecord(part string) Entry { return Entry{Part: part, Point: point.Cgroup, Netlink: true} }
+
+// Of reports whether the entry is on an interface, and is of the given kind and named part.
+func (e Entry) Of(kind backend.Part, part string) bool {
+	return e.Part == part && e.Point.Part() == kind
+}
+
 func (e Entry) name() string {
-	name := e.Point.String() + "-" + strconv.Itoa(e.Index)
+	name := e.Point.String()
+	if e.Part != "" {
+		name = e.Part + "@" + name
+	}
+	if e.Point == point.Cgroup {
+		return name
+	}
+	name += "-" + strconv.Itoa(e.Index)
 	if e.Netlink {
 		name += netlinkSuffix
 	}
@@ -113,6 +143,19 @@ func (e Entry) name() string {
 
 // parseEntry accepts only what Entry.name makes.
 func parseEntry(name string) (Entry, bool) {
+	part, rest, named := strings.Cut(name, "@")
+	if !named {
+		return parseBuiltInEntry(name)
+	}
+	e, ok := CgroupRecord(part), true
+	if rest != point.Cgroup.String() {
+		e, ok = parseBuiltInEntry(rest)
+		e.Part = part
+	}
+	return e, ok && part != "" && e.Point != point.XDP
+}
+
+func parseBuiltInEntry(name string) (Entry, bool) {
 	name, isRecord := strings.CutSuffix(name, netlinkSuffix)
 	for _, p := range point.All {
 		number, ok := strings.CutPrefix(name, p.String()+"-")
@@ -129,20 +172,22 @@ func parseEntry(name string) (Entry, bool) {
 type HookID struct {
 	// Cookie is the sandbox's.
 	Cookie uint64
-	Point  point.Point
-	// Index is as in an Entry.
+	// Part, Point and Index are as in an Entry.
+	Part  string
+	Point point.Point
 	Index int
 }
 
 func (h HookID) name() string {
-	return Entry{Point: h.Point, Index: h.Index}.name() + "@" + strconv.FormatUint(h.Cookie, 10)
+	return Entry{Part: h.Part, Point: h.Point, Index: h.Index}.name() + "@" + strconv.FormatUint(h.Cookie, 10)
 }
 
 // parseHookID accepts only what HookID.name makes.
 func parseHookID(name string) (HookID, bool) {
-	entryName, number, _ := strings.Cut(name, "@")
+	last := strings.LastIndexByte(name, '@')
+	entryName, number := name[:max(last, 0)], name[last+1:]
 	entry, _ := parseEntry(entryName)
 	cookie, _ := strconv.ParseUint(number, 10, 64)
-	hook := HookID{Cookie: cookie, Point: entry.Point, Index: entry.Index}
+	hook := HookID{Cookie: cookie, Part: entry.Part, Point: entry.Point, Index: entry.Index}
 	return hook, hook.name() == name
 }

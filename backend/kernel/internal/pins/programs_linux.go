@@ -19,6 +19,33 @@ func (s *Store) HasHeld(id ebpf.ProgramID) bool {
 	return s.programs[id]
 }
 
+// RecordProgram notes that the daemon holds a program that it did not have at its start.
+func (s *Store) RecordProgram(id ebpf.ProgramID) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.programs[id] = true
+	if err := makeRecord(s.programPath(id)); !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	return s.prepare() // the folder has been wiped
+}
+
+// ForgetUnloadedPrograms keeps the records from growing with each plan that comes and goes.
+func (s *Store) ForgetUnloadedPrograms() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for id := range s.programs {
+		if !s.node.isUnloaded(id) {
+			continue
+		}
+		if err := remove(s.programPath(id)); err != nil {
+			return err
+		}
+		delete(s.programs, id)
+	}
+	return nil
+}
+
 // PinProgram records a program by pinning a map that it needs. The map so
 // outlives the daemon, until the program is unloaded.
 func (s *Store) PinProgram(id ebpf.ProgramID, needed Pinnable) error {

@@ -24,7 +24,7 @@ func (l *Ledger) replaceLink(e Entry, old bpflink.Link, next Pinnable) error {
 	if err := next.Pin(passing); err != nil {
 		return failure.During("pin the link", err)
 	}
-	if err := os.Rename(passing, l.Marker.file(e.name())); err != nil {
+	if err := l.create(e, func(path string) error { return os.Rename(passing, path) }); err != nil {
 		return backend.Join(failure.During("pin the link", err), remove(passing))
 	}
 	return old.Detach()

@@ -17,6 +17,8 @@ import (
 type Store struct {
 	root string
 	node node
+	// readOnly is set for an observer, which has no lock.
+	readOnly bool
 
 	mu       sync.Mutex
 	lock     folderLock
@@ -53,7 +55,7 @@ func open(root string, current []ebpf.ProgramID, on node) (*Store, error) {
 		s.Close()
 		return nil, err
 	}
-	if err := backend.Join(s.loadMarkers(), s.loadPrograms(), s.dropNewLinks()); err != nil {
+	if err := backend.Join(s.tidyTrees(), s.loadMarkers(), s.loadPrograms(), s.dropNewLinks()); err != nil {
 		s.Close()
 		return nil, err
 	}
@@ -96,6 +98,7 @@ func (s *Store) Destroy() error {
 		os.RemoveAll(filepath.Join(s.root, mapsName)),
 		os.RemoveAll(filepath.Join(s.root, programsName)),
 		remove(filepath.Join(s.root, podsName)),
+		remove(filepath.Join(s.root, notesName)),
 		remove(filepath.Join(s.root, versionName)),
 	}
 	// Someone else's pins keep the folder, and so does being a mount point.

@@ -139,7 +139,7 @@ func TestMarkersOutliveTheStore(t *testing.T) {
 		t.Errorf("got %+v and %+v", got, s.MarkerOf(11))
 	}
 	for _, l := range []*Ledger{l, f.read(s, 10)} {
-		if !l.Marked() || !l.OnDisk() || !l.ControlDue() || !slices.Equal(l.Entries(), []Entry{record}) || !l.HasPart(backend.TC) || l.HasPart(backend.XDP) {
+		if !l.Marked() || !l.OnDisk() || !l.ControlDue() || !slices.Equal(l.Entries(), []Entry{record}) || !l.HasPart(backend.TC, "") || l.HasPart(backend.XDP, "") {
 			t.Errorf("got %+v", l)
 		}
 	}

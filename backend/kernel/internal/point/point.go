@@ -13,7 +13,12 @@ const (
 	PeerEgress
 	PodIngress
 	PodEgress
+	// Cgroup stands for the pod's cgroup. It is on no interface, and so is not in All.
+	Cgroup
 )
+
+// noPart is the Part of Cgroup, which only named parts use.
+const noPart backend.Part = 255
 
 // All has every point, in the order in which they are attached.
 var All = [...]Point{XDP, PeerIngress, PeerEgress, PodIngress, PodEgress}
@@ -21,7 +26,7 @@ var All = [...]Point{XDP, PeerIngress, PeerEgress, PodIngress, PodEgress}
 // Count is the length of an array that is indexed by Point.
 const Count = len(All)
 
-var table = [Count]struct {
+var table = [...]struct {
 	name         string
 	part         backend.Part
 	peer, egress bool
@@ -31,6 +36,7 @@ var table = [Count]struct {
 	PeerEgress:  {name: "peer-tc-egress", part: backend.TC, peer: true, egress: true},
 	PodIngress:  {name: "tc-ingress", part: backend.TC},
 	PodEgress:   {name: "tc-egress", part: backend.TC, egress: true},
+	Cgroup:      {name: "cgroup", part: noPart},
 }
 
 // String returns the point's name, which is part of the pin layout.

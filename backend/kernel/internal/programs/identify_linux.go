@@ -18,10 +18,17 @@ type Found struct {
 	backend.Program
 	// Ours tells that it is the daemon's, of any age, and so may be replaced.
 	Ours bool
+	// Sibling takes the place of Ours where a driver finds it to be that of another of the
+	// daemon's parts. Part is then that one's name, which is empty for the built-in one.
+	Sibling bool
+	Part    string
+
+	// tag is set only for an observer.
+	tag string
 }
 
-// Is reports whether f is this very load of p.
-func (f Found) Is(p *Program) bool { return f.ID == uint32(p.ID) }
+// Is reports whether f is this very load of p or, to an observer, has the same code.
+func (f Found) Is(p *Program) bool { return f.ID == uint32(p.ID) || f.tag != "" && f.tag == p.Tag }
 
 // Identifier tells the daemon's programs from other people's. Its methods may be
 // called concurrently.
@@ -34,14 +41,24 @@ type Identifier struct {
 	TakeOver []string
 	// Owner is what the daemon gives to [Program.Claim].
 	Owner uint64
+	// ByTag is for an observer, whose loads are not those on the hooks.
+	ByTag bool
 
+	tags   factCache[string]
 	names  factCache[string]
 	claims factCache[claim]
 }
 
 // Identify names a program, and tells whether it is ours.
 func (i *Identifier) Identify(id ebpf.ProgramID) (Found, error) {
-	const what = "identify an attached program"
+	found, err := i.identify(id)
+	if err == nil && found.Ours && i.ByTag {
+		found.tag, err = i.tags.get(id, readTag)
+	}
+	return found, failure.During("identify an attached program", err)
+}
+
+func (i *Identifier) identify(id ebpf.ProgramID) (Found, error) {
 	for _, p := range i.Current {
 		if p.ID == id {
 			return Found{Program: p.Describe(), Ours: true}, nil
@@ -49,7 +66,7 @@ func (i *Identifier) Identify(id ebpf.ProgramID) (Found, error) {
 	}
 	name, err := i.names.get(id, readName)
 	if err != nil {
-		return Found{}, failure.During(what, err)
+		return Found{}, err
 	}
 	program := backend.Program{ID: uint32(id), Name: name}
 	if i.HeldBefore(id) {
@@ -59,7 +76,7 @@ func (i *Identifier) Identify(id ebpf.ProgramID) (Found, error) {
 	// was found on a hook does not change.
 	claimed, err := i.claims.get(id, i.readClaim)
 	if err != nil {
-		return Found{Program: program}, failure.During(what, err)
+		return Found{Program: program}, err
 	}
 	listed := slices.ContainsFunc(i.TakeOver, func(listed string) bool { return sameName(name, listed) })
 	return Found{Program: program, Ours: claimed == claimedByUs || claimed == unclaimed && listed}, nil
@@ -127,6 +144,14 @@ func readName(prog *ebpf.Program) (string, error) {
 		return "", err
 	}
 	return info.Name, nil
+}
+
+func readTag(prog *ebpf.Program) (string, error) {
+	info, err := prog.Info()
+	if err != nil {
+		return "", err
+	}
+	return info.Tag, nil
 }
 
 // sameName allows for the kernel, which cuts a name short unless the program has

@@ -11,6 +11,8 @@ type Program struct {
 	*ebpf.Program
 	ID   ebpf.ProgramID
 	Name string
+	// Tag is the kernel's hash of its code, which leaves its maps out.
+	Tag string
 	// EndsChain tells that it is a TC program that can be seen to return TC_ACT_OK.
 	EndsChain bool
 }
@@ -26,7 +28,7 @@ func Hold(prog *ebpf.Program) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	held := &Program{Program: clone, ID: id, Name: info.Name}
+	held := &Program{Program: clone, ID: id, Name: info.Name, Tag: info.Tag}
 	// Some kernels show the code only to those who may see kernel addresses.
 	if code, err := info.Instructions(); err == nil && info.Type == ebpf.SchedCLS {
 		held.EndsChain = returnsZero(code)

@@ -9,7 +9,7 @@ import (
 )
 
 // Query lists the programs on a TCX or netkit hook in the thread's namespace, in the
-// order in which they run.
+// order in which they run. For a cgroup's hook, index is a descriptor of the cgroup.
 func Query(index int, hook ebpf.AttachType) ([]link.AttachedProgram, error) {
 	const attempts = 10
 	for attempt := 1; ; attempt++ {

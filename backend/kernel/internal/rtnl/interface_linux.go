@@ -187,15 +187,28 @@ const NoProgram = -1
 // atomically and in the same mode. It fails with EEXIST if another program has
 // come in the meantime, and with EBUSY if a link holds the hook.
 func (c *Conn) ReplaceXDP(on *Interface, oldFD, newFD int) error {
+	expected := nl.NewRtAttr(unix.IFLA_XDP_EXPECTED_FD, nl.Uint32Attr(uint32(oldFD)))
+	return failure.During("replace the XDP program by netlink", c.setXDP(on.Index, on.XDP.Generic, newFD, unix.XDP_FLAGS_REPLACE, expected))
+}
+
+// AttachXDP puts a program on an empty XDP hook. If that has one, it fails with EBUSY, or
+// with EEXIST if that one is in the other mode.
+func (c *Conn) AttachXDP(index int, generic bool, fd int) error {
+	return c.setXDP(index, generic, fd, unix.XDP_FLAGS_UPDATE_IF_NOEXIST)
+}
+
+func (c *Conn) setXDP(index int, generic bool, fd int, flags uint32, more ...*nl.RtAttr) error {
 	var mode uint32 = unix.XDP_FLAGS_DRV_MODE
-	if on.XDP.Generic {
+	if generic {
 		mode = unix.XDP_FLAGS_SKB_MODE
 	}
 	header := nl.NewIfInfomsg(unix.AF_UNSPEC)
-	header.Index = int32(on.Index)
+	header.Index = int32(index)
 	xdp := nl.NewRtAttr(unix.IFLA_XDP|unix.NLA_F_NESTED, nil)
-	xdp.AddRtAttr(unix.IFLA_XDP_FD, nl.Uint32Attr(uint32(newFD)))
-	xdp.AddRtAttr(unix.IFLA_XDP_EXPECTED_FD, nl.Uint32Attr(uint32(oldFD)))
-	xdp.AddRtAttr(unix.IFLA_XDP_FLAGS, nl.Uint32Attr(unix.XDP_FLAGS_REPLACE|mode))
-	return failure.During("replace the XDP program by netlink", c.change(unix.RTM_SETLINK, 0, header, xdp))
+	xdp.AddRtAttr(unix.IFLA_XDP_FD, nl.Uint32Attr(uint32(fd)))
+	for _, attr := range more {
+		xdp.AddChild(attr)
+	}
+	xdp.AddRtAttr(unix.IFLA_XDP_FLAGS, nl.Uint32Attr(flags|mode))
+	return c.change(unix.RTM_SETLINK, 0, header, xdp)
 }

@@ -31,16 +31,15 @@ type Keeper struct {
 
 	mu sync.Mutex
 	// callers has the programs that reach an array, and are current or on a hook.
-	callers    map[ebpf.ProgramID]*caller
+	callers map[ebpf.ProgramID]*caller
+	// holders counts, for each program that this daemon may attach, who has said so.
+	holders    map[ebpf.ProgramID]int
 	nextSearch time.Time
 }
 
 // caller is a program that makes tail calls.
 type caller struct {
 	id ebpf.ProgramID
-	// current tells that this daemon may attach it, and so needs its arrays even while
-	// no hook runs it.
-	current bool
 	// hooks may run it. The arrays are pinned while there is one.
 	hooks  map[pins.HookID]bool
 	arrays arrays
@@ -53,9 +52,12 @@ func Open(store *pins.Store, current []ebpf.ProgramID) (*Keeper, error) {
 	if err != nil {
 		return nil, failure.During("read the pinned program arrays", err)
 	}
-	k := &Keeper{store: store, callers: map[ebpf.ProgramID]*caller{}}
+	k := &Keeper{store: store, callers: map[ebpf.ProgramID]*caller{}, holders: map[ebpf.ProgramID]int{}}
+	for _, id := range current {
+		k.holders[id]++
+	}
 	for _, id := range slices.Concat(current, slices.Collect(maps.Keys(recorded))) {
-		k.callers[id] = &caller{id: id, current: slices.Contains(current, id), hooks: map[pins.HookID]bool{}}
+		k.callers[id] = &caller{id: id, hooks: map[pins.HookID]bool{}}
 		for _, hook := range recorded[id] {
 			k.callers[id].hooks[hook] = true
 		}
@@ -101,6 +103,44 @@ func (k *Keeper) closeArrays() {
 	for _, c := range k.callers {
 		c.arrays.close()
 	}
+	clear(k.callers)
+}
+
+// Hold adds a current program: its arrays are kept even while no hook runs it. Unless it
+// fails, Drop may follow.
+func (k *Keeper) Hold(id ebpf.ProgramID) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.callers[id] == nil {
+		c := &caller{id: id, hooks: map[pins.HookID]bool{}}
+		if err := k.search(c); err != nil {
+			return err
+		}
+		if len(c.arrays) > 0 {
+			k.callers[id] = c
+		}
+	}
+	k.holders[id]++
+	return nil
+}
+
+// Drop undoes a Hold. The arrays stay for as long as a hook runs the program.
+func (k *Keeper) Drop(id ebpf.ProgramID) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.holders[id]--
+	if k.holders[id] > 0 {
+		return nil
+	}
+	delete(k.holders, id)
+	c := k.callers[id]
+	switch {
+	case c == nil:
+		return nil
+	case len(c.hooks) > 0:
+		return k.search(c)
+	}
+	return k.unpin(c)
 }
 
 // Prepare must come before a program is put on a hook.
@@ -190,7 +230,7 @@ func (k *Keeper) unpin(c *caller) error {
 		return failure.During("unpin program arrays", err)
 	}
 	clear(c.hooks)
-	if !c.current || len(c.arrays) == 0 {
+	if k.holders[c.id] == 0 || len(c.arrays) == 0 {
 		c.arrays.close()
 		delete(k.callers, c.id)
 	}

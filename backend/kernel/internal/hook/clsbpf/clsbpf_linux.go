@@ -3,6 +3,7 @@ package clsbpf
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
@@ -93,7 +94,7 @@ func (m Mechanism) identify(f rtnl.Filter) (programs.Found, error) {
 		return programs.Found{Program: backend.Program{Name: f.Kind}}, nil
 	}
 	found, err := m.Programs.Identify(ebpf.ProgramID(f.Program))
-	if f.Name == m.Name {
+	if f.Name == m.Name || strings.HasPrefix(f.Name, m.Name+"-") {
 		found.Ours = true
 	}
 	return found, err
@@ -108,6 +109,9 @@ func (m Mechanism) Place(h hook.Hook, list []Attachment) (rest []Attachment, err
 	p, err := m.plan(list, h.Want)
 	if err != nil {
 		return nil, err
+	}
+	if m.mustInsert(h, list) {
+		return list, m.insertBehind(h, list)
 	}
 	route, on := target(h)
 	switch p.action {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/podenroll/podenroll/backend/kernel/internal/hook"
 	"github.com/podenroll/podenroll/backend/kernel/internal/programs"
 	"github.com/podenroll/podenroll/backend/kernel/internal/rtnl"
 )
@@ -42,7 +43,7 @@ func (m Mechanism) plan(list []Attachment, want *programs.Program) (plan, error)
 			return plan{action: keep, filter: f, rest: without(list, f)}, nil
 		case a.Ours && f.Protocol == rtnl.AllProtocols:
 			return plan{action: replace, filter: m.filterAt(f.Priority, f.Handle), rest: without(list, f)}, nil
-		case a.Ours:
+		case a.Ours || a.Sibling && f.Protocol != rtnl.AllProtocols:
 			inTheWay = append(inTheWay, f)
 		case f.Kind != rtnl.KindBPF || f.Protocol != rtnl.AllProtocols:
 			// The filters of one priority share their kind and protocol.
@@ -59,7 +60,10 @@ func (m Mechanism) plan(list []Attachment, want *programs.Program) (plan, error)
 
 // Ahead returns the part of the list that runs before the filter which Place leaves.
 // The kernel puts a new one first among those of its priority.
-func (m Mechanism) Ahead(list []Attachment) []Attachment {
+func (m Mechanism) Ahead(h hook.Hook, list []Attachment) []Attachment {
+	if m.mustInsert(h, list) {
+		return list[:m.afterEarlierParts(h, list)]
+	}
 	isReused := func(a Attachment) bool {
 		return a.Ours && a.Filter.Priority == m.Priority && a.Filter.Protocol == rtnl.AllProtocols
 	}

@@ -69,7 +69,12 @@ func (d *Driver) observe(c chain, h hook.Hook, entries ledgerEntries) hook.Obser
 	if h.Want == nil || !ours.Is(h.Want) || slices.ContainsFunc(behind, isOurs) {
 		return seen
 	}
-	if ours.mode == d.modeOf(h) && d.asEnsured(ours, entries) {
+	asEnsured := ours.mode == d.modeOf(h) && d.asEnsured(h, ours, entries)
+	isMisplaced := func(m member) bool {
+		return h.RunsAfter(m.Found) && m.mode == ours.mode && m.filter.Priority == ours.filter.Priority
+	}
+	// An observer asks what runs, and not who has attached it, or how.
+	if (asEnsured || d.Observer) && !slices.ContainsFunc(behind, isMisplaced) {
 		seen.Condition = backend.Current
 	}
 	if h.Want.EndsChain {
@@ -83,7 +88,7 @@ func (d *Driver) observe(c chain, h hook.Hook, entries ledgerEntries) hook.Obser
 // noteAhead notes those of the members that are someone else's as running before ours.
 func noteAhead(seen *hook.Observation, members []member) {
 	for _, m := range members {
-		if m.Ours {
+		if m.Ours || m.Sibling {
 			continue
 		}
 		seen.Ahead = append(seen.Ahead, m.Program)
@@ -93,9 +98,9 @@ func noteAhead(seen *hook.Observation, members []member) {
 	}
 }
 
-func (d *Driver) asEnsured(ours member, entries ledgerEntries) bool {
+func (d *Driver) asEnsured(h hook.Hook, ours member, entries ledgerEntries) bool {
 	if ours.mode == ModeClsBPF {
-		return entries.recordAlone() && d.ClsBPF.AsConfigured(ours.filter)
+		return entries.recordAlone() && d.ClsBPF.For(h.Part).AsConfigured(ours.filter)
 	}
 	return entries.pinAlone()
 }

@@ -28,8 +28,10 @@ type Driver struct {
 	Mode Mode
 	// KernelHasTCX must be true with ModeTCX.
 	KernelHasTCX bool
-	TCX          tcx.Mechanism
-	ClsBPF       clsbpf.Mechanism
+	// Observer makes Look accept the wanted program however it is attached.
+	Observer bool
+	TCX      tcx.Mechanism
+	ClsBPF   clsbpf.Mechanism
 }
 
 // netkit returns the mechanism for netkit hooks.
@@ -80,7 +82,7 @@ func (d *Driver) Ensure(h hook.Hook) error {
 		found.tcx, err = d.TCX.Place(h, found.tcx)
 	case ModeClsBPF:
 		obsolete = h.Pin()
-		found.filters, err = d.ClsBPF.Place(h, found.filters)
+		found.filters, err = d.ClsBPF.For(h.Part).Place(h, found.filters)
 	}
 	if err != nil {
 		return err
@@ -109,6 +111,9 @@ func (d *Driver) Remove(h hook.Hook) error {
 // beginChange lists the hook, and notes what it has of ours in the ledger, so
 // that the next daemon can finish the change.
 func (d *Driver) beginChange(h hook.Hook) (chain, error) {
+	if err := h.Ledger.DropSecondPins(h.Point, h.Interface.Index); err != nil {
+		return chain{}, err
+	}
 	found, err := d.list(h, true)
 	if err != nil {
 		return chain{}, err
@@ -139,6 +144,9 @@ func (d *Driver) list(h hook.Hook, withFilters bool) (found chain, err error) {
 	}
 	if errors.Is(err, unix.ENODEV) {
 		return chain{}, nil
+	}
+	if err := d.attribute(h, &found); err != nil {
+		return chain{}, err
 	}
 	return found, err
 }

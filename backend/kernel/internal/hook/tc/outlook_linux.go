@@ -31,8 +31,8 @@ func (d *Driver) Foresee(h hook.Hook) (Outlook, error) {
 	}
 	var outlook Outlook
 	outlook.Mode = string(mode)
-	outlook.ForeignOnNetkit = slices.ContainsFunc(found.netkit, func(a tcx.Attachment) bool { return !a.Ours })
-	noteAhead(&outlook.Observation, d.staysAhead(found, mode).members())
+	outlook.ForeignOnNetkit = slices.ContainsFunc(found.netkit, func(a tcx.Attachment) bool { return !a.Ours && !a.Sibling })
+	noteAhead(&outlook.Observation, d.staysAhead(h, found, mode).members())
 	if mode != ModeClsBPF {
 		return outlook, nil
 	}
@@ -47,12 +47,12 @@ func (d *Driver) Foresee(h hook.Hook) (Outlook, error) {
 
 // staysAhead returns the part of a chain that runs before a program which Ensure
 // attaches by the given mechanism.
-func (d *Driver) staysAhead(c chain, mode Mode) chain {
+func (d *Driver) staysAhead(h hook.Hook, c chain, mode Mode) chain {
 	if mode == ModeNetkit {
-		return chain{netkit: d.TCX.Ahead(c.netkit)}
+		return chain{netkit: d.TCX.Ahead(h, c.netkit)}
 	}
 	if mode == ModeTCX {
-		return chain{netkit: c.netkit, tcx: d.TCX.Ahead(c.tcx)}
+		return chain{netkit: c.netkit, tcx: d.TCX.Ahead(h, c.tcx)}
 	}
-	return chain{netkit: c.netkit, tcx: c.tcx, filters: d.ClsBPF.Ahead(c.filters)}
+	return chain{netkit: c.netkit, tcx: c.tcx, filters: d.ClsBPF.Ahead(h, c.filters)}
 }

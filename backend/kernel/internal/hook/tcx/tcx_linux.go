@@ -11,6 +11,7 @@ import (
 	"github.com/podenroll/podenroll/backend/kernel/internal/bpflink"
 	"github.com/podenroll/podenroll/backend/kernel/internal/failure"
 	"github.com/podenroll/podenroll/backend/kernel/internal/hook"
+	"github.com/podenroll/podenroll/backend/kernel/internal/pins"
 	"github.com/podenroll/podenroll/backend/kernel/internal/programs"
 )
 
@@ -21,6 +22,7 @@ type Mechanism struct {
 	// Last puts a new link behind the programs that are there, and not ahead.
 	Last     bool
 	Programs *programs.Identifier
+	Pins     *pins.Store
 }
 
 // Attachment is a program on a TCX hook.
@@ -85,6 +87,10 @@ func (m Mechanism) List(h hook.Hook) ([]Attachment, error) {
 // Place leaves the wanted program in a pinned link, a listed one if possible. It
 // returns the rest of the list, and removes none of that.
 func (m Mechanism) Place(h hook.Hook, list []Attachment) (rest []Attachment, err error) {
+	list, err = takeFromSibling(h, list)
+	if err != nil {
+		return nil, err
+	}
 	pinned, err := h.Ledger.OpenLink(h.Pin())
 	if err != nil {
 		return nil, err
@@ -92,9 +98,12 @@ func (m Mechanism) Place(h hook.Hook, list []Attachment) (rest []Attachment, err
 	defer pinned.Close()
 	chosen, ok := linkToReuse(list, h.Want, pinned.ID)
 	if !ok {
-		return list, m.newLink(h)
+		return list, m.newLink(h, h.Want, list)
 	}
 	rest = slices.DeleteFunc(slices.Clone(list), func(a Attachment) bool { return a.Link == chosen })
+	if at := slices.IndexFunc(list, func(a Attachment) bool { return a.Link == chosen }); at < afterEarlierParts(h, list) {
+		return rest, m.moveBehind(h, list, list[at])
+	}
 	if chosen == pinned.ID {
 		return rest, pinned.SwitchTo(h.Want.Program, h.Want.ID)
 	}
@@ -105,7 +114,7 @@ func (m Mechanism) Place(h hook.Hook, list []Attachment) (rest []Attachment, err
 	}
 	defer unpinned.Close()
 	if !unpinned.Attached() { // it has died since it was listed
-		return list, m.newLink(h)
+		return list, m.newLink(h, h.Want, list)
 	}
 	if err := h.Ledger.PinLink(h.Pin(), unpinned); err != nil {
 		return nil, err
@@ -114,15 +123,14 @@ func (m Mechanism) Place(h hook.Hook, list []Attachment) (rest []Attachment, err
 }
 
 // Ahead returns the part of the list that runs before the link which Place leaves.
-func (m Mechanism) Ahead(list []Attachment) []Attachment {
-	if reused := slices.IndexFunc(list, func(a Attachment) bool { return a.Ours && a.Link != 0 }); reused >= 0 {
+func (m Mechanism) Ahead(h hook.Hook, list []Attachment) []Attachment {
+	if reused := slices.IndexFunc(list, func(a Attachment) bool { return a.Ours && a.Link != 0 }); reused >= afterEarlierParts(h, list) {
 		return list[:reused]
 	}
-	if m.Last {
-		return list
-	}
-	return nil
+	return list[:m.position(h, list)]
 }
+
+var errDetached = errors.New("the link was detached right after it was made")
 
 // linkToReuse chooses the link that is to run want.
 func linkToReuse(list []Attachment, want *programs.Program, pinned link.ID) (link.ID, bool) {
@@ -143,18 +151,16 @@ func linkToReuse(list []Attachment, want *programs.Program, pinned link.ID) (lin
 	return 0, false
 }
 
-func (m Mechanism) newLink(h hook.Hook) error {
-	anchor := link.Head()
-	if m.Last {
-		anchor = link.Tail()
-	}
+// newLink attaches prog at the part's place in the list, and gives that link the part's pin.
+func (m Mechanism) newLink(h hook.Hook, prog *programs.Program, list []Attachment) error {
+	anchor := m.anchor(h, list)
 	ns, index := h.Target()
 	var attached link.Link
 	err := ns.Run(func() (err error) {
 		if m.Netkit {
-			attached, err = link.AttachNetkit(link.NetkitOptions{Interface: index, Program: h.Want.Program, Attach: m.attachType(h), Anchor: anchor})
+			attached, err = link.AttachNetkit(link.NetkitOptions{Interface: index, Program: prog.Program, Attach: m.attachType(h), Anchor: anchor})
 		} else {
-			attached, err = link.AttachTCX(link.TCXOptions{Interface: index, Program: h.Want.Program, Attach: m.attachType(h), Anchor: anchor})
+			attached, err = link.AttachTCX(link.TCXOptions{Interface: index, Program: prog.Program, Attach: m.attachType(h), Anchor: anchor})
 		}
 		return err
 	})

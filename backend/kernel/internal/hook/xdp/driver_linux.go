@@ -29,8 +29,9 @@ const (
 
 // Driver implements [hook.Driver]. A daemon has one.
 type Driver struct {
-	// Mode applies to new links.
+	// Mode and Netlink apply to new attachments.
 	Mode     Mode
+	Netlink  bool
 	Programs *programs.Identifier
 	Pins     *pins.Store
 
@@ -76,7 +77,11 @@ func (d *Driver) Look(h hook.Hook) (hook.Observation, error) {
 	seen.Ours = true
 	seen.Condition = backend.Outdated
 	hasOneEntry := h.HasPin() != h.HasRecord()
-	if h.Want != nil && found.Is(h.Want) && hasOneEntry {
+	if d.Netlink && h.HasPin() {
+		seen.Mode += ", by link"
+	}
+	// An observer asks what runs, and not who has attached it.
+	if h.Want != nil && found.Is(h.Want) && (hasOneEntry || d.Programs.ByTag) {
 		seen.Condition = backend.Current
 	}
 	return seen, nil
@@ -99,8 +104,7 @@ func (d *Driver) Ensure(h hook.Hook) error {
 	if attachedID(h) != 0 {
 		return d.takeOver(h)
 	}
-	forgetErr := h.Ledger.Forget(h.Record())
-	return backend.Join(forgetErr, newLink(h, h.Want.Program, d.Mode))
+	return d.attachNew(h, h.Want.Program, d.Mode)
 }
 
 // takeOver replaces a program that no pinned link of the ledger runs.

@@ -42,28 +42,28 @@ func (d *Driver) Reattach(h hook.Hook, mode Mode) error {
 	}
 	defer old.Close()
 	if err := d.Remove(h); err != nil {
-		return backend.Join(err, putBack(h, old, oldMode))
+		return backend.Join(err, d.putBack(h, old, oldMode))
 	}
-	if err := newLink(h, h.Want.Program, mode); err != nil {
-		return backend.Join(failure.During("re-attach", err), putBack(h, old, oldMode))
+	if err := d.attachNew(h, h.Want.Program, mode); err != nil {
+		return backend.Join(failure.During("re-attach", err), d.putBack(h, old, oldMode))
 	}
-	return refresh(h)
+	return Refresh(h)
 }
 
 // putBack attaches the old program again, if the hook is empty.
-func putBack(h hook.Hook, old *ebpf.Program, mode Mode) error {
-	err := refresh(h)
+func (d *Driver) putBack(h hook.Hook, old *ebpf.Program, mode Mode) error {
+	err := Refresh(h)
 	if err == nil && attachedID(h) == 0 {
-		err = newLink(h, old, mode)
+		err = d.attachNew(h, old, mode)
 	}
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrLeftEmpty, err)
 	}
-	return refresh(h)
+	return Refresh(h)
 }
 
-// refresh brings what h.Interface says of XDP up to date.
-func refresh(h hook.Hook) error {
+// Refresh brings what h.Interface says of XDP up to date.
+func Refresh(h hook.Hook) error {
 	interfaces, err := h.Pod.Route.Interfaces()
 	for _, found := range interfaces {
 		if found.Index == h.Interface.Index {
