@@ -28,6 +28,7 @@ func (c *Core) beginSetup(p *tracked) {
 
 func (c *Core) beginPass(p *tracked) {
 	p.Leads.BeginPass()
+	p.Timing.BeginPass()
 	if p.Located() {
 		p.Evidence.Expose(c.now)
 	}

@@ -54,6 +54,9 @@ func (c *Core) scheduleCheck(p *tracked) {
 		at = earliest(at, c.now.Add(policy.Wait(misses)))
 	}
 	p.Timing.SetCheck(at, seen.Add(interval))
+	if p.Timing.Hinted() {
+		c.bringCheckForward(p)
+	}
 	p.Attempt.SetLane(sched.Check)
 }
 

@@ -17,6 +17,7 @@ import (
 // before Run; the calls that they need start with it.
 type Machine struct {
 	dataplane backend.Dataplane
+	watcher   backend.Watcher // or nil
 	annotator Annotator
 	clock     clock.Clock
 	realClock bool
@@ -51,6 +52,7 @@ func New(config Config) (*Machine, error) {
 	}
 	m := &Machine{
 		dataplane: config.Dataplane,
+		watcher:   watcherOf(&config),
 		annotator: config.Annotator,
 		clock:     cmp.Or(config.Clock, clock.Real()),
 		logger:    cmp.Or(config.Logger, slog.Default()),

@@ -120,6 +120,9 @@ func (m *Machine) drive(ctx context.Context, until <-chan struct{}) error {
 		cancelCalls()
 		m.stop(r)
 	}()
+	if m.watcher != nil && until == nil {
+		m.goroutines.Go(func() { m.watch(ctx) })
+	}
 	for {
 		deadline, err := m.tick(r)
 		if err != nil {

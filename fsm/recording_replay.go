@@ -128,6 +128,8 @@ func apply(c *Core, e *tape.Entry, now time.Time) error {
 		c.Synced(now)
 	case tape.Retry:
 		c.Retry(now, e.UID)
+	case tape.Hint:
+		c.Hint(now, e.UID)
 	case tape.Lost:
 		c.Lost(now, e.Part, e.UID)
 	case tape.Uninstall:

@@ -48,7 +48,8 @@ type Stats struct {
 	Retries map[FailureKind]uint64
 	// Repairs counts the times that a pod was found to have drifted.
 	Repairs uint64
-	// LateChecks counts the drift checks that came after the verify interval.
+	// LateChecks counts the drift checks that came after their deadline: the pod's interval, or
+	// half a second after a hint had made them due.
 	LateChecks uint64
 	// Pruned counts the orphans whose leftovers were removed.
 	Pruned uint64

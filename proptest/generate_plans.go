@@ -12,7 +12,7 @@ import (
 )
 
 // PlanHistories is [Histories] with plans: random parts, dependencies and intervals, changes of
-// plan, parts declared lost, faults inside steps, and daemons without an annotation or that only
+// plan, parts declared lost, hints, faults inside steps, and daemons without an annotation or that only
 // observe. They need a [backend.PlanWorld].
 //
 // Each default plan has all of the named steps, which [replay.Options.Steps] should supply. Without
@@ -136,6 +136,11 @@ func (d *planDraw) adaptFault(s *replay.Step) {
 }
 
 func (d *planDraw) drawPlanStep(pod string) replay.Step {
+	if sometimes.Draw(d.t, "hint") {
+		s := replay.NewStep("hint")
+		s.Pod = pod
+		return s
+	}
 	if !sometimes.Draw(d.t, "lost") {
 		s := replay.NewStep("plan")
 		s.Pod = pod

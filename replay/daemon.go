@@ -34,6 +34,7 @@ const (
 	messageDelete
 	messageEnroll
 	messageRetry
+	messageHint
 	messageLost
 	messageSynced
 	messageUninstall

@@ -49,6 +49,8 @@ func (d *coreDaemon) send(messages []message) {
 			d.err = errors.Join(d.err, d.core.Enroll(d.now, m.object))
 		case messageRetry:
 			d.core.Retry(d.now, m.object.UID)
+		case messageHint:
+			d.core.Hint(d.now, m.object.UID)
 		case messageLost:
 			d.core.Lost(d.now, m.part, m.object.UID)
 		case messageSynced:

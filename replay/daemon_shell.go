@@ -99,6 +99,8 @@ func (d *shellDaemon) send(messages []message) {
 				d.locked(func() { d.out.Answers = append(d.out.Answers, answer) })
 			case messageRetry:
 				d.machine.Retry(m.object.UID)
+			case messageHint:
+				d.machine.Hint(m.object.UID)
 			case messageLost:
 				d.machine.Lost(m.part, m.object.UID)
 			case messageSynced:

@@ -82,6 +82,8 @@ func (p *player) tellOracle(m *message) {
 		p.oracle.ToldAdd(m.pod, &m.object, m.sandbox)
 	case messageRetry:
 		p.oracle.ToldRetry(m.pod)
+	case messageHint:
+		p.oracle.ToldHint(m.pod)
 	case messageLost:
 		p.oracle.ToldLost(m.pod, m.part)
 	case messageSynced:

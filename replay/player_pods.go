@@ -150,6 +150,10 @@ func (p *player) retry(_ *Step, pod *pod) {
 	p.post(message{kind: messageRetry, pod: pod.Pod, object: pod.Object})
 }
 
+func (p *player) hint(_ *Step, pod *pod) {
+	p.post(message{kind: messageHint, pod: pod.Pod, object: pod.Object})
+}
+
 func (p *player) tamper(s *Step, pod *pod) {
 	switch {
 	case s.What == "annotation":

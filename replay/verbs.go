@@ -103,6 +103,7 @@ func init() {
 		"report":    onPods((*player).report),
 		"interface": onPods((*player).addInterface),
 		"claim":     onPods((*player).claim),
+		"hint":      onPods((*player).hint),
 		"retry":     onPods((*player).retry),
 		"tamper":    onPods((*player).tamper, required(choiceFrom("remove", (*vocabulary).removable, whatField))),
 		"plan":      onPods((*player).setPlan, required(plan("use"))),

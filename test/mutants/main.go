@@ -7,6 +7,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"flag"
@@ -55,7 +56,7 @@ func run(filters []string) error {
 		}
 		// A test that fails by itself would catch anything.
 		if caught, err := hunt(dir, suite.test, mutant{}); !errors.Is(err, errSurvived) {
-			return fmt.Errorf("%s does not pass without a mutant: %+v: %w", suite.test, caught, err)
+			return fmt.Errorf("%s does not pass without a mutant: %+v: %w", suite.test, caught, cmp.Or(err, errors.New("a guarantee broke")))
 		}
 		for _, m := range chosen {
 			if caught, err := hunt(dir, suite.test, m); err != nil {

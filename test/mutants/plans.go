@@ -29,6 +29,8 @@ var planMutants = []mutant{
 	one("trust a step past its interval", planOf, "now.Sub(seen)+interval <= every", "now.Sub(seen) <= every"),
 	one("trust a step before a write", "fsm/core_session.go", "Kind == podstate.Check &&", "Kind != podstate.Setup &&"),
 	one("keep a session after its attempt", "fsm/core_session.go", "		c.out.Sessions = append(c.out.Sessions, session)\n", ""),
+	one("let a hint end a backoff", "fsm/core_hint.go", "	if p == nil || p.Timing.Hinted()", "	if p != nil && p.state == Failed {\n		c.Retry(now, uid)\n	}\n	if p == nil || p.Timing.Hinted()"),
+	one("drop a hint during an inspection", timing, "if p.Timing.Hinted() {", "if false {"),
 	one("miss an annotation that is not used", claim, "return !c.unused && (", "return ("),
 	one("let an observer clean up", schedule, "	if c.observing {\n		c.settleObserved(p)", "	if c.observing && !hasLeftovers(p) {\n		c.settleObserved(p)"),
 	one("let an observer look only once", observe, "c.nextCheck(c.now, c.settings.Verify)", "c.now.AddDate(1, 0, 0)"),

@@ -294,7 +294,7 @@ func TestEveryFieldSurvivesASnapshotOrDecidesNothing(t *testing.T) {
 		Attempt:  Attempt{Step{Check, Lookup}, sched.Retry, t0, true, true, failure, t1, errors.New("illegal")},
 		Plan:     Plan{"b", &planNotes{[]string{"a"}, []LostPart{{"proxy", []uint64{1}}}, []string{"ipset"}, nil, nil}},
 		Work:     Work{[]string{"xdp"}, []*callerr.Failure{failure}},
-		Timing:   Timing{backoff.Restore(3), t0, t1, t2},
+		Timing:   Timing{backoff.Restore(3), t0, t1, t2, true},
 		Trouble:  Trouble{failure, failure, t0, t1},
 	}
 	s := p.Snapshot()

@@ -47,6 +47,7 @@ type Snapshot struct {
 
 	Failures                    int
 	DueAt, SteadySince, CheckBy time.Time
+	Hinted                      bool
 
 	Failure                 *callerr.Failure
 	FailingSince, LostSince time.Time
@@ -78,7 +79,7 @@ func (p *Pod) Snapshot() Snapshot {
 
 		Changed: slices.Clone(p.Work.changed), FailedChanges: slices.Clone(p.Work.failures),
 
-		Failures: p.Timing.Failures(), DueAt: p.Timing.dueAt, SteadySince: p.Timing.steadySince, CheckBy: p.Timing.checkBy,
+		Failures: p.Timing.Failures(), DueAt: p.Timing.dueAt, SteadySince: p.Timing.steadySince, CheckBy: p.Timing.checkBy, Hinted: p.Timing.hinted,
 
 		Failure: p.Trouble.failure, FailingSince: p.Trouble.since, LostSince: p.Trouble.lostSince,
 
@@ -104,7 +105,7 @@ func Restore(s *Snapshot) Pod {
 		},
 		Attempt: Attempt{step: s.Step, lane: s.Lane, holdsWriterSlot: s.HoldsWriterSlot, pruned: s.Pruned, miss: s.Miss, began: s.Began, firstSeen: s.FirstSeen},
 		Work:    Work{changed: slices.Clone(s.Changed), failures: slices.Clone(s.FailedChanges)},
-		Timing:  Timing{backoff: backoff.Restore(s.Failures), dueAt: s.DueAt, steadySince: s.SteadySince, checkBy: s.CheckBy},
+		Timing:  Timing{backoff: backoff.Restore(s.Failures), dueAt: s.DueAt, steadySince: s.SteadySince, checkBy: s.CheckBy, hinted: s.Hinted},
 		Trouble: Trouble{failure: s.Failure, since: s.FailingSince, lostSince: s.LostSince},
 		Startup: Startup{blocksReadiness: s.BlocksReadiness},
 	}

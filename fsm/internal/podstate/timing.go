@@ -17,6 +17,8 @@ type Timing struct {
 	steadySince time.Time
 	// checkBy is the deadline of the next check. It is zero once that has been missed.
 	checkBy time.Time
+	// hinted tells that something may have changed since the last pass began.
+	hinted bool
 }
 
 // Failures returns the count that the backoff goes by.
@@ -44,6 +46,15 @@ func (t *Timing) SetCheck(at, deadline time.Time) {
 	t.dueAt = at
 	t.checkBy = deadline
 }
+
+// Hint notes that something may have changed.
+func (t *Timing) Hint() { t.hinted = true }
+
+// Hinted reports whether that has happened since the last pass began.
+func (t *Timing) Hinted() bool { return t.hinted }
+
+// BeginPass takes up any hint.
+func (t *Timing) BeginPass() { t.hinted = false }
 
 // MissDeadline is for a check that has been counted as late.
 func (t *Timing) MissDeadline() { t.checkBy = time.Time{} }

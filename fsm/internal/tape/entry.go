@@ -26,6 +26,7 @@ const (
 	Synced    Input = "synced"
 	Retry     Input = "retry"
 	Lost      Input = "lost"
+	Hint      Input = "hint"
 	Uninstall Input = "uninstall"
 	Tick      Input = "tick"
 	Next      Input = "next"

@@ -66,7 +66,7 @@ func (k *entryChecker) check(e *Entry) error {
 		return k.checkPodSnapshot(e.Pod.UID, e.State)
 	case Update, Enroll:
 		return checkEntryPod(e)
-	case Delete, Synced, Retry, Lost, Uninstall, Tick, Next, Result:
+	case Delete, Synced, Retry, Lost, Hint, Uninstall, Tick, Next, Result:
 		return nil
 	}
 	return fmt.Errorf("unknown input %q", e.Do)

@@ -85,7 +85,7 @@ func (t *Tracked) flags() map[string]*bool {
 		"inspected": &t.Inspected, "lost": &t.Lost, "enforced": &t.Enforced, "broken": &t.Faulty,
 		"witnessed": &t.Witnessed, "owned": &t.Owned, "suspected": &t.Suspected,
 		"gone": &t.ObjectGone, "maybeSet": &t.MaybeSet, "maybeCleared": &t.MaybeCleared,
-		"turn": &t.HoldsWriterSlot, "blocksReadiness": &t.BlocksReadiness, "objectless": &t.Objectless, "pruned": &t.Pruned,
+		"turn": &t.HoldsWriterSlot, "blocksReadiness": &t.BlocksReadiness, "objectless": &t.Objectless, "pruned": &t.Pruned, "hinted": &t.Hinted,
 		"controlChanged": &t.builtInChanged[backend.Control], "xdpChanged": &t.builtInChanged[backend.XDP], "tcChanged": &t.builtInChanged[backend.TC],
 	}
 }

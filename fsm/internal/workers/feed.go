@@ -39,7 +39,7 @@ func (f *Feed[T]) Push(items []T) {
 	f.dropped += uint64(excess)
 	if !f.draining {
 		f.draining = true
-		f.group.start(f.drain)
+		f.group.Go(f.drain)
 	}
 }
 

@@ -17,8 +17,8 @@ type Group struct {
 	done chan struct{}
 }
 
-// start runs work on a new goroutine of the group.
-func (g *Group) start(work func()) {
+// Go runs work on a new goroutine of the group.
+func (g *Group) Go(work func()) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.running++

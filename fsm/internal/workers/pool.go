@@ -28,7 +28,7 @@ func (p *Pool) Start(job Job) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.idle) == 0 {
-		p.group.start(func() { p.work(job) })
+		p.group.Go(func() { p.work(job) })
 		return
 	}
 	last := len(p.idle) - 1

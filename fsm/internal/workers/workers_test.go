@@ -43,8 +43,8 @@ func (f jobFunc) Run() Job { return f() }
 func TestWaitGivesUp(t *testing.T) {
 	var g Group
 	release := make(chan struct{})
-	g.start(func() {})
-	g.start(func() { <-release })
+	g.Go(func() {})
+	g.Go(func() { <-release })
 	g.Wait(0)
 	if g.size() == 0 {
 		t.Error("a goroutine that is blocked has ended")

@@ -7,6 +7,7 @@ import (
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/fsm"
+	"github.com/podenroll/podenroll/replay/internal/cluster"
 	"github.com/podenroll/podenroll/retry"
 )
 
@@ -18,8 +19,22 @@ type checks struct {
 	state fsm.State
 	// dueBy is one verify interval after it was last seen enforced, or never.
 	dueBy time.Duration
+	// hinted tells that the daemon has had a hint since its last look began.
+	hinted bool
 	// looked has when each named part was last really inspected.
 	looked map[string]time.Duration
+}
+
+// hintedCheckWithin is how soon a hint must lead to a check, if a worker is free.
+const hintedCheckWithin = 250 * time.Millisecond
+
+// ToldHint comes before the daemon's Hint. It ends no wait.
+func (o *Oracle) ToldHint(of *cluster.Pod) {
+	p := o.told(of)
+	p.checks.hinted = true
+	if p.checks.running() {
+		p.nextCall.owe(min(p.nextCall.by, o.now+hintedCheckWithin), DriftRepaired)
+	}
 }
 
 func (c *checks) noteLooks(report *backend.Report, trusted []string, now time.Duration) {

@@ -89,6 +89,7 @@ func (o *Oracle) backendCallBegan(c *Call) {
 	c.check = p.checks.running()
 	c.beforeWrite = p.checks.state == fsm.Attached
 	p.nextCall.cancel()
+	p.checks.hinted = false
 	switch {
 	case c.kind == callAttach:
 		p.evidence.touchedKernel = true
@@ -285,6 +286,9 @@ func (o *Oracle) inspectedWanted(c *Call, report *backend.Report) {
 		p.lastLook.enforcedAt = o.now
 	}
 	p.nextCall.owe(nextCheck, DriftRepaired)
+	if p.checks.hinted {
+		p.nextCall.owe(min(nextCheck, o.now+hintedCheckWithin), DriftRepaired)
+	}
 	if p.whyUnproven() == "" {
 		p.checks.dueBy = nextCheck
 		p.claim.cancelWithdrawal()
