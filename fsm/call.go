@@ -52,7 +52,7 @@ type Result struct {
 
 // Do makes the call. A panic in the backend or the annotator becomes its error.
 func (c Call) Do(ctx context.Context, b backend.Backend, a Annotator) (r Result) {
-	r = c.DoOn(ctx, backend.FromBackend(b), a)
+	c.do(ctx, backend.FromBackend(b), a, &r)
 	r.session = nil // it holds nothing
 	return r
 }
@@ -60,10 +60,15 @@ func (c Call) Do(ctx context.Context, b backend.Backend, a Annotator) (r Result)
 // DoOn is Do on a Dataplane. The Result carries the attempt's session back to the [Core], so
 // hand in that very Result, and close the [Output.Sessions].
 func (c Call) DoOn(ctx context.Context, d backend.Dataplane, a Annotator) (r Result) {
+	c.do(ctx, d, a, &r)
+	return r
+}
+
+func (c *Call) do(ctx context.Context, d backend.Dataplane, a Annotator, r *Result) {
 	r.ID, r.session = c.ID, c.session
 	defer func() {
 		if value := recover(); value != nil {
-			r = Result{ID: c.ID, Err: callerr.NewPanic(fmt.Sprint(value)), session: r.session}
+			*r = Result{ID: c.ID, Err: callerr.NewPanic(fmt.Sprint(value)), session: r.session}
 		}
 	}()
 	switch c.Op {
@@ -77,9 +82,8 @@ func (c Call) DoOn(ctx context.Context, d backend.Dataplane, a Annotator) (r Res
 		if r.session == nil {
 			r.session = d.Open(c.target())
 		}
-		c.doInSession(ctx, &r)
+		c.doInSession(ctx, r)
 	}
-	return r
 }
 
 func (c *Call) target() backend.Target {

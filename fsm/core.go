@@ -51,10 +51,12 @@ type Core struct {
 	firing  firing
 	outcome outcome
 
-	out      Output
-	counters counters
-	recorder *recorder
-	err      error
+	out Output
+	// transitionsUnread tells that nobody wants those of out.
+	transitionsUnread bool
+	counters          counters
+	recorder          *recorder
+	err               error
 }
 
 // Output is what a [Core] has to tell.
@@ -110,7 +112,7 @@ func NewCore(config CoreConfig, now time.Time) (*Core, error) {
 // Drain returns what has happened since the last Drain. The slices are valid
 // until the Core's next input.
 func (c *Core) Drain() Output {
-	if len(c.out.Transitions)+len(c.out.Notices)+len(c.out.Expired)+len(c.out.Answers)+len(c.out.Sessions) == 0 {
+	if !c.hasOutput() {
 		return Output{}
 	}
 	out := c.out
@@ -118,6 +120,10 @@ func (c *Core) Drain() Output {
 		Transitions: out.Transitions[:0], Notices: out.Notices[:0], Expired: out.Expired[:0], Answers: out.Answers[:0], Sessions: out.Sessions[:0],
 	}
 	return out
+}
+
+func (c *Core) hasOutput() bool {
+	return len(c.out.Transitions)+len(c.out.Notices)+len(c.out.Expired)+len(c.out.Answers)+len(c.out.Sessions) > 0
 }
 
 // Err returns the first illegal transition or unknown result. Either is a bug,

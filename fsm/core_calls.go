@@ -61,13 +61,12 @@ func (calls *inflightCalls) recycle(call *inflightCall) {
 }
 
 // launch gives a call its ID, and begins to wait for it. The pod is nil for a list.
-func (c *Core) launch(p *tracked, call Call) Call {
+func (c *Core) launch(p *tracked, call *Call) {
 	c.calls.lastID++
 	call.ID = c.calls.lastID
 	inflight := c.calls.allocate()
 	*inflight = inflightCall{id: call.ID, op: call.Op, pod: p, started: c.now, mirrorUID: call.Pod.MirrorUID, version: call.Pod.Version}
 	c.register(inflight, slotKind(p))
-	return call
 }
 
 // slotKind takes nil for the list.
@@ -109,7 +108,9 @@ func (c *Core) register(call *inflightCall, kind sched.SlotKind) {
 }
 
 // Done hands the Core a call's result.
-func (c *Core) Done(now time.Time, r Result) {
+func (c *Core) Done(now time.Time, r Result) { c.done(now, &r) }
+
+func (c *Core) done(now time.Time, r *Result) {
 	call := c.calls.byID[r.ID]
 	if call == nil {
 		c.broke(fmt.Errorf("a result for call %d, which is not in flight", r.ID))
@@ -126,8 +127,8 @@ func (c *Core) Done(now time.Time, r Result) {
 	}
 	c.takeBackSession(call, r.session)
 	failure := c.failureOf(call.op, r.Err)
-	c.conclude(call, &r, failure)
-	c.recordResult(call, &r, failure)
+	c.conclude(call, r, failure)
+	c.recordResult(call, r, failure)
 	c.calls.recycle(call)
 }
 

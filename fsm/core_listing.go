@@ -32,9 +32,10 @@ func (c *Core) listAt() time.Time {
 	return c.listing.dueAt
 }
 
-func (c *Core) callList() Call {
+func (c *Core) callList(call *Call) {
 	c.listing.dueAt = time.Time{}
-	return c.launch(nil, Call{Op: backend.OpList})
+	*call = Call{Op: backend.OpList}
+	c.launch(nil, call)
 }
 
 func (c *Core) listEnded(r *Result, failure *callerr.Failure) {

@@ -8,45 +8,56 @@ import (
 
 // Next returns a call to start now, if there is one and a place is free for it.
 // Intent is read here, so a call must not be put aside for later.
-func (c *Core) Next(now time.Time) (Call, bool) {
+func (c *Core) Next(now time.Time) (call Call, ok bool) {
+	ok = c.next(now, &call)
+	return call, ok
+}
+
+// next is Next into a Call, which is large. It leaves that alone if nobody can take a step.
+func (c *Core) next(now time.Time, call *Call) bool {
 	c.open(now)
 	c.workers.Expire(c.now)
 	// A step can end without a call, and the next pod then gets its chance.
-	call, stepped := c.takeNextStep()
+	stepped := c.takeNextStep(call)
 	if !stepped {
-		return Call{}, false
+		return false
 	}
 	for stepped && call.ID == 0 {
-		call, stepped = c.takeNextStep()
+		stepped = c.takeNextStep(call)
 	}
-	c.recordCall(&call)
-	return call, call.ID != 0
+	c.recordCall(call)
+	return call.ID != 0
 }
 
-// takeNextStep lets whoever is next take a step, if anyone can. The Call is zero if the
+// takeNextStep lets whoever is next take a step, if anyone can. The Call is then zero if the
 // step ended without one.
-func (c *Core) takeNextStep() (call Call, stepped bool) {
+func (c *Core) takeNextStep(call *Call) (stepped bool) {
 	if next := c.writers.Next(); next != nil {
-		return c.callWrite(next.Value), true
+		*call = Call{}
+		c.callWrite(next.Value, call)
+		return true
 	}
-	if !c.workerFree() {
-		return Call{}, false
+	if c.lanes.Empty() && !c.due(c.listAt()) || !c.workerFree() {
+		return false
 	}
 	for late := c.lanes.Late(c.now); late != nil; late = c.lanes.Late(c.now) {
 		late.Value.Attempt.SetLane(sched.Backlog)
 		c.enqueue(late.Value)
 	}
-	if next := c.lanes.NextUrgent(c.now); next != nil {
-		return c.callBackend(next.Value), true
+	next := c.lanes.NextUrgent(c.now)
+	if next == nil && c.due(c.listAt()) {
+		c.callList(call)
+		return true
 	}
-	if c.due(c.listAt()) {
-		return c.callList(), true
-	}
-	next := c.lanes.NextRoutine(c.now, &c.workers)
 	if next == nil {
-		return Call{}, false
+		next = c.lanes.NextRoutine(c.now, &c.workers)
 	}
-	return c.callBackend(next.Value), true
+	if next == nil {
+		return false
+	}
+	*call = Call{}
+	c.callBackend(next.Value, call)
+	return true
 }
 
 func (c *Core) workerFree() bool { return c.workers.Free(c.lanes.Waiting(sched.Check)) }
@@ -64,9 +75,8 @@ func (c *Core) nextBackendCall() time.Time {
 	return at
 }
 
-// callBackend returns the call for a pod's next step, or the zero Call if the
-// step ended without one.
-func (c *Core) callBackend(p *tracked) Call {
+// callBackend fills in the call for a pod's next step, unless the step ends without one.
+func (c *Core) callBackend(p *tracked, call *Call) {
 	defer c.schedule(p)
 	stuck := p.backendCall
 	// To ask the markers is no attempt yet: the pod may have no sandbox.
@@ -75,7 +85,7 @@ func (c *Core) callBackend(p *tracked) Call {
 	}
 	if stuck != nil {
 		c.failOrSkip(p, c.failureOf(stuck.op, c.timeoutError()))
-		return Call{}
+		return
 	}
 	if lane := p.Attempt.Lane(); lane == sched.New || lane == sched.Inherited {
 		p.Attempt.SetLane(sched.Ongoing)
@@ -84,7 +94,8 @@ func (c *Core) callBackend(p *tracked) Call {
 		c.counters.lateChecks++
 		p.Timing.MissDeadline()
 	}
-	call := stepOf(p).call(c, p)
-	c.lendSession(p, &call)
-	return c.launch(p, call)
+	p.tellAsTold(&call.Pod)
+	stepOf(p).call(c, p, call)
+	c.lendSession(p, call)
+	c.launch(p, call)
 }

@@ -86,9 +86,14 @@ func (p *tracked) forgettable() bool {
 
 // asTold returns the pod as its events have left it: with the last intent that was
 // known, and the last IPs and path that were not empty.
-func (p *tracked) asTold() Pod {
+func (p *tracked) asTold() (pod Pod) {
+	p.tellAsTold(&pod)
+	return pod
+}
+
+func (p *tracked) tellAsTold(pod *Pod) {
 	shown := p.Leads.Shown()
-	return Pod{
+	*pod = Pod{
 		UID: p.uid, MirrorUID: p.Claim.MirrorUID(), Namespace: p.name.namespace, Name: p.name.name,
 		IPs: shown.IPs, NetnsPath: shown.Path, Plan: p.Plan.Name(), Details: p.details,
 		Intent: intentOf(p.Desire.Goal()), Finished: p.Desire.Finished(), Terminating: p.Presence.Terminating(),

@@ -21,15 +21,15 @@ func (c *Core) beginWithWriterSlot(p *tracked, kind podstate.Kind) {
 	p.Attempt.Begin(kind, c.now)
 }
 
-// callWrite gives a pod its turn at the API server, or uses the turn. It returns
-// the zero Call if that takes no write just now.
-func (c *Core) callWrite(p *tracked) Call {
+// callWrite gives a pod its turn at the API server, or uses the turn. It fills in the call,
+// unless that takes no write just now.
+func (c *Core) callWrite(p *tracked, call *Call) {
 	defer c.schedule(p)
 	justSeen := p.Attempt.HoldsWriterSlot() && c.now.Sub(p.Attempt.Began()) <= freshFor
 	if p.state == Attached && !justSeen {
 		c.beginWithWriterSlot(p, podstate.LastLook)
 		c.beginPass(p)
-		return Call{}
+		return
 	}
 	c.beginWithWriterSlot(p, podstate.Write)
 	op, needed := OpUnannotate, p.Claimed()
@@ -43,9 +43,10 @@ func (c *Core) callWrite(p *tracked) Call {
 		c.writeEnded(p, c.failureOf(op, c.timeoutError()))
 	default:
 		c.recordVersion(p)
-		return c.launch(p, Call{Op: op, Pod: p.asTold()})
+		call.Op = op
+		p.tellAsTold(&call.Pod)
+		c.launch(p, call)
 	}
-	return Call{}
 }
 
 // learnFromWrite takes what a write's result says about the API object, whether or not

@@ -67,13 +67,23 @@ func hasLeftovers(p *tracked) bool    { return p.Unwanted() && (p.Evidence.MayHa
 // permits reports whether the table has a row for the cause, as the pod stands. It is
 // asked after every input, so it spares the allocations of stateless's CanFire.
 func permits(p *tracked, on cause) bool {
-	for i := range table {
-		if r := &table[i]; r.on == on && slices.Contains(r.from, p.state) && (r.guard == nil || r.guard(p)) {
+	for _, r := range rowsFrom[p.state][on] {
+		if r.guard == nil || r.guard(p) {
 			return true
 		}
 	}
 	return false
 }
+
+// rowsFrom is the table again, by state and cause.
+var rowsFrom = func() (rows [len(stateNames)][settling + 1][]*row) {
+	for i := range table {
+		for _, state := range table[i].from {
+			rows[state][table[i].on] = append(rows[state][table[i].on], &table[i])
+		}
+	}
+	return rows
+}()
 
 // Edge is a permitted change of state.
 type Edge struct {

@@ -34,6 +34,8 @@ type Machine struct {
 	uninstalled      chan struct{} // closed once it is so; nil if nobody has asked
 	// expirable has what ends each call's context, unless the clock is the real one.
 	expirable map[uint64]context.CancelCauseFunc
+	// spare is the job for the next call that needs a worker of its own.
+	spare *job
 	// ended has the sessions that unlock is to close.
 	ended []backend.Session
 
@@ -56,6 +58,7 @@ func New(config Config) (*Machine, error) {
 		annotator: config.Annotator,
 		clock:     cmp.Or(config.Clock, clock.Real()),
 		logger:    cmp.Or(config.Logger, slog.Default()),
+		spare:     &job{},
 		driver:    make(chan struct{}, 1),
 		waiters:   map[string][]*waiter{},
 		expirable: map[uint64]context.CancelCauseFunc{},
@@ -78,6 +81,7 @@ func New(config Config) (*Machine, error) {
 	if err != nil {
 		return nil, err
 	}
+	m.core.transitionsUnread = config.OnTransition == nil && config.Record == 0
 	return m, nil
 }
 

@@ -10,98 +10,100 @@ import (
 	"github.com/podenroll/podenroll/fsm/internal/workers"
 )
 
-// job is one call, as a worker makes it.
+// job is the call that a worker makes. The worker keeps it for its next.
 type job struct {
 	machine *Machine
 	run     *run
 	call    Call
-	// ctx ends when the call returns or times out, or the machine stops.
+	// ctx ends when the call returns or times out, or the machine stops. It is timed on the real
+	// clock, and on any other has cancel.
 	ctx    context.Context
+	timed  *lazyDeadline
 	cancel context.CancelCauseFunc
 }
 
-// newJob runs under the machine's lock.
-func (m *Machine) newJob(r *run, call *Call, now time.Time) *job {
-	j := &job{machine: m, run: r, call: *call}
+// takeCall gives a job the Core's next call, if there is one and the Core is driven. It runs
+// under the lock.
+func (m *Machine) takeCall(j *job, now time.Time) bool {
+	if !m.run.active() || !m.core.next(now, &j.call) {
+		return false
+	}
+	j.machine, j.run = m, m.run
 	if m.realClock {
-		ctx, cancel := context.WithDeadline(r.calls, now.Add(m.core.settings.Timeout))
-		j.ctx, j.cancel = ctx, func(error) { cancel() }
-		return j
+		j.timed = &lazyDeadline{parent: j.run.calls, deadline: now.Add(m.core.settings.Timeout)}
+		j.ctx = j.timed
+		return true
 	}
 	// On any other clock, only the Core can tell when the time is up.
-	ctx, cancel := context.WithCancelCause(r.calls)
+	ctx, cancel := context.WithCancelCause(j.run.calls)
 	j.ctx, j.cancel = causeAsErr{ctx}, cancel
-	m.expirable[call.ID] = cancel
-	return j
-}
-
-// causeAsErr lets a context that was cancelled for its timeout say DeadlineExceeded.
-type causeAsErr struct{ context.Context }
-
-func (c causeAsErr) Err() error {
-	if c.Context.Err() == nil {
-		return nil
-	}
-	return context.Cause(c.Context)
+	m.expirable[j.call.ID] = cancel
+	return true
 }
 
 // Run makes the call, hands in its result, and returns the call to make next, if any.
 func (j *job) Run() workers.Job {
 	m := j.machine
-	result := j.call.DoOn(j.ctx, m.dataplane, m.annotator)
-	timedOut := errors.Is(j.ctx.Err(), context.DeadlineExceeded)
-	j.cancel(nil)
+	var result Result
+	j.call.do(j.ctx, m.dataplane, m.annotator, &result)
 	result.Aborted = result.Err != nil && j.run.ctx.Err() != nil
 
 	m.mu.Lock()
 	defer m.unlock()
 	now := m.clock.Now()
-	if timedOut {
+	if timedOut := j.endContext(now); timedOut {
 		// A timeout must read the same whichever timer is first:
 		//  1. The context's deadline passes, and the call returns its own error.
 		//  2. The loop wakes, and would have failed the call with the Core's.
 		m.core.Advance(now)
 	}
-	delete(m.expirable, result.ID)
-	m.core.Done(now, result)
+	m.core.done(now, &result)
 	if j.run != m.run {
 		m.core.endSessions()
 		m.dispatch(now)
 		return nil
 	}
-	next := m.nextJob(now)
+	more := m.takeCall(j, now)
 	m.dispatch(now)
-	return next
+	if !more {
+		return nil
+	}
+	return j
 }
 
-// nextJob returns nil if the Core wants no call, or nothing drives it.
-func (m *Machine) nextJob(now time.Time) workers.Job {
-	if !m.run.active() {
-		return nil
+func (j *job) endContext(now time.Time) (timedOut bool) {
+	if j.timed != nil {
+		j.timed.end()
+		return !now.Before(j.timed.deadline)
 	}
-	call, ok := m.core.Next(now)
-	if !ok {
-		return nil
-	}
-	return m.newJob(m.run, &call, now)
+	j.cancel(nil)
+	delete(j.machine.expirable, j.call.ID)
+	return errors.Is(j.ctx.Err(), context.DeadlineExceeded)
 }
 
 // dispatch follows every input, under the lock, which unlock must then release. It starts the calls that the Core
 // wants, and passes on its output.
 func (m *Machine) dispatch(now time.Time) {
-	for job := m.nextJob(now); job != nil; job = m.nextJob(now) {
-		m.run.pool.Start(job)
+	for m.takeCall(m.spare, now) {
+		m.run.pool.Start(m.spare)
+		m.spare = &job{}
 	}
 	if m.run.active() {
 		m.run.wakeIfSooner(m.core.Deadline(), m.core.Err())
 	}
-	m.publish(m.core.Drain())
+	m.publish()
 }
 
 // unlock releases the lock, and then closes the sessions that have ended under it.
 func (m *Machine) unlock() {
-	ended := m.ended
-	m.ended = nil
+	if len(m.ended) == 0 {
+		m.mu.Unlock()
+		return
+	}
+	var room [2]backend.Session
+	ended := append(room[:0], m.ended...)
+	clear(m.ended)
+	m.ended = m.ended[:0]
 	m.mu.Unlock()
 	for _, session := range ended {
 		m.closeSession(session)

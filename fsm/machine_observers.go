@@ -9,7 +9,17 @@ import (
 )
 
 // publish passes the Core's output on. It runs under the lock.
-func (m *Machine) publish(out Output) {
+func (m *Machine) publish() {
+	if m.core.hasOutput() {
+		m.deliver(m.core.Drain())
+	}
+	if m.uninstalled != nil && m.core.Uninstalled() {
+		close(m.uninstalled)
+		m.uninstalled = nil
+	}
+}
+
+func (m *Machine) deliver(out Output) {
 	for _, id := range out.Expired {
 		if cancel := m.expirable[id]; cancel != nil {
 			cancel(context.DeadlineExceeded)
@@ -22,10 +32,6 @@ func (m *Machine) publish(out Output) {
 	m.transitions.Push(out.Transitions)
 	m.notices.Push(out.Notices)
 	m.logs.Push(out.Notices)
-	if m.uninstalled != nil && m.core.Uninstalled() {
-		close(m.uninstalled)
-		m.uninstalled = nil
-	}
 }
 
 func (m *Machine) log(n Notice) {

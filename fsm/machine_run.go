@@ -190,7 +190,7 @@ func (m *Machine) stop(r *run) {
 	m.mu.Lock()
 	m.run = nil
 	m.core.endSessions()
-	m.publish(m.core.Drain())
+	m.publish()
 	m.unlock()
 	r.pool.Close()
 	m.goroutines.Wait(stopGrace)

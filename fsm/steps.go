@@ -11,7 +11,8 @@ import (
 // step is what one stage of an attempt does: the backend call that it makes, and who
 // takes the result. Package podstate has the order in which the stages may come.
 type step struct {
-	call      func(*Core, *tracked) Call
+	// call completes one that has its Pod.
+	call      func(*Core, *tracked, *Call)
 	succeeded func(*Core, *tracked, *outcome)
 	failed    func(*Core, *tracked, *callerr.Failure)
 }
@@ -59,48 +60,46 @@ func stepOf(p *tracked) *step {
 	}
 }
 
-func (c *Core) lookUpLead(p *tracked) Call {
+func (c *Core) lookUpLead(p *tracked, call *Call) {
 	lead := p.Leads.Current()
-	call := c.lookUp(p, lead.Location)
+	c.lookUp(p, lead.Location, call)
 	call.Added = lead.Waiting && lead.Sandbox.Cookie == 0
-	return call
 }
 
-func (c *Core) lookUpBest(p *tracked) Call { return c.lookUp(p, p.Leads.Best()) }
+func (c *Core) lookUpBest(p *tracked, call *Call) { c.lookUp(p, p.Leads.Best(), call) }
 
-func (c *Core) lookUp(p *tracked, at podstate.Location) Call {
-	call := Call{Op: backend.OpResolve, Pod: p.asTold(), queued: c.now.Sub(p.Attempt.Began())}
+func (c *Core) lookUp(p *tracked, at podstate.Location, call *Call) {
+	call.Op = backend.OpResolve
+	call.queued = c.now.Sub(p.Attempt.Began())
 	call.Pod.IPs, call.Pod.NetnsPath = at.IPs, at.Path
-	return call
 }
 
-func (c *Core) inspectMarked(p *tracked) Call { return Call{Op: backend.OpInspect, Pod: p.asTold()} }
+func (c *Core) inspectMarked(_ *tracked, call *Call) { call.Op = backend.OpInspect }
 
-func (c *Core) inspectSandbox(p *tracked) Call { return inSandbox(p, backend.OpInspect) }
+func (c *Core) inspectSandbox(p *tracked, call *Call) { inSandbox(p, backend.OpInspect, call) }
 
-func (c *Core) attachNext(p *tracked) Call {
+func (c *Core) attachNext(p *tracked, call *Call) {
 	part, _ := p.NextAttach()
 	p.Evidence.BeginChange()
-	return inSandbox(p, backend.AttachOp(part.Name))
+	inSandbox(p, backend.AttachOp(part.Name), call)
 }
 
-func (c *Core) detachNext(p *tracked) Call {
+func (c *Core) detachNext(p *tracked, call *Call) {
 	p.Evidence.BeginChange()
-	return c.pruneNext(p)
+	c.pruneNext(p, call)
 }
 
 // pruneNext leaves the pod enforced.
-func (c *Core) pruneNext(p *tracked) Call {
+func (c *Core) pruneNext(p *tracked, call *Call) {
 	part, _ := p.NextDetach()
-	return inSandbox(p, backend.DetachOp(part))
+	inSandbox(p, backend.DetachOp(part), call)
 }
 
-// inSandbox returns a call about the pod's sandbox. For a pod that has ended, that is
+// inSandbox makes a call about the pod's sandbox. For a pod that has ended, that is
 // whichever its markers name.
-func inSandbox(p *tracked, op backend.Op) Call {
-	call := Call{Op: op, Pod: p.asTold()}
+func inSandbox(p *tracked, op backend.Op, call *Call) {
+	call.Op = op
 	if !p.Ended() {
 		call.Sandbox = p.Evidence.Sandbox()
 	}
-	return call
 }

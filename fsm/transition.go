@@ -113,7 +113,7 @@ type change struct {
 func (p *tracked) remember(c change) {
 	switch len(p.history) {
 	case 0:
-		p.history = make([]change, 0, historyLength/2)
+		p.history = make([]change, 0, 4) // as many as a pod has that meets no trouble
 	case historyLength:
 		p.history = p.history[:copy(p.history, p.history[1:])]
 	}
@@ -123,6 +123,9 @@ func (p *tracked) remember(c change) {
 // tell puts a change of state in the pod's history and in the Core's output.
 func (c *Core) tell(p *tracked, ch change) {
 	p.remember(ch)
+	if c.transitionsUnread {
+		return
+	}
 	t := c.transition(p, ch)
 	if ch.why.beginsWait() {
 		t.NextRetry = p.Timing.DueAt()

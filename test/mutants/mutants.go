@@ -40,8 +40,8 @@ func swallow(name, op string) mutant {
 }
 
 var mutants = []mutant{
-	before("annotate before attach", steps, "	return inSandbox(p, backend.AttachOp(part.Name))\n",
-		"if p.Claim.MayBeMissing() { return inSandbox(p, OpAnnotate) }"),
+	before("annotate before attach", steps, "	inSandbox(p, backend.AttachOp(part.Name), call)\n",
+		"if p.Claim.MayBeMissing() { inSandbox(p, OpAnnotate, call); return }"),
 	swallow("swallow an XDP error", "OpXDPAttach"),
 	swallow("swallow a TC error", "OpTCAttach"),
 	before("give up after five retries", timing, "	if p.Leads.Waiting() && ",
@@ -54,8 +54,8 @@ var mutants = []mutant{
 	before("prune before sync", "fsm/core.go", "	if c.classify == nil {\n", "c.listing.dueAt = now"),
 	before("never prune", "fsm/core_listing.go", "		if p == nil {\n", "if p == nil { continue }"),
 	one("accept an outdated program", setup, "	if report.Enforced() {\n", "	if report.Protected() {\n"),
-	before("detach before upgrading", steps, "	return inSandbox(p, backend.AttachOp(part.Name))\n",
-		"if part.Condition == backend.Outdated { return inSandbox(p, backend.DetachOp(part.Name)) }"),
+	before("detach before upgrading", steps, "	inSandbox(p, backend.AttachOp(part.Name), call)\n",
+		"if part.Condition == backend.Outdated { inSandbox(p, backend.DetachOp(part.Name), call); return }"),
 	before("key pods by name", events, "	p := c.pods[in.UID]\n", "if holder := c.names[nameOfPod(in)]; holder != nil { in.UID = holder.uid }"),
 	one("remove the annotation before teardown", teardown, "!p.Evidence.MayHaveParts() && !p.Claimed()", "!p.Evidence.MayHaveParts() || p.Claimed()"),
 	one("skip the drift check", timing, "p.Timing.SetCheck(at, ", "p.Timing.SetCheck(time.Time{}, "),

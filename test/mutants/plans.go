@@ -35,7 +35,7 @@ var planMutants = []mutant{
 	one("let an observer clean up", schedule, "	if c.observing {\n		c.settleObserved(p)", "	if c.observing && !hasLeftovers(p) {\n		c.settleObserved(p)"),
 	one("let an observer look only once", observe, "c.nextCheck(c.now, c.settings.Verify)", "c.now.AddDate(1, 0, 0)"),
 	one("skip a step whose sandbox is gone", stepping, "	if err := removeAndConfirm(ctx, step, pod); err != nil {", "	if place == nil {\n	} else if err := removeAndConfirm(ctx, step, pod); err != nil {"),
-	one("leave a step in an earlier sandbox", looking, "!noted || len(gone) > 0 {", "!noted || len(gone) < 0 {"),
+	one("leave a step in an earlier sandbox", looking, "needsNote || len(gone) > 0 {", "needsNote || len(gone) < 0 {"),
 	one("remove an IP that another pod has taken", notes, "other.Serial > n.Serial || ", ""),
 	one("remove an IP that another sandbox shares", notes, " || slices.Contains(staying, other)", ""),
 	one("never ask a step what it holds", "internal/plans/plans.go", "	if !lists {", "	if !lists || len(s.name) > 0 {"),
