@@ -91,10 +91,9 @@ fuzz: ## Fuzz the machine, the scenario reader and the cgroup parser, for FUZZTI
 	$(GO) test -run '^$$' -fuzz FuzzParse -fuzztime $(FUZZTIME) ./replay
 	$(GO) test -short -run '^$$' -fuzz Fuzz -fuzztime $(FUZZTIME) ./backend/kernel/internal/discover
 
-ROUNDS ?= 5
-bench: ## Measure speed and memory; the part on the real kernel needs root
-	$(GO) test -run '^$$' -bench . -benchtime $(ROUNDS)x -cpu 1 ./proptest
-	$(GO) test -run '^$$' -bench . -benchtime $(ROUNDS)x -timeout 0 ./test/bench
+ROUNDS ?= 3
+bench: ## Measure speed and memory, and say which requirements are met; the part on the real kernel needs root
+	ROUNDS=$(ROUNDS) scripts/bench.sh
 
 image-binary: ## Build every command into bin/, for examples/deploy/Dockerfile, with the newest versions
 	CGO_ENABLED=0 GOOS=linux $(GO) build '$(NEWEST)' -trimpath -o bin/podenroll ./cmd/podenroll

@@ -47,9 +47,10 @@ type Core struct {
 	writers sched.Writers[*tracked]
 	calls   inflightCalls
 
-	// These are reused, so that a transition and a result cost no allocation.
-	firing  firing
-	outcome outcome
+	// These are reused, so that a transition, a call and a result cost no allocation.
+	nextCall Call
+	firing   firing
+	outcome  outcome
 
 	out Output
 	// transitionsUnread tells that nobody wants those of out.

@@ -8,9 +8,11 @@ import (
 
 // Next returns a call to start now, if there is one and a place is free for it.
 // Intent is read here, so a call must not be put aside for later.
-func (c *Core) Next(now time.Time) (call Call, ok bool) {
-	ok = c.next(now, &call)
-	return call, ok
+func (c *Core) Next(now time.Time) (Call, bool) {
+	if !c.next(now, &c.nextCall) {
+		return Call{}, false
+	}
+	return c.nextCall, true
 }
 
 // next is Next into a Call, which is large. It leaves that alone if nobody can take a step.

@@ -15,6 +15,9 @@ type coreDaemon struct {
 	err  error
 	// selfCheck, if set, runs after every input.
 	selfCheck func() error
+	// idleNext tells that the last Next gave no call. Most such change nothing, so drain checks
+	// only those that have made a transition.
+	idleNext bool
 }
 
 // newCoreDaemon's selfCheck has the core check its own invariants after every input,
@@ -64,7 +67,10 @@ func (d *coreDaemon) send(messages []message) {
 
 func (d *coreDaemon) next() (fsm.Call, bool) {
 	call, ok := d.core.Next(d.now)
-	d.afterInput()
+	d.idleNext = !ok
+	if ok {
+		d.afterInput()
+	}
 	return call, ok
 }
 
@@ -79,7 +85,14 @@ func (d *coreDaemon) advance(now time.Time) {
 	d.afterInput()
 }
 
-func (d *coreDaemon) drain() (fsm.Output, error) { return d.core.Drain(), cmp.Or(d.err, d.core.Err()) }
+func (d *coreDaemon) drain() (fsm.Output, error) {
+	out := d.core.Drain()
+	if d.idleNext && len(out.Transitions) > 0 {
+		d.afterInput()
+	}
+	d.idleNext = false
+	return out, cmp.Or(d.err, d.core.Err())
+}
 
 func (d *coreDaemon) begun() []fsm.Call        { return nil }
 func (d *coreDaemon) deadline() time.Time      { return d.core.Deadline() }

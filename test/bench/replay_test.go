@@ -23,8 +23,21 @@ func scenarioOf(pods, rounds int) []byte {
 	return fmt.Appendf(nil, "retry: {jitter: 0.1}\nsteps:\n  - create: {pod: shop/web, count: %d}\n%s", pods, strings.Repeat(round, rounds))
 }
 
+// churnOf returns a file in which a pod is created and deleted, and the daemon restarted, that
+// many times, beside a few pods that stay.
+func churnOf(rounds int) []byte {
+	round := "  - create: shop/job\n  - delete: shop/job\n  - restart\n"
+	return []byte("steps:\n  - create: {pod: shop/web, count: 3}\n" + strings.Repeat(round, rounds))
+}
+
+// Each case plays a file, and one with ten times as much of something.
 func BenchmarkReplayScaling(b *testing.B) {
-	files := [][]byte{scenarioOf(100, 50), scenarioOf(100, 500), scenarioOf(1000, 50)}
+	b.Run("steps", func(b *testing.B) { replayBoth(b, scenarioOf(100, 20), scenarioOf(100, 200)) })
+	b.Run("pods", func(b *testing.B) { replayBoth(b, scenarioOf(3000, 1), scenarioOf(30_000, 1)) })
+	b.Run("churn", func(b *testing.B) { replayBoth(b, churnOf(1000), churnOf(10_000)) })
+}
+
+func replayBoth(b *testing.B, files ...[]byte) {
 	times, bytes := make([][]time.Duration, len(files)), make([]float64, len(files))
 	for b.Loop() {
 		for i, file := range files {
@@ -44,8 +57,6 @@ func BenchmarkReplayScaling(b *testing.B) {
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(median(times[0])/1e6, "base-ms")
-	b.ReportMetric(median(times[1])/median(times[0]), "x-time/10x-steps")
-	b.ReportMetric(bytes[1]/bytes[0], "x-bytes/10x-steps")
-	b.ReportMetric(median(times[2])/median(times[0]), "x-time/10x-pods")
-	b.ReportMetric(bytes[2]/bytes[0], "x-bytes/10x-pods")
+	b.ReportMetric(median(times[1])/median(times[0]), "x-time")
+	b.ReportMetric(bytes[1]/bytes[0], "x-bytes")
 }

@@ -264,9 +264,10 @@ func (ls *Leads) Best() (best Location) {
 
 func (ls *Leads) checkInvariants() error {
 	reported, visiting, yielded := 0, 0, 0
-	for _, l := range ls.list {
+	for i := range ls.list {
+		l := &ls.list[i]
 		if l.Waiting && !l.Added || l.Announced && !l.Reported || l.Location.Empty() && (l.Added || l.Reported) {
-			return fmt.Errorf("a lead contradicts itself: %+v", l)
+			return fmt.Errorf("a lead contradicts itself: %+v", *l)
 		}
 		if l.Reported {
 			reported++

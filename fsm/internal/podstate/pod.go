@@ -110,7 +110,11 @@ func (p *Pod) CheckInvariants() error {
 	must(p.Attempt.holdsWriterSlot || kind != LastLook && kind != Write, "it is about to write, and holds no writer's slot")
 	must(!p.Presence.Objectless() || kind != LastLook && kind != Write, "it is about to write, and has no API object")
 	must(!p.Desire.Finished() || p.Desire.Paused() || p.Absent() || !p.Located(), "it has finished, and is still looked for")
-	return errors.Join(errors.Join(errs...), p.Attempt.illegal, p.Leads.checkInvariants())
+	ofLeads := p.Leads.checkInvariants()
+	if errs == nil && p.Attempt.illegal == nil {
+		return ofLeads
+	}
+	return errors.Join(errors.Join(errs...), p.Attempt.illegal, ofLeads)
 }
 
 // earliest returns the earlier of two times, where zero means never.

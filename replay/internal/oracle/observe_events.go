@@ -118,7 +118,12 @@ func (o *Oracle) told(of *cluster.Pod) *pod {
 
 // deletePredecessor follows from a pod's taking over a name.
 func (o *Oracle) deletePredecessor(p *pod) {
-	for before := p.Predecessor; before != nil; before = before.Predecessor {
+	oldest := o.oldestReported[p.Name]
+	if oldest == 0 || p.Number < oldest {
+		oldest = p.Number
+		o.oldestReported[p.Name] = oldest
+	}
+	for before := p.Predecessor; before != nil && before.Number >= oldest; before = before.Predecessor {
 		if o.Reported(before) {
 			o.objectGone(o.pod(before))
 			return

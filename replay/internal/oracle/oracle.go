@@ -117,6 +117,9 @@ type daemonNotes struct {
 	uninstalling bool
 	planUses     map[string]*planUse
 	listing      listing
+	// oldestReported has, by name, the number of the oldest pod that an update has shown. It
+	// spares a walk through all that earlier daemons have known.
+	oldestReported map[string]int
 	// retryAfter is the end of the last wait that a server asked for.
 	retryAfter time.Duration
 	// steady tells that every pod that could converge has, and must stay as it is.
@@ -139,7 +142,9 @@ func New(config Config) *Oracle {
 	return &Oracle{config: config, waits: newWaits(config.Settings.Retry, config.Horizon), daemonNotes: noDaemon()}
 }
 
-func noDaemon() daemonNotes { return daemonNotes{listing: listing{dueBy: never}} }
+func noDaemon() daemonNotes {
+	return daemonNotes{listing: listing{dueBy: never}, oldestReported: map[string]int{}}
+}
 
 func (o *Oracle) violated(p *pod, guarantee Guarantee, message string) {
 	o.config.Report(Violation{Guarantee: guarantee, Pod: p.Pod, Message: message})
