@@ -9,8 +9,9 @@ type Report struct {
 	Running bool
 	// Parts has one finding for each [Part]. Beside Named it is only a view of those three.
 	Parts [3]Finding
-	// Named has the parts of the pod's plan, in order, and then its surplus ones. It is empty
-	// for a [Backend]. Nobody may change it once it is returned.
+	// Named has the parts of the pod's plan, in order, and then its surplus ones. In a teardown,
+	// one of the first may be After a surplus one. It is empty for a [Backend].
+	// Nobody may change it once it is returned.
 	Named []PartReport
 	// Others has the pod's other marked sandboxes that still exist and have an
 	// eligible interface, by cookie; for the zero Sandbox, all of them. Any of them
@@ -61,6 +62,8 @@ type PartReport struct {
 	// Surplus tells that it is Owned, and that the pod's plan does not have it. It is removed
 	// once the plan's parts have been seen in place.
 	Surplus bool
+	// Step tells that it is a [Step]. If a wanted pod has lost every sandbox, those are removed.
+	Step bool
 }
 
 // Finding is the state of one part.

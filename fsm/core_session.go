@@ -13,6 +13,7 @@ import (
 // lendSession fills in what a pod's backend call needs for its session.
 func (c *Core) lendSession(p *tracked, call *Call) {
 	if p.session == nil {
+		p.sessionDetails = p.details
 		c.chooseTrusted(p)
 	}
 	call.session = p.session

@@ -74,7 +74,7 @@ func (p *tracked) inspectCurrentLead() {
 
 func (c *Core) endPass(p *tracked, justSeen bool) {
 	switch lost := p.Leads.Lost(); {
-	case lost && !p.Leads.MarkersKnown() && c.mayBeMarked(p):
+	case lost && !p.Leads.MarkersKnown() && c.mayBeMarked(p), lost && p.mayNeedSweep() && !p.Attempt.HasRecalled():
 		p.Attempt.GoTo(podstate.Recall)
 	case lost && p.state == Pending:
 		c.awaitSandbox(p)
@@ -84,11 +84,17 @@ func (c *Core) endPass(p *tracked, justSeen bool) {
 		// Nothing is claimed but right after an inspection.
 		p.Leads.Revisit()
 		p.inspectCurrentLead()
-	case p.Attempt.Miss() != nil:
-		c.fail(p, p.Attempt.Miss())
 	default:
-		c.fail(p, c.failureOf(backend.OpInspect, backend.ErrNoSandbox))
+		c.failForWantOfSandbox(p)
 	}
+}
+
+func (c *Core) failForWantOfSandbox(p *tracked) {
+	miss := p.Attempt.Miss()
+	if miss == nil {
+		miss = c.failureOf(backend.OpInspect, backend.ErrNoSandbox)
+	}
+	c.fail(p, miss)
 }
 
 // awaitSandbox leaves a pod in Pending that has no sandbox yet. That is no failure.
@@ -107,7 +113,9 @@ func (c *Core) recalled(p *tracked, o *outcome) {
 	if p.Leads.Lost() {
 		p.Leads.SawMarkers(o.Report.Others)
 	}
-	c.visitNext(p, false)
+	if !p.beginSweep(o) {
+		c.visitNext(p, false)
+	}
 }
 
 func (c *Core) recallFailed(p *tracked, failure *callerr.Failure) {
@@ -201,7 +209,9 @@ func (c *Core) inspected(p *tracked, o *outcome) {
 func (c *Core) served(p *tracked, o *outcome) {
 	c.noticeWarnings(p, o.Report.Hooks)
 	p.Attempt.SawAllParts(o.started)
-	p.Plan.Saw(&o.Report, o.started)
+	if p.sessionDetails == p.details { // or the steps were asked about what no longer holds
+		p.Plan.Saw(&o.Report, o.started)
+	}
 	answered := p.Leads.Served()
 	if !answered.Empty() {
 		c.answer(p, answered, nil)

@@ -28,6 +28,8 @@ type tracked struct {
 	backendCall, writeCall *inflightCall
 	// session is that of its attempt, between two calls.
 	session backend.Session
+	// sessionDetails is what details was when the last session was opened.
+	sessionDetails *backend.Details
 
 	timer   clock.Entry[*tracked] // for its next attempt, check or write
 	place   clock.Entry[*tracked] // in line for a worker or a writer

@@ -144,3 +144,48 @@ func TestDoingWithoutAnAnnotatorIsAChoice(t *testing.T) {
 		}
 	}
 }
+
+// labelled is a step that is Current if it has the pod's label.
+type labelled struct {
+	value  atomic.Value
+	ensure func()
+}
+
+func (s *labelled) Inspect(_ context.Context, pod backend.StepPod) (backend.Finding, error) {
+	if s.value.Load() == pod.Labels["mode"] {
+		return backend.Finding{Condition: backend.Current, Owned: true}, nil
+	}
+	return backend.Finding{}, nil
+}
+
+func (s *labelled) Ensure(_ context.Context, pod backend.StepPod) error {
+	s.ensure()
+	s.value.Store(pod.Labels["mode"])
+	return nil
+}
+
+func (s *labelled) Remove(context.Context, backend.StepPod) error { return nil }
+
+func TestALabelThatChangesDuringAnAttemptShowsAtTheNextCheck(t *testing.T) {
+	onIdleNode(t, nil, func(n *node) {
+		pod := n.sandbox("web")
+		withMode := func(mode string) fsm.Pod {
+			changed := pod
+			changed.Details = &backend.Details{Labels: map[string]string{"mode": mode}}
+			return changed
+		}
+		step := &labelled{ensure: func() { _ = n.Update(withMode("strict")) }}
+		n.boot("v1", func(config *fsm.Config) {
+			var err error
+			config.Backend, config.Annotator, config.NoAnnotation = nil, nil, true
+			config.Dataplane, err = n.kernel.StartPlans("v1", map[string][]backend.PartSpec{"": {{Name: "rules", Every: time.Hour}}}, map[string]backend.Step{"rules": step})
+			n.must(err)
+		})
+		n.run()
+		n.update(withMode("audit"))
+		n.advance(11 * time.Second)
+		if mode := step.value.Load(); mode != "strict" {
+			n.t.Errorf("the step has %v", mode)
+		}
+	})
+}

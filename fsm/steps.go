@@ -31,6 +31,7 @@ var setupSteps = [...]step{
 	podstate.Inspect: {(*Core).inspectSandbox, (*Core).inspected, (*Core).fail},
 	podstate.Change:  {(*Core).attachNext, (*Core).attached, (*Core).changeFailed},
 	podstate.Confirm: {(*Core).inspectSandbox, (*Core).inspected, (*Core).fail},
+	podstate.Sweep:   {(*Core).pruneNext, (*Core).swept, (*Core).sweepFailed},
 	podstate.Prune:   {(*Core).pruneNext, (*Core).pruned, (*Core).changeFailed},
 }
 

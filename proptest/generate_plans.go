@@ -39,6 +39,8 @@ const durableStep = "certs"
 var (
 	builtInParts = []string{"control", "xdp", "tc"}
 	planNames    = oneOf("a", "default", "b", "a", "default", "b", "unknown")
+	accounts     = oneOf("", "cart", "db")
+	labels       = oneOf("app=other", "version=2", "version=3")
 	checkpoints  = oneOf(0, 1, 2, 0, 3, 4)
 	modes        = oneOf("", "", "enforce", "", "enforce", "observe")
 	// intervals are in thirds of the verify interval.
@@ -88,6 +90,7 @@ func (d *planDraw) drawPart() string { return rapid.SampledFrom(d.used).Draw(d.t
 func (d *planDraw) adapt(s *replay.Step) {
 	switch s.Verb {
 	case "create":
+		s.Account = accounts.Draw(d.t, "service account")
 		if coin.Draw(d.t, "named plan") {
 			s.Plan = planNames.Draw(d.t, "plan")
 		}
@@ -139,6 +142,12 @@ func (d *planDraw) drawPlanStep(pod string) replay.Step {
 	if sometimes.Draw(d.t, "hint") {
 		s := replay.NewStep("hint")
 		s.Pod = pod
+		return s
+	}
+	if rarely.Draw(d.t, "label") {
+		s := replay.NewStep("metadata")
+		s.Pod = pod
+		s.Label = labels.Draw(d.t, "which")
 		return s
 	}
 	if !sometimes.Draw(d.t, "lost") {

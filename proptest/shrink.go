@@ -96,6 +96,7 @@ var simplerSteps = []func(*replay.Step){
 	},
 	func(s *replay.Step) { s.On = nil },
 	func(s *replay.Step) { s.At = 0 },
+	func(s *replay.Step) { s.Account = "" },
 	func(s *replay.Step) { s.Plan = "" },
 	func(s *replay.Step) { s.Program = "" },
 	func(s *replay.Step) { s.Synced = true },

@@ -128,6 +128,9 @@ func (p *player) executeStep(c *call) ending {
 
 	result := p.do(steptest.WithTrap(p.ctx, &trap), c)
 	p.noteCheckpoints(c, trap.Reached)
+	if result.Err == nil && c.Op.Attaches() != "" {
+		p.checkStepWasToldTheTruth(c)
+	}
 	end := ending{result: result, effective: result.Err == nil}
 	if trap.Sprung() {
 		sprung()

@@ -98,13 +98,14 @@ func (p *player) lookAtSteps(pod *pod, before []*cluster.Sandbox) {
 	})
 }
 
+// rigNamed takes the name of one of the scenario's steps.
+func (p *player) rigNamed(name string) *steptest.Rig {
+	return p.rigs[slices.IndexFunc(p.rigs, func(rig namedRig) bool { return rig.name == name })].Rig
+}
+
 func (p *player) tamperWithStep(name string, pod *pod) {
-	for _, rig := range p.rigs {
-		if rig.name == name {
-			p.oracle.StepDisturbed(pod.Pod)
-			rig.Tamper(pod.UID, pod.Sandbox(0).StepCookie)
-		}
-	}
+	p.oracle.StepDisturbed(pod.Pod)
+	p.rigNamed(name).Tamper(pod.UID, pod.Sandbox(0).StepCookie)
 	p.look(pod)
 }
 

@@ -41,7 +41,7 @@ func (p *player) createPod(s *Step, name string) {
 	if before := p.cluster.ByName(name); before != nil {
 		p.delete(&Step{}, p.pod(before))
 	}
-	spec := cluster.Spec{Intent: fsm.Unwanted, Plan: planNamed(s.Plan), Annotated: s.Annotated, Static: s.Static, Unlisted: s.Unlisted}
+	spec := cluster.Spec{Intent: fsm.Unwanted, Plan: planNamed(s.Plan), Details: p.detailsOfNew(s, name), Annotated: s.Annotated, Static: s.Static, Unlisted: s.Unlisted}
 	if s.Enroll {
 		spec.Intent = fsm.Wanted
 	}

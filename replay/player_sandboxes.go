@@ -114,7 +114,7 @@ func (p *player) postEnroll(pod *pod, named *cluster.Sandbox, runtimeOnly bool) 
 	pod.answer = answerWaiting
 	o := &pod.Object
 	request := fsm.Pod{UID: o.UID, Namespace: o.Namespace, Name: o.Name, IPs: named.IPs, NetnsPath: named.Path, RuntimeOnly: runtimeOnly}
-	request.Plan = o.Plan
+	request.Plan, request.Details = o.Plan, o.Details
 	if known := p.cacheOf(pod); known.listed {
 		request.Plan = known.plan
 	}

@@ -62,6 +62,7 @@ func TestInvalidPlansNameTheLineAndTheCause(t *testing.T) {
 		{withParts + "inject: {call: 1, fault: crash-after, at: 1}", 3, "crash-before or fail"},
 		{withParts + "tamper: {pod: a/b, remove: proxy}", 3, "unknown remove"},
 		{withParts + "create: {pod: a/b, plan: strict}", 3, "unknown plan"},
+		{withParts + "metadata: {pod: a/b, label: app}", 3, "key=value"},
 		{withParts + "lost: proxy", 3, "unknown part"},
 	} {
 		_, err := replay.Parse("f.yaml", []byte(c.text))

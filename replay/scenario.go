@@ -82,6 +82,10 @@ type Step struct {
 	What string
 	// Plan is create's plan, or plan's use. For create, empty means "default".
 	Plan string
+	// Account is create's serviceAccount. Empty means "default".
+	Account string
+	// Label and Annotation are metadata's, each "key=value" or empty.
+	Label, Annotation string
 	// At is the checkpoint of fail, crash or inject. Zero means the whole call.
 	At int
 	// Op is the op of fail, hold, slow and release, or crash's after.

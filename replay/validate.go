@@ -121,6 +121,8 @@ func (s *Step) check(words *vocabulary) string {
 		return fmt.Sprintf("%s does not go by interface: only xdp and tc calls do", s.Op)
 	case s.Plan != "" && !slices.Contains(words.plans, s.Plan):
 		return unknown("plan", s.Plan, words.plans)
+	case s.Verb == "metadata" && (s.Label+s.Annotation == "" || !isPairOrEmpty(s.Label) || !isPairOrEmpty(s.Annotation)):
+		return `metadata needs a "label" or an "annotation", each written key=value`
 	case s.At != 0:
 		return s.checkAt()
 	case s.Verb == "expect":
@@ -143,6 +145,8 @@ func (s *Step) checkAt() string {
 	}
 	return ""
 }
+
+func isPairOrEmpty(text string) bool { return text == "" || strings.Index(text, "=") > 0 }
 
 func perInterface(op backend.Op) bool {
 	return op == backend.OpXDPAttach || op == backend.OpXDPDetach || op == backend.OpTCAttach || op == backend.OpTCDetach

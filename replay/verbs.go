@@ -85,6 +85,7 @@ func init() {
 			flag("static", func(s *Step) *bool { return &s.Static }),
 			flag("unlisted", func(s *Step) *bool { return &s.Unlisted }),
 			address, plan("plan"),
+			text("serviceAccount", func(s *Step) *string { return &s.Account }),
 		}},
 		"enroll":   onPods((*player).enroll),
 		"unenroll": onPods((*player).unenroll),
@@ -107,6 +108,11 @@ func init() {
 		"retry":     onPods((*player).retry),
 		"tamper":    onPods((*player).tamper, required(choiceFrom("remove", (*vocabulary).removable, whatField))),
 		"plan":      onPods((*player).setPlan, required(plan("use"))),
+		"metadata": {each: (*player).setMetadata, args: []argument{
+			somePod,
+			text("label", func(s *Step) *string { return &s.Label }),
+			text("annotation", func(s *Step) *string { return &s.Annotation }),
+		}},
 		"lost": {do: (*player).declareLost, bare: true, args: []argument{
 			required(choiceFrom("part", func(v *vocabulary) []string { return v.parts }, whatField)), optionalPod,
 		}},

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/netip"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/podenroll/podenroll/backend"
@@ -62,9 +63,10 @@ func (n *planNode) newIPs() []netip.Addr {
 
 func (n *planNode) create(name string, ips []netip.Addr) *planPod {
 	n.Helper()
+	app, _, _ := strings.Cut(name, "-") // web-1 and web-2 share their service account
 	p := &planPod{Target: backend.Target{
 		UID: "uid-of-" + name, Namespace: "shop", Name: name,
-		Details: &backend.Details{ServiceAccount: "default", Labels: map[string]string{"app": name}},
+		Details: &backend.Details{ServiceAccount: app, Labels: map[string]string{"app": app}},
 	}}
 	n.giveSandbox(p, ips)
 	return p
@@ -145,7 +147,8 @@ func (n *planNode) has(p *planPod, name string) bool {
 	n.Helper()
 	part, builtIn := backend.BuiltIn(name)
 	if !builtIn {
-		return n.rig.AllSet(p.UID, p.sandbox.Cookie)
+		told, _ := n.rig.Told(p.UID, p.sandbox.Cookie)
+		return slices.Equal(told.IPs, p.IPs) && n.rig.AllSet(p.UID, p.sandbox.Cookie)
 	}
 	if part == backend.Control {
 		return n.truth(p).Control

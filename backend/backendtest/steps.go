@@ -41,10 +41,13 @@ func RunStep(t *testing.T, newKit func() backend.StepKit) {
 }
 
 func stepLifecycle(n *planNode) {
-	web, db := n.create("web", n.newIPs()), n.create("db", n.newIPs())
-	n.enroll(web)
-	n.enroll(db)
+	web, replica, db := n.create("web-1", n.newIPs()), n.create("web-2", n.newIPs()), n.create("db", n.newIPs())
+	for _, p := range []*planPod{web, replica, db} {
+		n.enroll(p)
+	}
 	n.remove(web)
+	n.wantEnforced(replica)
+	n.remove(replica)
 	n.wantEnforced(db)
 	n.enroll(web)
 }

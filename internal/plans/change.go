@@ -18,8 +18,7 @@ func (s *session) Attach(ctx context.Context, sandbox backend.Sandbox, name stri
 	if plan == nil {
 		return s.Base.Attach(ctx, sandbox, name)
 	}
-	i := slices.IndexFunc(plan, func(part backend.PartSpec) bool { return part.Name == name })
-	if i < 0 {
+	if !has(plan, name) {
 		return fmt.Errorf("the pod's plan has no part %q", name)
 	}
 	step := s.runner.steps[name]
@@ -28,7 +27,7 @@ func (s *session) Attach(ctx context.Context, sandbox backend.Sandbox, name stri
 		case !place.HasInterface:
 			return backend.ErrNoInterface
 		case step != nil:
-			return s.ensure(ctx, step, plan[i].After, &place)
+			return s.ensure(ctx, step, plan, &place)
 		}
 		return nil
 	})
@@ -40,7 +39,7 @@ func (s *session) Attach(ctx context.Context, sandbox backend.Sandbox, name stri
 
 // ensure sets a step up in a sandbox. What it has left in those that are gone goes first: a
 // step that keeps one thing for each pod would otherwise lose the new one to the old's Remove.
-func (s *session) ensure(ctx context.Context, step *step, after []string, place *Place) error {
+func (s *session) ensure(ctx context.Context, step *step, plan []backend.PartSpec, place *Place) error {
 	v := s.view(step.name, place)
 	living, gone, err := s.sortOut(ctx, v.elsewhere, place.Sandbox.Cookie)
 	if err != nil {
@@ -53,10 +52,10 @@ func (s *session) ensure(ctx context.Context, step *step, after []string, place 
 			errs = append(errs, fmt.Errorf("in an earlier sandbox: %w", err))
 		}
 	}
-	return backend.Join(append(errs, s.noteAndEnsure(ctx, step, after, &v))...)
+	return backend.Join(append(errs, s.noteAndEnsure(ctx, step, plan, &v))...)
 }
 
-func (s *session) noteAndEnsure(ctx context.Context, step *step, after []string, v *view) error {
+func (s *session) noteAndEnsure(ctx context.Context, step *step, plan []backend.PartSpec, v *view) error {
 	unlock, err := s.runner.busy.lock(ctx, step.name, v.pod.IPs)
 	if err != nil {
 		return err
@@ -65,9 +64,7 @@ func (s *session) noteAndEnsure(ctx context.Context, step *step, after []string,
 	if err := s.Mark(ctx, v.pod.Sandbox); err != nil {
 		return err
 	}
-	if !v.noted(step.name) || v.here[0].Plan != v.pod.Plan {
-		note := noteOf(step.name, &v.pod)
-		note.After = after
+	if note := v.note(step.name, plan); !v.noted(note) || v.here[0].Plan != note.Plan {
 		if err := s.runner.notes.put(note, v.here); err != nil {
 			return err
 		}

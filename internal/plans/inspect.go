@@ -13,6 +13,7 @@ import (
 // inspection is one call of Inspect.
 type inspection struct {
 	*session
+	plan   []backend.PartSpec
 	report backend.Report
 	// errs has, by name, why a step could not be inspected.
 	errs map[string]error
@@ -38,6 +39,7 @@ func (s *session) Inspect(ctx context.Context, sandbox backend.Sandbox) (backend
 		}
 		plan = builtInPlan // what an earlier daemon's plan has left is surplus
 	}
+	in.plan = plan
 	in.listParts(plan, &own)
 	if err := in.inspectSandboxes(ctx, sandbox); err != nil {
 		return backend.Report{}, err
@@ -85,34 +87,24 @@ func withHalfTheTime(ctx context.Context) (context.Context, context.CancelFunc) 
 func (in *inspection) listParts(plan []backend.PartSpec, own *backend.Report) {
 	named := make([]backend.PartReport, 0, len(plan))
 	for _, spec := range plan {
-		finding := findingIn(own, spec.Name)
-		if in.runner.steps[spec.Name] != nil {
-			finding = backend.Finding{Condition: backend.Current, Owned: len(in.notesOn(spec.Name)) > 0}
+		part := backend.PartReport{PartSpec: spec, Finding: findingIn(own, spec.Name), Step: in.runner.steps[spec.Name] != nil}
+		if part.Step {
+			part.Finding = backend.Finding{Condition: backend.Current, Owned: len(in.notesOn(spec.Name)) > 0}
 		}
-		named = append(named, backend.PartReport{PartSpec: spec, Finding: finding})
+		named = append(named, part)
 	}
-	addSurplus := func(spec backend.PartSpec, owned bool) {
-		if owned && !slices.ContainsFunc(named, func(p backend.PartReport) bool { return p.Name == spec.Name }) {
-			named = append(named, backend.PartReport{PartSpec: spec, Finding: backend.Finding{Owned: true}, Surplus: true})
-		}
+	notes := in.runner.notes.of(in.target.UID)
+	if in.target.Leaving {
+		recallDependents(named, plan, notes)
 	}
-	for part, finding := range own.Parts {
-		addSurplus(backend.PartSpec{Name: backend.Part(part).String()}, finding.Owned)
-	}
-	for _, part := range own.Named {
-		addSurplus(backend.PartSpec{Name: part.Name}, part.Owned)
-	}
-	for _, n := range in.runner.notes.of(in.target.UID) {
-		addSurplus(backend.PartSpec{Name: n.Step, After: n.After}, true)
-	}
-	in.report.Named = named
+	in.report.Named = append(named, surplusParts(plan, own, notes)...)
 }
 
 func findingIn(own *backend.Report, name string) backend.Finding {
 	if part, builtIn := backend.BuiltIn(name); builtIn {
 		return own.Parts[part]
 	}
-	if i := slices.IndexFunc(own.Named, func(p backend.PartReport) bool { return p.Name == name }); i >= 0 {
+	if i := indexOf(own.Named, name); i >= 0 {
 		return own.Named[i].Finding
 	}
 	return backend.Finding{}
@@ -164,7 +156,7 @@ func (in *inspection) inspectSteps(ctx context.Context, place *Place) error {
 		if err != nil {
 			return err
 		}
-		noted := v.noted(step.name)
+		noted := v.noted(v.note(step.name, in.plan))
 		// An observer asks what is set, and not who has set it.
 		needsNote := !noted && !in.runner.notes.shared
 		if needsNote || len(gone) > 0 { // an Attach has a note to make, or something to clear away
@@ -184,14 +176,22 @@ func (in *inspection) inspectSteps(ctx context.Context, place *Place) error {
 	return nil
 }
 
-func askInspect(ctx context.Context, s *step, pod backend.StepPod) (backend.Finding, error) {
+func askInspect(ctx context.Context, s *step, pod backend.StepPod) (finding backend.Finding, err error) {
 	ctx, cancel := withHalfTheTime(ctx)
 	defer cancel()
-	finding, err := s.Inspect(ctx, pod)
+	defer panicAsError(&err)
+	finding, err = s.Inspect(ctx, pod)
 	if err == nil && finding.Condition > backend.Current {
 		return backend.Finding{}, fmt.Errorf("its Inspect has returned the condition %d, which there is not", finding.Condition)
 	}
 	return finding, err
+}
+
+// panicAsError is deferred around a step's part in an inspection, which the others share.
+func panicAsError(err *error) {
+	if value := recover(); value != nil {
+		*err = fmt.Errorf("panic: %v", value)
+	}
 }
 
 // settleErrors decides what a step's failure to answer means. If no other part needs a call,

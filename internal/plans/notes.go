@@ -30,7 +30,10 @@ type Note struct {
 	ServiceAccount string       `json:"serviceAccount,omitempty"`
 	Plan           string       `json:"plan,omitempty"`
 	IPs            []netip.Addr `json:"ips,omitempty"`
-	After          []string     `json:"after,omitempty"`
+
+	// After and NeededBy name the parts that the step depended on, and those that depended on it.
+	After    []string `json:"after,omitempty"`
+	NeededBy []string `json:"neededBy,omitempty"`
 }
 
 // Store keeps notes until the next reboot. Its calls for different pods run concurrently.
@@ -65,7 +68,7 @@ func (n *Note) stored() bool { return n.Serial != 0 }
 // saysAllOf reports whether a note about the same sandbox would add nothing.
 func (n *Note) saysAllOf(other *Note) bool {
 	sameNames := n.Namespace == other.Namespace && n.Name == other.Name && n.ServiceAccount == other.ServiceAccount
-	return sameNames && holdsAll(n.IPs, other.IPs)
+	return sameNames && slices.Equal(n.After, other.After) && slices.Equal(n.NeededBy, other.NeededBy) && holdsAll(n.IPs, other.IPs)
 }
 
 func holdsAll(holder, ips []netip.Addr) bool {

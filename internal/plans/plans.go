@@ -124,7 +124,7 @@ func (r *Runner) adopt(ctx context.Context, s *step) error {
 	if s.listed {
 		return nil
 	}
-	held, err := lister.List(ctx)
+	held, err := askList(ctx, lister)
 	if err != nil {
 		return fmt.Errorf("%s: list: %w", s.name, err)
 	}
@@ -136,4 +136,9 @@ func (r *Runner) adopt(ctx context.Context, s *step) error {
 	}
 	s.listed = true
 	return nil
+}
+
+func askList(ctx context.Context, lister backend.StepLister) (held []backend.StepPod, err error) {
+	defer panicAsError(&err)
+	return lister.List(ctx)
 }

@@ -159,7 +159,8 @@ func TestAnEnsureWaitsForTheRemoveOfItsAddress(t *testing.T) {
 
 func TestAStepThatCannotBeInspectedHoldsUpNoRepair(t *testing.T) {
 	for name, trouble := range map[string]func(context.Context) error{
-		"fails": func(context.Context) error { return errors.New("the proxy is down") },
+		"fails":  func(context.Context) error { return errors.New("the proxy is down") },
+		"panics": func(context.Context) error { panic("nil map") },
 		"hangs": func(ctx context.Context) error {
 			<-ctx.Done()
 			return ctx.Err()
@@ -249,7 +250,7 @@ func TestInvalidPlansAndSteps(t *testing.T) {
 
 // A note outlives the version that wrote it, so this text must always be read.
 func TestTheStoredFormOfANote(t *testing.T) {
-	const stored = `{"uid":"u","cookie":7,"step":"ipset","serial":2,"namespace":"shop","name":"web","serviceAccount":"cart","plan":"p","ips":["10.0.0.1"],"after":["xdp"]}`
+	const stored = `{"uid":"u","cookie":7,"step":"ipset","serial":2,"namespace":"shop","name":"web","serviceAccount":"cart","plan":"p","ips":["10.0.0.1"],"after":["xdp"],"neededBy":["tc"]}`
 	var note plans.Note
 	if err := json.Unmarshal([]byte(stored), &note); err != nil {
 		t.Fatal(err)

@@ -74,9 +74,22 @@ func (n *Note) isAbout(place *Place) bool {
 	return n.Cookie == place.Sandbox.Cookie && sameAddresses
 }
 
-// noted reports whether a stored note says all that Remove would need.
-func (v *view) noted(step string) bool {
-	wanted := noteOf(step, &v.pod)
+// note returns all that a teardown would need to know.
+func (v *view) note(step string, plan []backend.PartSpec) *Note {
+	n := noteOf(step, &v.pod)
+	for _, part := range plan {
+		if part.Name == step {
+			n.After = part.After
+		}
+		if slices.Contains(part.After, step) {
+			n.NeededBy = append(n.NeededBy, part.Name)
+		}
+	}
+	return n
+}
+
+// noted reports whether a stored note says that.
+func (v *view) noted(wanted *Note) bool {
 	return len(v.here) == 1 && v.here[0].stored() && v.here[0].saysAllOf(wanted)
 }
 

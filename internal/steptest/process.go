@@ -77,7 +77,7 @@ func (p *process) Remove(ctx context.Context, pod backend.StepPod) error {
 	if p.dead {
 		return ErrKilled
 	}
-	err := p.change(ctx, pod, change{"Remove", p.step.Remove, p.rig.kit.NothingLeft, "something of it is left"})
+	err := p.change(ctx, pod, change{"Remove", p.step.Remove, p.rig.nothingLeftAfter, "something of it is left"})
 	if err == nil {
 		p.rig.forget(pod.UID, pod.Sandbox.Cookie)
 	}

@@ -44,6 +44,22 @@ func (r *Rig) AllSet(uid string, cookie uint64) bool {
 	return pod != nil && r.kit.AllSet(*pod)
 }
 
+// Told returns what the last Ensure for a sandbox was told, if it has had one and no Remove.
+func (r *Rig) Told(uid string, cookie uint64) (pod backend.StepPod, ensured bool) {
+	if told := r.find(uid, cookie); told != nil {
+		return *told, true
+	}
+	return pod, false
+}
+
+// nothingLeftAfter is for what a Remove was told. A step's own list may have forgotten some of
+// the pod, so the question is also put about what Ensure was told.
+func (r *Rig) nothingLeftAfter(removed backend.StepPod) bool {
+	told, ensured := r.Told(removed.UID, removed.Sandbox.Cookie)
+	told.IPs = removed.IPs
+	return r.kit.NothingLeft(removed) && (!ensured || r.kit.NothingLeft(told))
+}
+
 // NothingLeft reports whether no trace of the step is left for any sandbox that the pod ever had.
 func (r *Rig) NothingLeft(uid string) bool {
 	return !slices.ContainsFunc(r.byUID[uid], r.hasRemains)

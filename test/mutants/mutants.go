@@ -82,7 +82,7 @@ var mutants = []mutant{
 	one("look after one sandbox only", setup, "	if !p.Leads.HasNext() {\n", "	if justSeen || !p.Leads.HasNext() {\n"),
 	one("let an older sandbox stand in", "fsm/internal/podstate/sight.go", " || announcedGone && !addedLeft", " || announcedGone && addedLeft && false"),
 	one("never ask the markers", setup, "{ return p.Evidence.Owned() || !c.listing.done }", "{ return false }"),
-	before("swallow a missing sandbox after an ADD", setup, "	case p.Attempt.Miss() != nil:\n",
+	before("swallow a missing sandbox after an ADD", setup, "	default:\n		c.failForWantOfSandbox(p)\n",
 		"case p.Leads.Waiting(): p.Attempt.End(); p.Timing.SetDue(c.now.Add(c.settings.Retry.Period))"),
 	one("queue a new pod behind the retries", events, "SetLane(p.firstLane())", "SetLane(sched.Retry)"),
 	one("let an update end an ADD's priority", events, "	case p.Leads.Waiting():\n", "	case why == reasonEnroll || !p.Presence.Listed():\n"),

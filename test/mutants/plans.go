@@ -38,5 +38,8 @@ var planMutants = []mutant{
 	one("leave a step in an earlier sandbox", looking, "needsNote || len(gone) > 0 {", "needsNote || len(gone) < 0 {"),
 	one("remove an IP that another pod has taken", notes, "other.Serial > n.Serial || ", ""),
 	one("remove an IP that another sandbox shares", notes, " || slices.Contains(staying, other)", ""),
+	one("keep the steps of a pod that has lost its sandbox", "fsm/core_sweep.go", "return p.Evidence.Lost() &&", "return false &&"),
+	one("forget what depended on a step", "internal/plans/surplus.go", "dependOn(dependent, n.Step)", "dependOn(dependent)"),
+	one("tell a step an IP that the sandbox does not hold", "internal/plans/session.go", "len(place.Addresses) == 0 {", "len(place.Addresses) >= 0 {"),
 	one("never ask a step what it holds", "internal/plans/plans.go", "	if !lists {", "	if !lists || len(s.name) > 0 {"),
 }

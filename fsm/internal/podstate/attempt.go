@@ -48,6 +48,8 @@ const (
 	Confirm
 	// Prune detaches the next part that a wanted pod's plan does not have.
 	Prune
+	// Sweep detaches the next step of a wanted pod that has no sandbox left.
+	Sweep
 )
 
 // Step is where an attempt stands.
@@ -64,7 +66,8 @@ var nextVisit = []Stage{Lookup, Inspect, Recall}
 var nextStages = map[Step][]Stage{
 	{Setup, NoStage}: nextVisit,
 	{Setup, Lookup}:  nextVisit,
-	{Setup, Recall}:  {Lookup, Inspect},
+	{Setup, Recall}:  {Lookup, Inspect, Sweep},
+	{Setup, Sweep}:   {},
 	{Setup, Inspect}: {Change, Lookup, Inspect, Recall, Prune},
 	{Setup, Change}:  {Confirm},
 	{Setup, Confirm}: {Lookup, Inspect, Recall, Prune},
@@ -100,8 +103,8 @@ type Attempt struct {
 	// its call has too.
 	holdsWriterSlot bool
 
-	// pruned tells that it has been at the stage Prune.
-	pruned bool
+	// recalled and pruned tell that it has been at the stages Recall and Prune.
+	recalled, pruned bool
 	// miss is why a lead of this pass found nothing, or nil.
 	miss *callerr.Failure
 	// firstSeen is the start of this pass's first inspection that saw every part.
@@ -136,6 +139,7 @@ func (a *Attempt) FirstSeen() time.Time { return a.firstSeen }
 func (a *Attempt) Begin(kind Kind, now time.Time) {
 	a.step = Step{Kind: kind}
 	a.began = now
+	a.recalled = false
 	a.pruned = false
 	a.miss = nil
 	a.firstSeen = time.Time{}
@@ -148,8 +152,12 @@ func (a *Attempt) GoTo(stage Stage) {
 		a.illegal = fmt.Errorf("stage %d cannot follow stage %d in an attempt of kind %d", stage, a.step.Stage, a.step.Kind)
 	}
 	a.step.Stage = stage
+	a.recalled = a.recalled || stage == Recall
 	a.pruned = a.pruned || stage == Prune
 }
+
+// HasRecalled reports whether the attempt has been at the stage Recall.
+func (a *Attempt) HasRecalled() bool { return a.recalled }
 
 // HasPruned reports whether the attempt has been at the stage Prune.
 func (a *Attempt) HasPruned() bool { return a.pruned }

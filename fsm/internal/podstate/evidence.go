@@ -151,6 +151,15 @@ func (e *Evidence) SawRemains(report *backend.Report) {
 	}
 }
 
+// MayHaveSteps reports whether this daemon has seen the pod with steps to set up, and has not since
+// seen them all gone.
+func (e *Evidence) MayHaveSteps() bool {
+	return slices.ContainsFunc(e.report.Named, func(part backend.PartReport) bool { return part.Step && (part.Owned || e.report.Running) })
+}
+
+// SawOnlyRemains takes the markers' word that no sandbox of a lost pod exists.
+func (e *Evidence) SawOnlyRemains(report *backend.Report) { e.report = *report }
+
 func (e *Evidence) note(report *backend.Report) {
 	e.report = *report
 	e.inspected = report.Running

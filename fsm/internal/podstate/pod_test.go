@@ -291,7 +291,7 @@ func TestEveryFieldSurvivesASnapshotOrDecidesNothing(t *testing.T) {
 		Leads:    Leads{[]Lead{{Misses: 1}}, at(1), at(2), true},
 		Evidence: Evidence{backend.Sandbox{Cookie: 1}, *bare(), true, true, faulty, true, true, true, t0, 1},
 		Claim:    Claim{true, "mirror", true, true, 1, true, true, t0, t1, t2},
-		Attempt:  Attempt{Step{Check, Lookup}, sched.Retry, t0, true, true, failure, t1, errors.New("illegal")},
+		Attempt:  Attempt{Step{Check, Lookup}, sched.Retry, t0, true, true, true, failure, t1, errors.New("illegal")},
 		Plan:     Plan{"b", &planNotes{[]string{"a"}, []LostPart{{"proxy", []uint64{1}}}, []string{"ipset"}, nil, nil}},
 		Work:     Work{[]string{"xdp"}, []*callerr.Failure{failure}},
 		Timing:   Timing{backoff.Restore(3), t0, t1, t2, true},

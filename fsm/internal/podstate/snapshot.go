@@ -38,7 +38,7 @@ type Snapshot struct {
 	Step             Step
 	Lane             sched.Lane
 	HoldsWriterSlot  bool
-	Pruned           bool
+	Recalled, Pruned bool
 	Miss             *callerr.Failure
 	Began, FirstSeen time.Time
 
@@ -75,7 +75,7 @@ func (p *Pod) Snapshot() Snapshot {
 		ObjectGone: c.objectGone, Annotated: c.annotated, MaybeSet: c.maybeSet, MaybeCleared: c.maybeCleared,
 		WithdrawAt: c.withdrawAt, UninspectableSince: c.uninspectableSince, WriteAfter: c.writeAfter,
 
-		Step: a.step, Lane: a.lane, HoldsWriterSlot: a.holdsWriterSlot, Pruned: a.pruned, Miss: a.miss, Began: a.began, FirstSeen: a.firstSeen,
+		Step: a.step, Lane: a.lane, HoldsWriterSlot: a.holdsWriterSlot, Recalled: a.recalled, Pruned: a.pruned, Miss: a.miss, Began: a.began, FirstSeen: a.firstSeen,
 
 		Changed: slices.Clone(p.Work.changed), FailedChanges: slices.Clone(p.Work.failures),
 
@@ -103,7 +103,7 @@ func Restore(s *Snapshot) Pod {
 			objectGone: s.ObjectGone, annotated: s.Annotated, maybeSet: s.MaybeSet, maybeCleared: s.MaybeCleared,
 			withdrawAt: s.WithdrawAt, uninspectableSince: s.UninspectableSince, writeAfter: s.WriteAfter,
 		},
-		Attempt: Attempt{step: s.Step, lane: s.Lane, holdsWriterSlot: s.HoldsWriterSlot, pruned: s.Pruned, miss: s.Miss, began: s.Began, firstSeen: s.FirstSeen},
+		Attempt: Attempt{step: s.Step, lane: s.Lane, holdsWriterSlot: s.HoldsWriterSlot, recalled: s.Recalled, pruned: s.Pruned, miss: s.Miss, began: s.Began, firstSeen: s.FirstSeen},
 		Work:    Work{changed: slices.Clone(s.Changed), failures: slices.Clone(s.FailedChanges)},
 		Timing:  Timing{backoff: backoff.Restore(s.Failures), dueAt: s.DueAt, steadySince: s.SteadySince, checkBy: s.CheckBy, hinted: s.Hinted},
 		Trouble: Trouble{failure: s.Failure, since: s.FailingSince, lostSince: s.LostSince},

@@ -78,18 +78,34 @@ func (p *Pod) NextAttach() (part backend.PartReport, ok bool) {
 }
 
 // NextDetach returns a part that needs a detach, has had none, and that no part depends on
-// which still needs one. Of a wanted pod, only surplus parts do.
+// which still needs one. Of a wanted pod, only surplus parts do, or only steps if it has no
+// sandbox left.
 func (p *Pod) NextDetach() (name string, ok bool) {
+	name, ok = p.nextDetach(true)
+	if !ok && len(p.Work.failures) == 0 {
+		// What is remembered of an old plan can form a circle with the present one.
+		return p.nextDetach(false)
+	}
+	return name, ok
+}
+
+// nextDetach can leave out the dependents that are listed ahead of a part, which ends any circle.
+func (p *Pod) nextDetach(heedEarlier bool) (name string, ok bool) {
 	var room [3]backend.PartReport
 	parts := partsOf(&p.Evidence.report, &room)
 	needsDetach := func(part *backend.PartReport) bool {
-		return part.Owned && (part.Surplus || !p.Wanted()) && !p.Work.done(part.Name)
+		unwanted := part.Surplus
+		if p.Evidence.lost {
+			unwanted = part.Step
+		}
+		return part.Owned && (unwanted || !p.Wanted()) && !p.Work.done(part.Name)
 	}
 	for i := len(parts) - 1; i >= 0; i-- {
 		next := &parts[i]
 		ready := needsDetach(next) && !p.Work.tried(next.Name)
-		for j := i + 1; j < len(parts) && ready; j++ {
-			ready = !needsDetach(&parts[j]) || !slices.Contains(parts[j].After, next.Name)
+		for j := 0; j < len(parts) && ready; j++ {
+			heeded := j > i || j < i && heedEarlier
+			ready = !heeded || !needsDetach(&parts[j]) || !slices.Contains(parts[j].After, next.Name)
 		}
 		if ready && (!ok || p.Plan.goesBefore(next.Name, name)) {
 			name, ok = next.Name, true

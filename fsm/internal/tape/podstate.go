@@ -85,7 +85,7 @@ func (t *Tracked) flags() map[string]*bool {
 		"inspected": &t.Inspected, "lost": &t.Lost, "enforced": &t.Enforced, "broken": &t.Faulty,
 		"witnessed": &t.Witnessed, "owned": &t.Owned, "suspected": &t.Suspected,
 		"gone": &t.ObjectGone, "maybeSet": &t.MaybeSet, "maybeCleared": &t.MaybeCleared,
-		"turn": &t.HoldsWriterSlot, "blocksReadiness": &t.BlocksReadiness, "objectless": &t.Objectless, "pruned": &t.Pruned, "hinted": &t.Hinted,
+		"turn": &t.HoldsWriterSlot, "blocksReadiness": &t.BlocksReadiness, "objectless": &t.Objectless, "recalled": &t.Recalled, "pruned": &t.Pruned, "hinted": &t.Hinted,
 		"controlChanged": &t.builtInChanged[backend.Control], "xdpChanged": &t.builtInChanged[backend.XDP], "tcChanged": &t.builtInChanged[backend.TC],
 	}
 }
@@ -210,6 +210,7 @@ var steps = map[string]podstate.Step{
 	"lastLook":        {Kind: podstate.Setup, Stage: podstate.Inspect},
 	"change":          {Kind: podstate.Setup, Stage: podstate.Change},
 	"confirm":         {Kind: podstate.Setup, Stage: podstate.Confirm},
+	"sweep":           {Kind: podstate.Setup, Stage: podstate.Sweep},
 	"prune":           {Kind: podstate.Setup, Stage: podstate.Prune},
 	"write":           {Kind: podstate.Write},
 }

@@ -24,6 +24,7 @@ type namedPart struct {
 	After   []string `json:"after,omitempty"`
 	Every   Offset   `json:"every,omitempty"`
 	Surplus bool     `json:"surplus,omitempty"`
+	Step    bool     `json:"step,omitempty"`
 }
 
 // StoreReport returns the stored form of an inspection.
@@ -33,7 +34,7 @@ func StoreReport(r *backend.Report) *Report {
 		s.Others = append(s.Others, other.Cookie)
 	}
 	for _, part := range r.Named {
-		s.Parts = append(s.Parts, namedPart{Name: part.Name, Is: finding(part.Finding), After: part.After, Every: Offset(part.Every), Surplus: part.Surplus})
+		s.Parts = append(s.Parts, namedPart{Name: part.Name, Is: finding(part.Finding), After: part.After, Every: Offset(part.Every), Surplus: part.Surplus, Step: part.Step})
 	}
 	return s
 }
@@ -49,7 +50,7 @@ func (s *Report) Load() backend.Report {
 	}
 	for _, part := range s.Parts {
 		spec := backend.PartSpec{Name: part.Name, After: part.After, Every: time.Duration(part.Every)}
-		r.Named = append(r.Named, backend.PartReport{PartSpec: spec, Finding: backend.Finding(part.Is), Surplus: part.Surplus})
+		r.Named = append(r.Named, backend.PartReport{PartSpec: spec, Finding: backend.Finding(part.Is), Surplus: part.Surplus, Step: part.Step})
 	}
 	return r
 }

@@ -92,7 +92,7 @@ func fullPod() (*Pod, *Tracked) {
 		Changed: []string{"control", "xdp", "tc", "rules"}, FailedChanges: []*callerr.Failure{failure},
 	}}
 	tracked.Report.Named = []backend.PartReport{{
-		PartSpec: backend.PartSpec{Name: "proxy", After: []string{"rules"}, Every: time.Minute}, Finding: backend.Finding{Owned: true}, Surplus: true,
+		PartSpec: backend.PartSpec{Name: "proxy", After: []string{"rules"}, Every: time.Minute}, Finding: backend.Finding{Owned: true}, Surplus: true, Step: true,
 	}}
 	for _, flag := range tracked.flags() {
 		*flag = true

@@ -40,7 +40,7 @@ var (
 		sched.Check: "check", sched.Backlog: "backlog", sched.Retry: "retry",
 	}
 	// Only v0.1.0 wrote "resolveReported" and "lastLook".
-	stepWords = []string{"idle", "resolve", "recall", "inspect", "change", "confirm", "write", "resolveReported", "lastLook", "prune"}
+	stepWords = []string{"idle", "resolve", "recall", "inspect", "change", "confirm", "write", "resolveReported", "lastLook", "prune", "sweep"}
 
 	// The ops that a pod's call in flight can have, beside those that change a part.
 	readOps  = []backend.Op{"netns", "inspect"}

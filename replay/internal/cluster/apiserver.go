@@ -3,6 +3,7 @@ package cluster
 import (
 	"strconv"
 
+	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/fsm"
 )
 
@@ -31,6 +32,14 @@ func (c *Cluster) SetIntent(pod *Pod, intent fsm.Intent) {
 func (c *Cluster) SetPlan(pod *Pod, plan string) {
 	if !pod.Deleted {
 		pod.Object.Plan = plan
+		c.Publish(pod)
+	}
+}
+
+// SetDetails changes the pod's labels and annotations.
+func (c *Cluster) SetDetails(pod *Pod, details *backend.Details) {
+	if !pod.Deleted {
+		pod.Object.Details = details
 		c.Publish(pod)
 	}
 }

@@ -52,6 +52,8 @@ type Pod struct {
 
 	// Truth is about its current sandbox, and about all of them for Clean and Stale.
 	Truth Truth
+	// StepsLeft tells that some trace of a step is there, for any of its sandboxes.
+	StepsLeft bool
 	// Living has its sandboxes that exist, oldest first.
 	Living []*Sandbox
 	// Shown is the sandbox that Object names, or nil.
@@ -82,6 +84,7 @@ func New() *Cluster {
 type Spec struct {
 	Intent    fsm.Intent
 	Plan      string
+	Details   *backend.Details
 	Annotated bool
 	Static    bool
 	// Unlisted makes it static, and keeps the object back until [Cluster.ReplaceMirror].
@@ -96,7 +99,7 @@ func (c *Cluster) Add(name string, spec Spec) *Pod {
 	namespace, shortName, _ := strings.Cut(name, "/")
 	pod := &Pod{
 		Name: name, UID: uid, Number: number, Deleted: spec.Unlisted, Unlisted: spec.Unlisted, Truth: Truth{Truth: backend.Truth{Clean: true}},
-		Object: fsm.Pod{UID: uid, Namespace: namespace, Name: shortName, Intent: spec.Intent, Plan: spec.Plan, Annotated: spec.Annotated},
+		Object: fsm.Pod{UID: uid, Namespace: namespace, Name: shortName, Intent: spec.Intent, Plan: spec.Plan, Details: spec.Details, Annotated: spec.Annotated},
 	}
 	if spec.Static || spec.Unlisted {
 		pod.Object.MirrorUID = c.nextMirrorUID()

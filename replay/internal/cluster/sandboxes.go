@@ -99,6 +99,7 @@ func (c *Cluster) Observe(pod *Pod, truth backend.Truth, lingering func(cookie u
 // ObserveSteps follows Observe where there are steps. It takes in whether nothing of them is left
 // for the pod, and asks allSet about each sandbox that exists.
 func (c *Cluster) ObserveSteps(pod *Pod, nothingLeft bool, allSet func(*Sandbox) []string) {
+	pod.StepsLeft = !nothingLeft
 	c.setClean(pod, pod.Truth.Clean && nothingLeft)
 	for _, s := range pod.Living {
 		s.Truth.Steps = allSet(s)

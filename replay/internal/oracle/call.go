@@ -30,6 +30,8 @@ type Call struct {
 	withdrawal bool
 	// prunes tells that it detaches a part of a wanted pod.
 	prunes bool
+	// sweeps tells that this is a step of one that has no marked sandbox left.
+	sweeps bool
 	// check tells that it is part of a periodic check or of a last look.
 	check bool
 	// beforeWrite tells that it may be a last look, which holds a writer.

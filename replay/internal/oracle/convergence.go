@@ -78,6 +78,7 @@ func (o *Oracle) ExpectConverged(of *cluster.Pod, probePlan func(name string) bo
 		o.expectOutcome(p, NoLeftovers, outcome{state: fsm.Unmanaged, clean: true}, probe())
 	case !o.canConverge(p):
 		o.checkNoStandIn(p)
+		o.checkNoStepOutlivesItsSandbox(p)
 	default:
 		o.expectOutcome(p, Convergence, outcome{state: fsm.Annotated, enforced: true, annotated: true}, probe())
 		o.checkEverySandboxIsEnforced(p)

@@ -57,6 +57,36 @@ func (o *Oracle) checkDependenciesGoFirst(c *Call) {
 	}
 }
 
+// checkDependentsWentFirst holds a detach to the plan that made the part, which the dataplane may no
+// longer know. It must then remember what involves a step.
+func (o *Oracle) checkDependentsWentFirst(c *Call) {
+	p := c.pod
+	if c.kind != callDetach || c.sweeps || p.plans == nil {
+		return
+	}
+	origin, only := p.onlyPlanWith(c.part, c.Pod.Plan)
+	for _, part := range p.plans.of(origin) {
+		if !only || !slices.Contains(part.After, c.part) || builtIn.has(part.Name) && builtIn.has(c.part) {
+			continue
+		}
+		_, onlyThere := p.onlyPlanWith(part.Name, c.Pod.Plan)
+		if onlyThere && p.anySandbox(func(s *sandbox) bool { return amountOf(&s.Truth, part.Name) > 0 }) {
+			o.forbidden(c, IndependentParts, "while "+part.Name+", which depends on it, is in place")
+		}
+	}
+}
+
+// onlyPlanWith returns the plan that has a part, if just one does among those that the pod was ever
+// given and the one now in use.
+func (p *pod) onlyPlanWith(part, inUse string) (name string, only bool) {
+	names := slices.DeleteFunc(append(slices.Clone(p.everGiven), inUse), func(name string) bool { return !p.plans.Has(name, part) })
+	slices.Sort(names)
+	if names = slices.Compact(names); len(names) != 1 {
+		return "", false
+	}
+	return names[0], true
+}
+
 // mayGoOnAfter reports whether an attempt may have further changes to make after a call has failed.
 func (w *changes) mayGoOnAfter(c *Call, err error) bool {
 	if c.part == "" || len(w.found) == 0 {
@@ -79,7 +109,10 @@ func (o *Oracle) checkNoPartWasWithheld(p *pod, t *fsm.Transition) {
 	}
 	for i := range w.found {
 		part := &w.found[i]
-		if w.needs(kind, part, p.intent.wanted()) && !slices.Contains(w.failed, part.Name) && w.blocker(kind, part.Name, p.intent.wanted()) == "" {
+		waitsForAnother := slices.ContainsFunc(w.found, func(other backend.PartReport) bool {
+			return kind == callDetach && slices.Contains(other.After, part.Name) && w.needs(kind, &other, p.intent.wanted())
+		})
+		if w.needs(kind, part, p.intent.wanted()) && !slices.Contains(w.failed, part.Name) && !waitsForAnother && w.blocker(kind, part.Name, p.intent.wanted()) == "" {
 			o.violated(p, IndependentParts, fmt.Sprintf("%s has had no call since %s failed, on which it does not depend", part.Name, failed))
 		}
 	}

@@ -24,6 +24,7 @@ func (o *Oracle) checkChangeIsNeeded(c *Call) {
 func (o *Oracle) checkMayPrune(c *Call) {
 	p := c.pod
 	switch {
+	case c.sweeps:
 	case p.parts().has(c.part):
 		o.forbidden(c, NoGap, "for a wanted pod")
 	case p.changes.found == nil, p.anySandbox(func(s *sandbox) bool { return p.answersFor(s) && !s.proven }):

@@ -82,6 +82,14 @@ func (o *Oracle) checkReportShowsLeftovers(c *Call, report *backend.Report) {
 	}
 }
 
+// checkNoStepOutlivesItsSandbox is for a wanted pod, when the faults have stopped. Only a daemon
+// that has seen its sandbox can be sure that it is gone.
+func (o *Oracle) checkNoStepOutlivesItsSandbox(p *pod) {
+	if len(p.living) == 0 && p.evidence.lostInspected && p.location.known() && p.StepsLeft {
+		o.violated(p, NoLeftovers, "its sandbox is gone, and a step is still there for whoever gets its IP")
+	}
+}
+
 // checkNoAnnotationLeft is for a pod that has become Unmanaged.
 func (o *Oracle) checkNoAnnotationLeft(p *pod) {
 	if p.annotation.failedToSet && !p.intent.deleted() {

@@ -43,10 +43,13 @@ func (o *Oracle) podCallBegan(c *Call) {
 	o.touch(p)
 	c.withdrawal = c.Op == fsm.OpUnannotate && (p.intent.wanted() || p.intent.finished() && !p.Truth.Clean)
 
+	c.sweeps = c.kind == callDetach && p.intent.wanted() && !builtIn.has(c.part) && p.evidence.lost && !p.anySandbox(o.findableByMarker)
+
 	o.checkOneCallAtATime(c)
 	o.checkCallFollowsIntent(c)
 	o.checkCallFollowsPlan(c)
 	o.checkDependenciesGoFirst(c)
+	o.checkDependentsWentFirst(c)
 	o.checkFailedChangesShow(c)
 	o.checkTrustIsTimely(c)
 	o.checkNothingPrunedEarly(c)
@@ -95,7 +98,7 @@ func (o *Oracle) backendCallBegan(c *Call) {
 		p.evidence.touchedKernel = true
 	case c.kind == callDetach && p.intent.wanted():
 		c.prunes = true
-		p.changes.pruning = true
+		p.changes.pruning = !c.sweeps
 	case c.kind == callDetach:
 		p.claim.suspect = true
 	case c.Op == backend.OpInspect && !p.mayHaveSeveralLeads():
@@ -199,7 +202,7 @@ func (o *Oracle) callFailed(c *Call, err error, cause int) {
 		o.checkSameFailureSameText(c, err, cause)
 	}
 	switch {
-	case c.pod.changes.mayGoOnAfter(c, err):
+	case c.sweeps, c.pod.changes.mayGoOnAfter(c, err):
 		o.expectAnotherLook(c.pod)
 	case c.Op != backend.OpResolve || !notFound(err):
 		o.expectErrorToShow(c)
@@ -251,6 +254,9 @@ func (o *Oracle) inspectedWanted(c *Call, report *backend.Report) {
 	if report.Owned() {
 		p.evidence.touchedKernel = true
 	}
+	if report.Running {
+		p.condition.noteSteps(report)
+	}
 	if cookie == 0 && len(report.Others) > 0 && len(p.living) == 1 && findingOf(report) == findingNoHooks {
 		p.living[0].finding = findingNoHooks // the marker can only have led there
 	}
@@ -268,7 +274,6 @@ func (o *Oracle) inspectedWanted(c *Call, report *backend.Report) {
 	p.changes.inspected(report)
 	p.plan.forgetLossesBeyond(report)
 	p.checks.noteLooks(report, c.Trusted, o.now)
-	p.condition.noteSteps(report)
 	if p.evidence.isAnother(cookie) {
 		p.backoff.exact = false
 	}
