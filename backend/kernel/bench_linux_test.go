@@ -57,6 +57,18 @@ func BenchmarkNode(b *testing.B) {
 			}
 		})
 	})
+	b.Run("VerifyInASession", func(b *testing.B) {
+		measure(b, func(i int) {
+			p := pods[i%len(pods)]
+			session := dataplane.Open(backend.Target{UID: p.UID})
+			defer session.Close()
+			sandbox, err := session.Resolve(b.Context(), pathless(p))
+			report, failed := session.Inspect(b.Context(), sandbox)
+			if err != nil || !report.Enforced() {
+				b.Fatal(err, failed, report)
+			}
+		})
+	})
 	b.Run("Miss", func(b *testing.B) {
 		uid, ips := newIdentity()
 		measure(b, func(int) {

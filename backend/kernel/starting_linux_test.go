@@ -7,6 +7,7 @@ import (
 	"github.com/cilium/ebpf"
 
 	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/backend/kernel"
 	"github.com/podenroll/podenroll/internal/testnet"
 )
 
@@ -45,4 +46,21 @@ func TestInboundStandsByOnThePeerUntilTheRuntimeIsDone(t *testing.T) {
 		r.must(enroll(r.Context(), r.daemon, added(plain))) // the hint outlasts the start
 		check(plain)
 	})
+}
+
+func TestASessionPlacesTheStandbyAlthoughItHasInspectedBefore(t *testing.T) {
+	r := newRig(t)
+	r.withoutBuiltIns()
+	r.cfg.Plan = []kernel.Part{{Name: "tc", Inbound: r.programs.TC}}
+	r.start()
+	now := time.Now()
+	r.daemon.SetClock(func() time.Time { return now })
+	p := r.pod(1)
+	_, err := r.daemon.Resolve(t.Context(), added(p))
+	r.must(err)
+	r.give(p, "")
+	r.wantTC(r.peer(p).Egress(), r.programs.TCID)
+	now = now.Add(2 * time.Minute)
+	r.give(p, "")
+	r.wantTC(r.peer(p).Egress())
 }

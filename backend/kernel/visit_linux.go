@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/kernel/internal/netns"
@@ -19,18 +20,19 @@ type visit struct {
 	ns      *netns.Netns
 	// changing tells that a step is being set up, and entered that it has used the namespace.
 	// After both, the interfaces may be others.
-	changing, entered bool
+	changing bool
+	entered  atomic.Bool
 }
 
 // Do runs fn inside the namespace.
 func (v *visit) Do(fn func() error) error {
-	v.entered = true
+	v.entered.Store(true)
 	return v.ns.Run(fn)
 }
 
 // FD returns the namespace's descriptor.
 func (v *visit) FD() int {
-	v.entered = true
+	v.entered.Store(true)
 	return v.ns.FD()
 }
 
@@ -49,7 +51,7 @@ func (p *podSession) Visit(ctx context.Context, sandbox backend.Sandbox, fn func
 	defer func() {
 		p.visiting = nil
 		s.leave()
-		if v.changing && v.entered {
+		if v.changing && v.entered.Load() {
 			p.forgetView()
 		}
 	}()

@@ -1,6 +1,7 @@
 package network
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"github.com/cilium/ebpf/asm"
 	"github.com/vishvananda/netlink"
 
+	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/kernel"
 	"github.com/podenroll/podenroll/internal/testnet"
 )
@@ -74,5 +76,44 @@ func TestTheReleaseTakesOverAndCleansUp(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+func TestTheReleaseTakesOverAndCleansUpBesidePlans(t *testing.T) {
+	for _, mode := range mechanisms() {
+		t.Run(string(mode), func(t *testing.T) {
+			testnet.RequireVM(t)
+			table, err := testnet.NewControlMap(1)
+			entry := kernel.MapEntries(func(pod backend.StepPod) []kernel.Entry {
+				return []kernel.Entry{{Map: table, Key: binary.NativeEndian.AppendUint64(nil, pod.Sandbox.Cookie), Value: make([]byte, 4)}}
+			})
+			r := newPlanRig(t, bridged, kernel.Config{TCMode: mode, Steps: map[string]backend.Step{"entry": entry}})
+			r.must(err)
+			r.closeLater(table)
+			hasEntry := func() bool { return table.Lookup(r.pod.Cookie, new(uint32)) == nil }
+			plan := []kernel.Part{both("guard", r.programs.TC), both("one", r.stamp(1, next)), {Name: "entry"}}
+			r.give(plan...)
+			leaked := r.leakedDuring(r.other, r.pod, func() {
+				r.must(r.daemon.Close())
+				r.runRelease("enroll", r.pod)
+				r.restart()
+				r.give(plan...)
+			})
+			if leaked > 0 {
+				t.Errorf("%d forbidden packets pass in a rollback, or on the way back", leaked)
+			}
+			r.wantStamps(1)
+
+			r.must(r.daemon.Close())
+			r.runRelease("uninstall", r.pod)
+			if left, err := os.ReadDir(r.node.BPFFS + "/daemon"); len(left) != 1 || left[0].Name() != "notes" || !hasEntry() {
+				t.Fatalf("the release has left %v (%v), want the step and its note", left, err)
+			}
+			r.restart()
+			r.leave()
+			if hasEntry() {
+				t.Error("the step's entry is left")
+			}
+		})
 	}
 }

@@ -14,6 +14,7 @@ import (
 )
 
 // errNotFound is for a pod that the kubelet has given no cgroup yet, or has taken it from.
+// It fails the part's attach, and no inspection.
 var errNotFound = errors.New("the pod's cgroup was not found")
 
 // Finder finds cgroups by name, and so needs no process in them. Its methods may be called
@@ -63,7 +64,7 @@ func (f *Finder) findIn(parents []string, uid string) (Cgroup, error) {
 			case err != nil:
 				return Cgroup{}, fmt.Errorf("look for the pod's cgroup: %w", err)
 			case found.Path != "":
-				return Cgroup{}, fmt.Errorf("both %q and %q are named as the pod's cgroup: set CgroupRoot to the kubelet's", found.Path, path)
+				return Cgroup{}, fmt.Errorf("%w: both %q and %q are named so: set CgroupRoot to the kubelet's, in cgroup v2", errNotFound, found.Path, path)
 			default:
 				found = Cgroup{Path: path, ID: stat.Ino}
 			}
