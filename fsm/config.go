@@ -107,7 +107,8 @@ type Config struct {
 	OnNotice func(Notice)
 
 	// Record is the most inputs that the flight recorder keeps: see
-	// [Machine.Recording]. Zero turns it off.
+	// [Machine.Recording]. Zero turns it off. An input takes about 15 bytes. However small
+	// Record is, the recorder also takes up to about 400 bytes for each pod.
 	Record int
 }
 

@@ -57,6 +57,7 @@ type Core struct {
 	transitionsUnread bool
 	counters          counters
 	recorder          *recorder
+	whyUnwanted       map[string]string // by UID, for the recorder alone
 	err               error
 }
 
@@ -105,7 +106,7 @@ func NewCore(config CoreConfig, now time.Time) (*Core, error) {
 		c.random = rand.New(rand.NewPCG(1, 1)).Float64
 	}
 	if config.Record > 0 {
-		c.recorder = &recorder{ring: tape.NewRing(config.Record, c.snapshot())}
+		c.recorder = &recorder{size: config.Record, ring: tape.NewRing(config.Record, c.snapshot())}
 	}
 	return c, nil
 }

@@ -81,7 +81,7 @@ func New(config Config) (*Machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	m.core.transitionsUnread = config.OnTransition == nil && config.Record == 0
+	m.core.transitionsUnread = config.OnTransition == nil
 	return m, nil
 }
 
@@ -180,13 +180,4 @@ func (m *Machine) Audit() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.core.Audit()
-}
-
-// Recording returns what the flight recorder holds: between half and all of the
-// last [Config.Record] inputs, or fewer if their errors are long. It is empty if
-// the recorder is off.
-func (m *Machine) Recording() Recording {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.core.Recording()
 }

@@ -1,7 +1,9 @@
 package fsm
 
 import (
-	"slices"
+	"maps"
+	"time"
+	"unique"
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/fsm/internal/callerr"
@@ -13,78 +15,114 @@ import (
 // read without a Core, and so by a version that would decide otherwise.
 type recorder struct {
 	ring *tape.Ring
+	size int // Config.Record
 
 	// Of the input in progress:
-	firstTransition int
-	seen            uint64
-	draws           []float64
+	moves []recordedMove
+	seen  uint64
+	draws []float64
+
+	// The ring packs an entry at once, so the next one can use these again.
+	pod    tape.Pod
+	report tape.Report
+	then   []tape.Transition
+	facts  []tape.Facts
+	// last is the pod of the last facts. It saves most lookups.
+	last *tracked
+}
+
+// recordedMove is a transition of the input in progress.
+type recordedMove struct {
+	pod *tracked
+	change
+	nextRetry time.Time
 }
 
 // open begins an input.
 func (r *recorder) open(c *Core) {
-	if r.ring.NeedsSnapshot() {
+	if r.ring.NeedsSnapshot(len(c.pods)) {
+		maps.DeleteFunc(c.whyUnwanted, func(uid, _ string) bool { return c.pods[uid] == nil })
 		r.ring.Rotate(c.snapshot())
 	}
-	r.firstTransition = len(c.out.Transitions)
+	r.moves = r.moves[:0]
 	r.seen = 0
-	r.draws = nil
-}
-
-// Recording is [Machine.Recording].
-func (c *Core) Recording() Recording {
-	if c.recorder == nil {
-		return Recording{}
-	}
-	return Recording{c.recorder.ring.Entries()}
+	r.draws = r.draws[:0]
 }
 
 // record keeps an input that has just been handled. It is about the pod with the
 // given UID, or about none if that is empty.
 func (c *Core) record(uid string, e *tape.Entry) {
 	r := c.recorder
-	e.At, e.Seen, e.Draws = tape.Since(c.epoch, c.now), r.seen, r.draws
-	for _, t := range c.out.Transitions[r.firstTransition:] {
-		e.Then = append(e.Then, storeTransition(e, &t))
-		r.ring.AddFacts(e, c.facts(t.Pod.UID))
+	r.then, r.facts = r.then[:0], r.facts[:0]
+	for i := range r.moves {
+		move := &r.moves[i]
+		r.then = append(r.then, c.storeTransition(e, move))
+		r.addFacts(c, move.pod.uid)
 	}
 	if uid != "" {
-		r.ring.AddFacts(e, c.facts(uid))
+		r.addFacts(c, uid)
 	}
+	e.At, e.Seen, e.Draws, e.Then, e.Facts = tape.Since(c.epoch, c.now), r.seen, r.draws, r.then, r.facts
 	r.ring.Append(e)
 }
 
-func (c *Core) facts(uid string) tape.Facts {
-	facts := tape.Facts{UID: uid}
-	if p := c.pods[uid]; p != nil {
-		facts.Enforced = p.Evidence.Enforced()
-		facts.Annotated = p.Claim.Annotated() && !p.Absent()
+func (r *recorder) addFacts(c *Core, uid string) {
+	if n := len(r.facts); n > 0 && r.facts[n-1].UID == uid {
+		return
 	}
-	return facts
+	// Only an Unmanaged pod can have been forgotten.
+	if r.last == nil || r.last.uid != uid || r.last.state == Unmanaged {
+		r.last = c.pods[uid]
+	}
+	if r.last == nil {
+		r.facts = append(r.facts, tape.Facts{UID: uid})
+	} else {
+		r.facts = append(r.facts, r.last.facts())
+	}
+}
+
+func (p *tracked) facts() tape.Facts {
+	return tape.Facts{UID: p.uid, Enforced: p.Evidence.Enforced(), Annotated: p.Claim.Annotated() && !p.Absent()}
 }
 
 // storeTransition returns the stored form of a transition that an entry caused.
-func storeTransition(e *tape.Entry, t *Transition) tape.Transition {
-	stored := tape.Transition{UID: t.Pod.UID, From: tape.State(t.From), To: tape.State(t.To), Reason: t.Reason}
-	if !t.NextRetry.IsZero() {
-		wait := tape.Since(t.Time, t.NextRetry)
+func (c *Core) storeTransition(e *tape.Entry, move *recordedMove) tape.Transition {
+	stored := tape.Transition{UID: move.pod.uid, From: tape.State(move.from), To: tape.State(move.to), Reason: reasonTexts[move.why]}
+	if move.part != (unique.Handle[string]{}) {
+		stored.Reason = move.why.text(move.part.Value())
+	}
+	if !move.nextRetry.IsZero() {
+		wait := tape.Since(c.now, move.nextRetry)
 		stored.Wait = &wait
 	}
-	if t.Err == nil {
+	if move.failure == nil {
 		return stored
 	}
-	problem := tape.StoreError(t.Err)
-	isEntrysOwn := e.Error != nil && e.Op == t.Op && e.Error.Text == problem.Text
-	if t.To != Failed || !isEntrysOwn {
-		stored.Op = t.Op
+	problem := tape.StoreError(move.failure.Err)
+	isEntrysOwn := e.Error != nil && e.Op == move.failure.Op && e.Error.Text == problem.Text
+	if move.to != Failed || !isEntrysOwn {
+		stored.Op = move.failure.Op
 		stored.Error = problem
 	}
 	return stored
 }
 
-func storePod(pod *Pod) *tape.Pod {
-	return &tape.Pod{
+// recordMove notes a transition, for the entry of the input that has caused it.
+func (c *Core) recordMove(p *tracked, ch change) {
+	if c.recorder == nil {
+		return
+	}
+	move := recordedMove{pod: p, change: ch}
+	if ch.why.beginsWait() {
+		move.nextRetry = p.Timing.DueAt()
+	}
+	c.recorder.moves = append(c.recorder.moves, move)
+}
+
+func storePod(stored *tape.Pod, pod *Pod) {
+	*stored = tape.Pod{
 		UID: pod.UID, MirrorUID: pod.MirrorUID, Namespace: pod.Namespace, Name: pod.Name,
-		IPs: slices.Clone(pod.IPs), NetnsPath: pod.NetnsPath, Plan: pod.Plan,
+		IPs: pod.IPs, NetnsPath: pod.NetnsPath, Plan: pod.Plan,
 		Intent: tape.Intent(pod.Intent), Finished: pod.Finished, Terminating: pod.Terminating, RuntimeOnly: pod.RuntimeOnly,
 		Annotated: pod.Annotated, Version: pod.Version,
 	}
@@ -114,7 +152,9 @@ func (c *Core) recordEvent(do tape.Input, uid string) {
 
 func (c *Core) recordPod(do tape.Input, pod *Pod) {
 	if c.recorder != nil {
-		c.record(pod.UID, &tape.Entry{Do: do, Pod: storePod(pod)})
+		c.forgetWhy(do, pod)
+		storePod(&c.recorder.pod, pod)
+		c.record(pod.UID, &tape.Entry{Do: do, Pod: &c.recorder.pod})
 	}
 }
 
@@ -130,14 +170,25 @@ func (c *Core) recordResult(call *inflightCall, r *Result, failure *callerr.Fail
 	}
 	e := tape.Entry{Do: tape.Result, Call: r.ID, Op: call.op, Error: tape.StoreFailure(failure), Aborted: r.Aborted}
 	if failure == nil {
-		e.Cookie, e.UIDs, e.Version = r.Sandbox.Cookie, slices.Clone(r.UIDs), r.Version
+		e.Cookie, e.UIDs, e.Version = r.Sandbox.Cookie, r.UIDs, r.Version
 	}
 	if failure == nil && call.op == backend.OpInspect {
-		e.Report = tape.StoreReport(&r.Report)
+		e.Report = &c.recorder.report
+		e.Report.Store(&r.Report)
+		if c.foundDrift() {
+			e.Found = tape.StoreFound(r.Report.Hooks)
+		}
 	}
 	uid := ""
 	if call.pod != nil {
 		uid = call.pod.uid
+		c.recorder.last = call.pod
 	}
 	c.record(uid, &e)
+}
+
+// foundDrift reports whether the input in progress is a check that has found a part faulty.
+func (c *Core) foundDrift() bool {
+	moves := c.recorder.moves
+	return len(moves) > 0 && moves[0].why == reasonDrifted
 }

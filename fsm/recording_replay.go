@@ -118,10 +118,19 @@ func apply(c *Core, e *tape.Entry, now time.Time) error {
 	case tape.Start:
 	case tape.OnePod:
 		c.restorePod(e.Pod, e.State)
-	case tape.Update:
-		return c.Update(now, loadPod(e.Pod))
-	case tape.Enroll:
-		return c.Enroll(now, loadPod(e.Pod))
+		c.keepWhy(e.Pod.UID, e.Why)
+	case tape.Update, tape.Enroll:
+		pod := loadPod(e.Pod)
+		c.forgetWhy(e.Do, &pod)
+		if e.Do == tape.Enroll {
+			return c.Enroll(now, pod)
+		}
+		return c.Update(now, pod)
+	case tape.Why:
+		c.open(now)
+		c.keepWhy(e.UID, e.Why)
+	case tape.Gate:
+		c.open(now)
 	case tape.Delete:
 		c.Delete(now, e.UID)
 	case tape.Synced:

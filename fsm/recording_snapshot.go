@@ -12,21 +12,28 @@ import (
 
 // snapshot returns the entries from which restoreCore and restorePod make a Core that
 // decides as this one does. Package tape has vetted those that come from a file.
-func (c *Core) snapshot() []tape.Entry {
+func (c *Core) snapshot() *tape.Snapshot {
 	at := tape.Since(c.epoch, c.now)
-	entries := make([]tape.Entry, 0, 1+len(c.pods))
-	entries = append(entries, tape.Entry{At: at, Do: tape.Start, Core: c.storeCore(), Explained: true})
-	for _, p := range c.sortedPods() {
-		told := p.asTold()
-		entries = append(entries, tape.Entry{At: at, Do: tape.OnePod, Pod: storePod(&told), State: c.storeState(p), Facts: []tape.Facts{c.facts(p.uid)}})
-	}
-	return entries
+	start := tape.Entry{At: at, Do: tape.Start, Core: c.storeCore(), Explained: true}
+	return tape.NewSnapshot(&start, func(add func(uint64, *tape.Entry)) {
+		// One entry serves for every pod in turn.
+		e := &tape.Entry{At: at, Do: tape.OnePod, Pod: &tape.Pod{}, State: &tape.PodState{}, Facts: make([]tape.Facts, 1)}
+		for _, p := range c.pods {
+			told := p.asTold()
+			storePod(e.Pod, &told)
+			c.storeState(e.State, p)
+			e.Facts[0] = p.facts()
+			e.Why = c.whyUnwanted[p.uid]
+			add(p.timer.Rank, e)
+		}
+	})
 }
 
 func (c *Core) storeCore() *tape.Core {
 	s, policy, pace := c.settings, c.settings.Retry, c.workers.Pace
 	core := &tape.Core{
-		Time:    c.epoch.UTC(),
+		// Counted back from now, in case the wall clock was set since the start.
+		Time:    c.now.Add(-c.now.Sub(c.epoch)).UTC(),
 		Initial: tape.Offset(policy.Initial), Factor: policy.Factor, Fast: policy.Fast, Period: tape.Offset(policy.Period), Jitter: policy.Jitter,
 		Verify: tape.Offset(s.Verify), Timeout: tape.Offset(s.Timeout), Workers: s.Workers, Writers: s.Writers,
 		NoAnnotation: c.noAnnotation, Observe: c.observing,
@@ -105,8 +112,8 @@ func (c *Core) restoreCall(p *tracked, s *tape.Call) {
 	}
 }
 
-func (c *Core) storeState(p *tracked) *tape.PodState {
-	s := tape.StorePod(p.uid, &tape.Tracked{Snapshot: p.Snapshot(), Since: p.since}, c.epoch)
+func (c *Core) storeState(s *tape.PodState, p *tracked) {
+	s.Store(p.uid, &tape.Tracked{Snapshot: p.Snapshot(), Since: p.since}, c.epoch)
 	s.State = tape.State(p.state)
 	s.Queued = p.place.Queued()
 	for _, call := range [...]*inflightCall{p.backendCall, p.writeCall} {
@@ -114,7 +121,6 @@ func (c *Core) storeState(p *tracked) *tape.PodState {
 			s.Calls = append(s.Calls, c.storeCall(call))
 		}
 	}
-	return s
 }
 
 func (c *Core) restorePod(stored *tape.Pod, s *tape.PodState) {

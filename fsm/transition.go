@@ -123,6 +123,7 @@ func (p *tracked) remember(c change) {
 // tell puts a change of state in the pod's history and in the Core's output.
 func (c *Core) tell(p *tracked, ch change) {
 	p.remember(ch)
+	c.recordMove(p, ch)
 	if c.transitionsUnread {
 		return
 	}

@@ -31,9 +31,11 @@ const (
 	Tick      Input = "tick"
 	Next      Input = "next"
 	Result    Input = "result"
+	Why       Input = "why"  // why the host does not want a pod
+	Gate      Input = "gate" // what the gate has answered
 )
 
-// Entry is one line of a recording. It never changes once it is in a ring.
+// Entry is one line of a recording.
 type Entry struct {
 	// At counts from the time in the last start entry.
 	At Offset `json:"at"`
@@ -58,6 +60,15 @@ type Entry struct {
 	Report  *Report  `json:"report,omitempty"`
 	UIDs    []string `json:"uids,omitempty"`
 	Version uint64   `json:"version,omitempty"`
+
+	// These three are for the timeline alone.
+
+	// Why tells why the pod is not wanted, in a why entry or a snapshot.
+	Why string `json:"why,omitempty"`
+	// Took is how long the gate took to answer.
+	Took Offset `json:"took,omitempty"`
+	// Found is set for an inspection that has found drift.
+	Found []Found `json:"found,omitempty"`
 
 	// Seen is the pod's version before this input. Updates that change nothing
 	// else are not recorded.

@@ -50,10 +50,7 @@ func StoreFailure(f *callerr.Failure) *Error {
 
 // StoreError returns the stored form of an error, without a class.
 func StoreError(err error) *Error {
-	s := &Error{Text: err.Error()}
-	if len(s.Text) > maxErrorText {
-		s.Text = strings.ToValidUTF8(s.Text[:maxErrorText], "") + "…"
-	}
+	s := &Error{Text: Shorten(err.Error())}
 	for _, sentinel := range sentinels {
 		if errors.Is(err, sentinel.err) {
 			s.Is = append(s.Is, sentinel.name)
@@ -63,7 +60,19 @@ func StoreError(err error) *Error {
 	if errors.As(err, &errno) {
 		s.Errno = errno.Error()
 	}
+	var loaded *loadedError
+	if errors.As(err, &loaded) {
+		s.Errno = loaded.stored.Errno
+	}
 	return s
+}
+
+// Shorten cuts a text to the length that a recording keeps.
+func Shorten(text string) string {
+	if len(text) <= maxErrorText+len("…") {
+		return text
+	}
+	return strings.ToValidUTF8(text[:maxErrorText], "") + "…"
 }
 
 // Load returns an error that [retry.Classify] classifies as the stored one was, or nil

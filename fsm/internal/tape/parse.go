@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/podenroll/podenroll/backend"
@@ -64,9 +63,9 @@ func (k *entryChecker) check(e *Entry) error {
 			return errors.New(`a pod needs "state", and belongs right after a start`)
 		}
 		return k.checkPodSnapshot(e.Pod.UID, e.State)
-	case Update, Enroll:
+	case Update, Enroll, Gate:
 		return checkEntryPod(e)
-	case Delete, Synced, Retry, Lost, Hint, Uninstall, Tick, Next, Result:
+	case Delete, Synced, Retry, Lost, Hint, Uninstall, Tick, Next, Result, Why:
 		return nil
 	}
 	return fmt.Errorf("unknown input %q", e.Do)
@@ -133,18 +132,6 @@ func (k *entryChecker) checkPodSnapshot(uid string, s *PodState) error {
 		return fmt.Errorf("the snapshot has pod %q twice", uid)
 	}
 	k.uids[uid] = true
-	known := &Tracked{}
-	flags, times := known.flags(), known.times()
-	for _, name := range s.Flags {
-		if flags[name] == nil {
-			return fmt.Errorf("unknown flag %q", name)
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(s.Times)) {
-		if times[name] == nil {
-			return fmt.Errorf("unknown time %q", name)
-		}
-	}
 	return k.checkPodCalls(s.Calls)
 }
 

@@ -17,10 +17,10 @@ type PodState struct {
 	Priority lane  `json:"priority,omitempty"`
 	// Queued tells that the pod stands in line for a call.
 	Queued bool `json:"queued,omitempty"`
-	// Flags has the names of the flags that are true.
-	Flags []string `json:"flags,omitempty"`
+	// Flags has the flags that are true.
+	Flags flagSet `json:"flags,omitempty"`
 	// Times has the times that are set.
-	Times map[string]Offset `json:"times,omitempty"`
+	Times timeSet `json:"times,omitzero"`
 	// Added is the location of the newest ADD.
 	Added *Pod   `json:"added,omitempty"`
 	Leads []lead `json:"leads,omitempty"`
@@ -73,52 +73,24 @@ type Tracked struct {
 	Since time.Time
 	// builtInChanged is Changed for the parts that have a flag.
 	builtInChanged [3]bool
+	// unused takes the flags that only earlier releases wrote.
+	unused bool
 }
 
-// flags has the stored name of each flag. A name stays here when the machine stops
-// using it, so that the files which have it still open.
-func (t *Tracked) flags() map[string]*bool {
-	return map[string]*bool{
-		"reported": &t.EverListed, "deleted": &t.Deleted, "orphan": &t.Orphan,
-		"enrolled": &t.HeldByRuntime, "paused": &t.Paused,
-		"markersKnown": &t.MarkersKnown, "sighted": new(bool),
-		"inspected": &t.Inspected, "lost": &t.Lost, "enforced": &t.Enforced, "broken": &t.Faulty,
-		"witnessed": &t.Witnessed, "owned": &t.Owned, "suspected": &t.Suspected,
-		"gone": &t.ObjectGone, "maybeSet": &t.MaybeSet, "maybeCleared": &t.MaybeCleared,
-		"turn": &t.HoldsWriterSlot, "blocksReadiness": &t.BlocksReadiness, "objectless": &t.Objectless, "recalled": &t.Recalled, "pruned": &t.Pruned, "hinted": &t.Hinted,
-		"controlChanged": &t.builtInChanged[backend.Control], "xdpChanged": &t.builtInChanged[backend.XDP], "tcChanged": &t.builtInChanged[backend.TC],
+// Store sets s to the stored form of a pod, but for its State, Queued and Calls, and
+// for what the entry's Pod has. Times count from start. It reuses the memory that s has.
+func (s *PodState) Store(uid string, t *Tracked, start time.Time) {
+	report := s.Report
+	if report == nil {
+		report = &Report{}
 	}
-}
-
-// times is the same for the times.
-func (t *Tracked) times() map[string]*time.Time {
-	return map[string]*time.Time{
-		"since": &t.Since, "began": &t.Began, "seen": &t.FirstSeen,
-		"due": &t.DueAt, "steady": &t.SteadySince, "checkBy": &t.CheckBy,
-		"blind": &t.UninspectableSince, "withdraw": &t.WithdrawAt, "writeAfter": &t.WriteAfter,
-		"failing": &t.FailingSince, "lost": &t.LostSince,
-	}
-}
-
-// StorePod returns the stored form of a pod, but for its State, Queued and Calls, and
-// for what the entry's Pod has. Times count from start.
-func StorePod(uid string, t *Tracked, start time.Time) *PodState {
-	s := &PodState{
-		Step: storeStep(t.Step), Priority: lane(t.Lane), Times: map[string]Offset{},
-		Cookie: t.Cookie, Report: StoreReport(&t.Report), Failures: t.Failures,
+	report.Store(&t.Report)
+	*s = PodState{
+		Step: storeStep(t.Step), Priority: lane(t.Lane), Times: t.storeTimes(start),
+		Cookie: t.Cookie, Report: report, Failures: t.Failures, Leads: s.Leads[:0],
 	}
 	s.storeParts(t)
-	for name, flag := range t.flags() {
-		if *flag {
-			s.Flags = append(s.Flags, name)
-		}
-	}
-	slices.Sort(s.Flags)
-	for name, at := range t.times() {
-		if !at.IsZero() {
-			s.Times[name] = Since(start, *at)
-		}
-	}
+	s.Flags = t.storeFlags()
 	for _, l := range t.Leads {
 		s.Leads = append(s.Leads, storeLead(l))
 	}
@@ -131,10 +103,9 @@ func StorePod(uid string, t *Tracked, start time.Time) *PodState {
 	if t.Failure != nil {
 		s.Error, s.Op = StoreFailure(t.Failure), t.Failure.Op
 	}
-	return s
 }
 
-// Load is the inverse of StorePod. A step is stored without its kind, which follows
+// Load is the inverse of Store. A step is stored without its kind, which follows
 // from the rest: an attempt that makes backend calls comes back as a Setup.
 func (s *PodState) Load(pod *Pod, start time.Time) *Tracked {
 	t := &Tracked{Snapshot: podstate.Snapshot{
@@ -143,14 +114,8 @@ func (s *PodState) Load(pod *Pod, start time.Time) *Tracked {
 		Step: steps[stepWords[s.Step]], Lane: sched.Lane(s.Priority), Miss: s.Miss.loadFailure(s.MissOp),
 		Cookie: s.Cookie, Report: s.Report.Load(), Failures: s.Failures, Failure: s.Error.loadFailure(s.Op),
 	}}
-	for name, flag := range t.flags() {
-		*flag = slices.Contains(s.Flags, name)
-	}
-	for name, at := range t.times() {
-		if offset, ok := s.Times[name]; ok {
-			*at = offset.From(start)
-		}
-	}
+	t.loadFlags(s.Flags)
+	t.loadTimes(&s.Times, start)
 	s.loadParts(t, pod)
 	if s.Added != nil {
 		t.LastAdded = podstate.Location{IPs: s.Added.IPs, Path: s.Added.NetnsPath}
@@ -216,6 +181,9 @@ var steps = map[string]podstate.Step{
 }
 
 func storeStep(s podstate.Step) step {
+	if s == (podstate.Step{Kind: podstate.Idle}) {
+		return 0 // as most pods of a snapshot are
+	}
 	if s.Stage != podstate.NoStage {
 		s.Kind = podstate.Setup
 	}

@@ -27,16 +27,17 @@ type namedPart struct {
 	Step    bool     `json:"step,omitempty"`
 }
 
-// StoreReport returns the stored form of an inspection.
-func StoreReport(r *backend.Report) *Report {
-	s := &Report{Running: r.Running, Control: finding(r.Parts[backend.Control]), XDP: finding(r.Parts[backend.XDP]), TC: finding(r.Parts[backend.TC])}
+// Store sets s to the stored form of an inspection. It reuses the memory that s has.
+func (s *Report) Store(r *backend.Report) {
+	s.Running = r.Running
+	s.Control, s.XDP, s.TC = finding(r.Parts[backend.Control]), finding(r.Parts[backend.XDP]), finding(r.Parts[backend.TC])
+	s.Others, s.Parts = s.Others[:0], s.Parts[:0]
 	for _, other := range r.Others {
 		s.Others = append(s.Others, other.Cookie)
 	}
 	for _, part := range r.Named {
 		s.Parts = append(s.Parts, namedPart{Name: part.Name, Is: finding(part.Finding), After: part.After, Every: Offset(part.Every), Surplus: part.Surplus, Step: part.Step})
 	}
-	return s
 }
 
 // Load returns the inspection, or the zero Report for nil.
@@ -53,4 +54,34 @@ func (s *Report) Load() backend.Report {
 		r.Named = append(r.Named, backend.PartReport{PartSpec: spec, Finding: backend.Finding(part.Is), Surplus: part.Surplus, Step: part.Step})
 	}
 	return r
+}
+
+// Found is what a check found on a hook, in place of the daemon's program at work.
+type Found struct {
+	Interface string `json:"interface"`
+	Point     string `json:"point"`
+	// Program and ID are those of the program that is there, if one is. Want is the daemon's ID.
+	Program string `json:"program,omitempty"`
+	ID      uint32 `json:"id,omitempty"`
+	Want    uint32 `json:"want,omitempty"`
+	// Bypassed tells how packets get past the program, if they do.
+	Bypassed string `json:"bypassed,omitempty"`
+}
+
+// maxFound bounds the hooks of one entry.
+const maxFound = 8
+
+// StoreFound returns the hooks that are not as the daemon left them.
+func StoreFound(hooks []backend.Hook) (found []Found) {
+	for i := range hooks {
+		h := &hooks[i]
+		f := Found{Interface: h.Interface, Point: h.Point, Program: h.Found.Name, ID: h.Found.ID, Want: h.Want.ID}
+		if h.Verdict == backend.Bypassed {
+			f.Bypassed = Shorten(h.Cause)
+		}
+		if (f.ID != f.Want || f.Bypassed != "") && len(found) < maxFound {
+			found = append(found, f)
+		}
+	}
+	return found
 }

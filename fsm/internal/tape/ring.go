@@ -1,70 +1,102 @@
 package tape
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
-// Ring keeps a machine's last inputs in two segments, each of which begins with a
-// snapshot. When the newer one is full, the older one is dropped whole, so what is left
-// can always be replayed.
+// inputsPerPod is the least length of a segment, for each pod of the next snapshot. It keeps
+// the snapshots' cost for each input the same at any number of pods.
+const inputsPerPod = 20
+
+// Ring keeps a machine's last inputs, packed, in at most two segments. Each begins with a
+// snapshot, so what is left can always be replayed. The older one is dropped as soon as the
+// newer one has half of the ring's size.
 type Ring struct {
-	segmentSize  int
+	half         int
 	older, newer segment
-	// facts has those last stored for each pod, since the newer snapshot.
-	facts map[string]Facts
+	// inputs has those of newer.
+	inputs packer
+	// count is that of all inputs ever.
+	count uint64
 }
 
 type segment struct {
-	snapshot, inputs []Entry
-	size             int // the inputs, of which one with a long error counts for several
+	snapshot *Snapshot
+	inputs   []block
+	// weight counts the inputs, of which one with a long text counts for several.
+	weight int
 }
 
-// NewRing returns a Ring for at most so many inputs, which begins with the snapshot.
-func NewRing(size int, snapshot []Entry) *Ring {
-	return &Ring{segmentSize: max(size/2, 1), newer: segment{snapshot: snapshot}, facts: map[string]Facts{}}
+// NewRing returns a Ring that begins with the snapshot, and keeps at least the last size/2 inputs.
+func NewRing(size int, snapshot *Snapshot) *Ring {
+	return &Ring{half: max(size/2, 1), newer: segment{snapshot: snapshot}}
 }
 
-// NeedsSnapshot reports whether Rotate must come before the next input.
-func (r *Ring) NeedsSnapshot() bool { return r.newer.size >= r.segmentSize }
+// NeedsSnapshot reports whether Rotate should come before the next input.
+func (r *Ring) NeedsSnapshot(pods int) bool { return r.newer.weight >= max(r.half, inputsPerPod*pods) }
 
-// Rotate drops the older segment, and begins a new one.
-func (r *Ring) Rotate(snapshot []Entry) {
+// Rotate begins a new segment.
+func (r *Ring) Rotate(snapshot *Snapshot) {
 	r.older = r.newer
+	r.older.inputs = r.inputs.finish()
 	r.newer = segment{snapshot: snapshot}
-	clear(r.facts)
 }
 
-// AddFacts adds a pod's facts to an entry that is about to be appended, unless they are
-// those last stored.
-func (r *Ring) AddFacts(e *Entry, facts Facts) {
-	if facts != r.facts[facts.UID] {
-		r.facts[facts.UID] = facts
-		e.Facts = append(e.Facts, facts)
-	}
-}
-
-// Append keeps an input.
+// Append keeps an input. It holds on to no more of the entry than its texts.
 func (r *Ring) Append(e *Entry) {
-	r.newer.inputs = append(r.newer.inputs, *e)
-	r.newer.size += e.weight()
+	r.inputs.add(e)
+	r.count++
+	r.newer.weight += e.weight()
+	if r.older.snapshot != nil && r.newer.weight >= r.half {
+		r.older = segment{}
+	}
 }
 
-// Entries returns the oldest snapshot that is left, and every input since.
-func (r *Ring) Entries() []Entry {
-	if r.older.snapshot == nil {
-		return slices.Concat(r.newer.snapshot, r.newer.inputs)
+// Count returns how many inputs have ever been appended.
+func (r *Ring) Count() uint64 { return r.count }
+
+// All returns the oldest snapshot that is left, and every input since.
+func (r *Ring) All() Packed {
+	return Packed{snapshot: cmp.Or(r.older.snapshot, r.newer.snapshot), inputs: slices.Concat(r.older.inputs, r.inputs.blocks())}
+}
+
+// After returns the inputs that came after the first count, or false if some have been dropped.
+func (r *Ring) After(count uint64) (Packed, bool) {
+	if count == r.count {
+		return Packed{}, true
 	}
-	return slices.Concat(r.older.snapshot, r.older.inputs, r.newer.inputs)
+	blocks, from := r.All().inputs, r.count
+	for i, b := range slices.Backward(blocks) {
+		from -= uint64(b.entries)
+		if from <= count {
+			return Packed{inputs: blocks[i:], skip: int(count - from)}, true
+		}
+	}
+	return Packed{}, false
+}
+
+// Excess returns how many of the first inputs must go for the rest to fit a ring of that size.
+func Excess(inputs []Entry, size int) int {
+	for i := len(inputs) - 1; i >= 0; i-- {
+		size -= inputs[i].weight()
+		if size < 0 {
+			return min(i+1, len(inputs)-1)
+		}
+	}
+	return 0
 }
 
 // weight returns how many inputs an entry counts for.
 func (e *Entry) weight() int {
-	errorBytes := 0
+	textBytes := len(e.Why) + len(e.Found)*usualErrorText/2
 	if e.Error != nil {
-		errorBytes += len(e.Error.Text)
+		textBytes += len(e.Error.Text)
 	}
-	for _, t := range e.Then {
-		if t.Error != nil {
-			errorBytes += len(t.Error.Text)
+	for i := range e.Then {
+		if problem := e.Then[i].Error; problem != nil {
+			textBytes += len(problem.Text)
 		}
 	}
-	return 1 + errorBytes/(usualErrorText+1)
+	return 1 + textBytes/(usualErrorText+1)
 }

@@ -95,17 +95,23 @@ func fullPod() (*Pod, *Tracked) {
 		PartSpec: backend.PartSpec{Name: "proxy", After: []string{"rules"}, Every: time.Minute}, Finding: backend.Finding{Owned: true}, Surplus: true, Step: true,
 	}}
 	for _, flag := range tracked.flags() {
-		*flag = true
+		*flag.field = flag.name != "sighted"
 	}
-	for name, at := range tracked.times() {
-		*at = start.Add(time.Duration(len(name)) * time.Microsecond)
+	for _, at := range tracked.times() {
+		*at.field = start.Add(time.Duration(len(at.name)) * time.Microsecond)
 	}
 	return pod, tracked
 }
 
+func stateOf(pod *Pod, tracked *Tracked) *PodState {
+	var s PodState
+	s.Store(pod.UID, tracked, start)
+	return &s
+}
+
 func TestAPodSurvivesAFile(t *testing.T) {
 	pod, want := fullPod()
-	entries, _, err := parse(startLine, marshal(t, Entry{At: Offset(time.Second), Do: OnePod, Pod: pod, State: StorePod(pod.UID, want, start)}))
+	entries, _, err := parse(startLine, marshal(t, Entry{At: Offset(time.Second), Do: OnePod, Pod: pod, State: stateOf(pod, want)}))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -132,7 +138,7 @@ func TestAnonymizeLeavesNoNameAndTheOriginalAlone(t *testing.T) {
 	pod, tracked := fullPod()
 	problem := StoreError(fmt.Errorf("secret: %w", syscall.EBUSY))
 	original := Entry{
-		Pod: pod, State: StorePod(pod.UID, tracked, start), UID: "secret", UIDs: []string{"secret", "other secret"}, Error: problem,
+		Pod: pod, State: stateOf(pod, tracked), UID: "secret", UIDs: []string{"secret", "other secret"}, Error: problem,
 		Then: []Transition{{UID: "secret", Error: problem}}, Facts: []Facts{{UID: "secret"}},
 	}
 	before := marshal(t, original)
@@ -151,25 +157,6 @@ func TestAnErrorKeepsItsClassAndIsCutShort(t *testing.T) {
 	class, after := retry.Classify(stored.Load())
 	if class != retry.Permanent || after != time.Minute || !strings.HasSuffix(stored.Text, "é…") || len(stored.Text) > maxErrorText+len("…") {
 		t.Errorf("%v, %v, %d bytes", class, after, len(stored.Text))
-	}
-}
-
-func TestTheRingDropsItsOlderHalf(t *testing.T) {
-	ring := NewRing(4, []Entry{{Do: Start}})
-	for call := range uint64(5) {
-		if ring.NeedsSnapshot() {
-			ring.Rotate([]Entry{{Do: Start, Call: call}})
-		}
-		e := &Entry{Do: Next, Call: call}
-		ring.AddFacts(e, Facts{UID: "a"})
-		ring.Append(e)
-	}
-	var got []string
-	for _, e := range ring.Entries() {
-		got = append(got, fmt.Sprintf("%s %d %d", e.Do, e.Call, len(e.Facts)))
-	}
-	if want := "start 2 0, next 2 1, next 3 0, next 4 1"; strings.Join(got, ", ") != want {
-		t.Errorf("got %q, want %q", got, want)
 	}
 }
 

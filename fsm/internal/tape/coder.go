@@ -1,0 +1,165 @@
+package tape
+
+import (
+	"encoding/binary"
+	"math"
+	"net/netip"
+)
+
+// coder packs values into a block, or unpacks them from one. One function serves both
+// ways for each type, so the two cannot disagree. The packed form never leaves the process.
+type coder struct {
+	unpacking bool
+	block
+	// recent has, by a hash, where in texts a text may be already. Nil when unpacking.
+	recent *[1024]uint32
+	// Times and call numbers are packed as differences from these, the last entry's.
+	at   Offset
+	call uint64
+}
+
+// block is some packed entries. Texts are shared with the machine, not copied.
+type block struct {
+	bytes   []byte
+	texts   []string
+	entries int
+}
+
+type integer interface {
+	~uint8 | ~uint32 | ~uint64 | ~int | ~int64
+}
+
+// number is short for a small value that is not negative.
+func number[T integer](c *coder, value *T) {
+	if c.unpacking {
+		*value = T(c.take())
+	} else {
+		c.bytes = binary.AppendUvarint(c.bytes, uint64(*value))
+	}
+}
+
+func (c *coder) take() uint64 {
+	value, size := binary.Uvarint(c.bytes)
+	c.bytes = c.bytes[size:]
+	return value
+}
+
+// near is short for a value close to base, on either side.
+func near[T ~uint64 | ~int64](c *coder, value *T, base T) {
+	if c.unpacking {
+		difference, size := binary.Varint(c.bytes)
+		c.bytes = c.bytes[size:]
+		*value = base + T(difference)
+	} else {
+		c.bytes = binary.AppendVarint(c.bytes, int64(*value-base))
+	}
+}
+
+func text[T ~string](c *coder, value *T) {
+	if c.unpacking {
+		*value = T(c.takeText())
+	} else {
+		c.putText(string(*value))
+	}
+}
+
+func (c *coder) takeText() string {
+	if place := c.take(); place > 0 {
+		return c.texts[place-1]
+	}
+	return ""
+}
+
+// putText packs the text's place in texts, counted from 1.
+func (c *coder) putText(s string) {
+	n := len(s)
+	if n == 0 {
+		c.bytes = append(c.bytes, 0)
+		return
+	}
+	sample := uint32(s[0]) + uint32(n)<<4 + uint32(s[max(n-3, 0)])<<8 + uint32(s[max(n-2, 0)])<<16 + uint32(s[n-1])<<24
+	place := &c.recent[sample*2654435761>>22]
+	if i := int(*place) - 1; i < 0 || i >= len(c.texts) || c.texts[i] != s {
+		c.texts = append(c.texts, s)
+		*place = uint32(len(c.texts))
+	}
+	c.bytes = binary.AppendUvarint(c.bytes, uint64(*place))
+}
+
+func (c *coder) flags(values ...*bool) {
+	var bits uint64
+	for i, value := range values {
+		bits |= bit(*value, i)
+	}
+	number(c, &bits)
+	if c.unpacking {
+		for i, value := range values {
+			*value = bits&(1<<i) != 0
+		}
+	}
+}
+
+func bit(set bool, place int) uint64 {
+	if set {
+		return 1 << place
+	}
+	return 0
+}
+
+// list codes a slice's length, and returns the slice for its items to be coded.
+func list[T any](c *coder, items *[]T) []T {
+	if !c.unpacking {
+		c.bytes = binary.AppendUvarint(c.bytes, uint64(len(*items)))
+	} else if length := c.take(); length > 0 {
+		*items = make([]T, length)
+	}
+	return *items
+}
+
+// optional codes whether a pointer is set, and returns that.
+func optional[T any](c *coder, pointer **T) bool {
+	set := bit(*pointer != nil, 0)
+	number(c, &set)
+	if c.unpacking && set != 0 {
+		*pointer = new(T)
+	}
+	return set != 0
+}
+
+func (c *coder) textList(texts *[]string) {
+	for i := range list(c, texts) {
+		text(c, &(*texts)[i])
+	}
+}
+
+func (c *coder) numberList(numbers *[]uint64) {
+	for i := range list(c, numbers) {
+		number(c, &(*numbers)[i])
+	}
+}
+
+func (c *coder) float(value *float64) {
+	if c.unpacking {
+		*value = math.Float64frombits(binary.LittleEndian.Uint64(c.bytes))
+		c.bytes = c.bytes[8:]
+	} else {
+		c.bytes = binary.LittleEndian.AppendUint64(c.bytes, math.Float64bits(*value))
+	}
+}
+
+func (c *coder) ips(ips *[]netip.Addr) {
+	for i, ip := range list(c, ips) {
+		size := ip.BitLen() / 8
+		if ip.Zone() != "" {
+			size += len(ip.Zone())
+		}
+		number(c, &size)
+		// Neither fails: the first reads what the second has written.
+		if c.unpacking {
+			_ = (*ips)[i].UnmarshalBinary(c.bytes[:size])
+			c.bytes = c.bytes[size:]
+		} else {
+			c.bytes, _ = ip.AppendBinary(c.bytes)
+		}
+	}
+}
