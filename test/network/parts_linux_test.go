@@ -17,6 +17,7 @@ import (
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/kernel"
@@ -35,7 +36,7 @@ type planRig struct {
 func newPlanRig(t *testing.T, build builder, cfg kernel.Config) *planRig {
 	r := &planRig{cfg: cfg, plans: map[string][]kernel.Part{}}
 	r.rig, r.pod, r.other = on(t, build)
-	r.cfg.LoadPlan = func(_ context.Context, name string) ([]kernel.Part, error) { return r.plans[name], nil }
+	r.cfg.LoadPlan = r.loadPlan
 	r.restart()
 	return r
 }
@@ -49,6 +50,10 @@ func onEachMechanism(t *testing.T, test func(*planRig)) {
 		needTCX(t)
 		test(newPlanRig(t, netkit(netlink.NETKIT_MODE_L2), kernel.Config{}))
 	})
+}
+
+func (r *planRig) loadPlan(_ context.Context, name string) ([]kernel.Part, error) {
+	return r.plans[name], nil
 }
 
 func (r *planRig) restart() {
@@ -323,4 +328,29 @@ func TestAPlansTailCallsOutliveUnloadAndTheDaemon(t *testing.T) {
 	r.wantStamps(1)
 	r.restart()
 	r.leave()
+}
+
+func TestAnXDPProgramIsReattachedByNetlinkBesideNamedParts(t *testing.T) {
+	r := &planRig{plans: map[string][]kernel.Part{}}
+	r.rig, r.pod, r.other = fragsPod(t, bridged)
+	r.cfg = kernel.Config{XDPNetlink: true, LoadPlan: r.loadPlan}
+	r.restart()
+	one := both("one", r.stamp(1, next))
+	r.give(one, kernel.Part{Name: "xdp", XDP: r.xdpJudge(unix.BPF_F_XDP_HAS_FRAGS, ebpf.AttachXDP)})
+	plain := kernel.Part{Name: "xdp", XDP: r.xdpJudge(0, ebpf.AttachXDP)}
+	var report backend.Report
+	leaked := r.leakedDuring(r.other, r.pod, func() {
+		if _, err := r.try(both("one", r.stamp(1, ends)), plain); err == nil || !strings.Contains(err.Error(), `"one" can end the chain`) {
+			t.Errorf("behind a part that ends the chain, got %v", err)
+		}
+		report = r.give(one, plain)
+	})
+	if leaked > 0 || report.Hooks[0].Mode != "generic" {
+		t.Errorf("%d forbidden packets pass, and the hooks are %+v", leaked, report.Hooks)
+	}
+	r.wantStamps(1)
+	r.leave()
+	if n := r.leaked(r.other, r.pod); n != burst {
+		t.Errorf("after the teardown only %d of %d pass", n, burst)
+	}
 }
