@@ -284,7 +284,7 @@ linters:
             - {pkg: github.com/podenroll/podenroll/metrics, desc: replay and proptest lie below metrics}
         replay-source:
           files: ["**/replay/internal/source/*.go", "!$test"]
-          allow: [$gostd, go.yaml.in/yaml/v3, golang.org/x/text]
+          allow: [$gostd, go.yaml.in/yaml/v3, golang.org/x/text, github.com/podenroll/podenroll/internal/recordfile]
         replay-cluster:
           files: ["**/replay/internal/cluster/*.go", "!$test"]
           allow:
@@ -353,6 +353,15 @@ linters:
             - github.com/podenroll/podenroll/fsm
             - github.com/podenroll/podenroll/gate$
             - github.com/podenroll/podenroll/internal/plain
+          deny: *module
+        ops:
+          files: ["**/ops/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/podenroll/podenroll/fsm$
+            - github.com/podenroll/podenroll/internal/recordfile$
+            - github.com/podenroll/podenroll/metrics$
+            - github.com/podenroll/podenroll/replay$
           deny: *module
         cmd:
           files: ["**/cmd/**", "!$test"]

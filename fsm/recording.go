@@ -9,8 +9,8 @@ import (
 
 // Recording is what the flight recorder kept: a snapshot of the machine, and
 // then each input with the transitions that it caused. It holds pods' UIDs,
-// names, plans, IPs and namespace paths, and the texts of errors; nothing else about a
-// pod is recorded.
+// names, plans, IPs and namespace paths, the texts of errors, what a check found on a hook,
+// and why a pod is not wanted, which may name a label; nothing else about a pod is recorded.
 //
 // Package replay writes it as a scenario file, and plays such files.
 type Recording struct {
@@ -59,7 +59,7 @@ func ParseRecording(lines []json.RawMessage) (Recording, error) {
 	return Recording{entries}, nil
 }
 
-// Anonymized returns a recording that replays alike, with every UID, namespace,
-// name, plan, address and path replaced by a numbered one. An error's text may name
-// anything, so it is replaced too; its class and its system error stay.
+// Anonymized returns a recording that replays alike, with every UID, namespace, name, plan,
+// address, path, interface and program replaced by a numbered one. Of an error or a reason
+// only podenroll's own words stay, and those of a system error.
 func (r Recording) Anonymized() Recording { return Recording{tape.Anonymize(r.entries)} }

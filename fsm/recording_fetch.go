@@ -66,9 +66,9 @@ func (m *Machine) Follow() *Follower {
 
 // Next returns the inputs since its last call, as [Recording.Entries] would.
 //
-// It may also return a snapshot of the moment at which they end. That begins another recording,
-// which later inputs continue. There is one if split is set, the first time, and whenever the
-// recorder has dropped an input before Next could read it; in the last two cases there are no inputs.
+// It may also return a snapshot of this moment. That begins another recording, which later
+// inputs continue. With inputs, there is one if split is set. Without, there is one the first
+// time, and whenever the recorder has dropped an input before Next could read it.
 func (f *Follower) Next(split bool) (inputs, snapshot []json.RawMessage, err error) {
 	packed, now := f.take(split)
 	_, entries := packed.Entries()
@@ -87,9 +87,10 @@ func (f *Follower) take(split bool) (inputs tape.Packed, snapshot *tape.Snapshot
 	if f.begun {
 		inputs, continues = c.recorder.ring.After(f.read)
 	}
+	news := f.read != c.recorder.ring.Count()
 	f.begun = true
 	f.read = c.recorder.ring.Count()
-	if split || !continues {
+	if split && news || !continues {
 		snapshot = c.snapshot()
 	}
 	return inputs, snapshot

@@ -93,6 +93,7 @@ func (s *Scenario) read(data []byte) *InputError {
 	if problem != nil {
 		return invalid(problem.Line, problem.Cause)
 	}
+	s.fileState = document.State
 	r := &reader{document: document, lists: map[*yaml.Node][]Step{}, anchored: map[anchoredStep]Step{}}
 	r.scenario(document.Root, s)
 	return r.problem

@@ -39,6 +39,9 @@ func (l *podLog) add(e *Event) {
 		kind: e.Kind, at: e.At, nextRetry: e.NextRetry, err: e.Err, text: e.Reason, from: e.From, to: e.To,
 		facts: podFacts{enforced: e.Enforced, annotated: e.Annotated},
 	}
+	if e.Kind == EventGate {
+		return // it is no part of what the core has done
+	}
 	if e.Kind == EventCall {
 		brief.text = string(e.Op)
 	}

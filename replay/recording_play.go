@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/podenroll/podenroll/fsm"
+	"github.com/podenroll/podenroll/internal/recordfile"
 	"github.com/podenroll/podenroll/replay/internal/recorded"
 )
 
@@ -15,6 +16,9 @@ import (
 // first entry at which today's core decides otherwise.
 func playRecording(ctx context.Context, s *Scenario, options Options) (Report, error) {
 	p := &recordingPlayer{scenario: s, options: options, pods: map[string]*podLog{}}
+	p.exposures = exposures{open: map[string]*spell{}, pods: map[string]*Unenforced{}}
+	p.report.Truncated = s.fileState == recordfile.Truncated
+	p.report.Observed = true
 	if options.Record > 0 {
 		p.report.Recording = s.recording
 	}
@@ -49,6 +53,7 @@ func playRecording(ctx context.Context, s *Scenario, options Options) (Report, e
 			p.report.Failure = p.failure(difference, subject)
 		}
 	}
+	p.report.Unenforced = p.exposures.finish(p.report.Elapsed, p.pods)
 	return p.report, nil
 }
 
@@ -59,6 +64,9 @@ type recordingPlayer struct {
 	report   Report
 	first    time.Time
 	pods     map[string]*podLog
+	// now is the wall-clock time of the moment, if the recording has one.
+	now       time.Time
+	exposures exposures
 }
 
 // tell emits a moment's events. It returns the pod that the moment is about, or
@@ -66,12 +74,17 @@ type recordingPlayer struct {
 func (p *recordingPlayer) tell(m *recorded.Moment) *podLog {
 	p.report.Steps++
 	if p.report.Steps == 1 {
-		p.first = m.Time
+		p.begin(m.Time)
 	} else if m.Started {
 		p.emit(nil, Event{Kind: EventCrash})
 	}
 	p.report.Elapsed = max(p.report.Elapsed, m.Time.Sub(p.first))
+	if !p.report.Began.IsZero() {
+		p.now = m.Time.UTC()
+	}
+	p.exposures.add(m, p.report.Elapsed)
 	if m.Started {
+		p.report.Observed = p.report.Observed && m.Observing
 		p.emit(nil, Event{Kind: EventStart, Observing: m.Observing})
 	}
 	subject := p.pod(m.Pod)
@@ -79,6 +92,7 @@ func (p *recordingPlayer) tell(m *recorded.Moment) *podLog {
 		p.report.Calls++
 		p.emit(subject, Event{Kind: EventCall, Op: m.Op, Err: m.Err})
 	}
+	p.tellWhy(m, subject)
 	for _, t := range m.Transitions {
 		e := Event{Kind: EventTransition, From: t.From, To: t.To, Reason: t.Reason, Op: t.Op, Err: t.Err}
 		if !t.NextRetry.IsZero() {
@@ -89,6 +103,33 @@ func (p *recordingPlayer) tell(m *recorded.Moment) *podLog {
 	}
 	p.tellFacts(m.Pod)
 	return subject
+}
+
+func (p *recordingPlayer) begin(first time.Time) {
+	p.first = first
+	if virtual := !first.Before(epoch) && first.Sub(epoch) <= maxVirtualTime; !virtual {
+		p.report.Began = first.UTC()
+	}
+}
+
+func (p *recordingPlayer) tellWhy(m *recorded.Moment, pod *podLog) {
+	if m.Why != "" {
+		p.emit(pod, Event{Kind: EventUnwanted, Reason: m.Why})
+	}
+	if m.Found != "" {
+		p.emit(pod, Event{Kind: EventFound, Reason: m.Found})
+	}
+	if m.Gate == nil {
+		return
+	}
+	answer := "enforced"
+	switch {
+	case m.Gate.Err != nil:
+		answer = "held"
+	case m.Gate.Unwanted:
+		answer = "not wanted"
+	}
+	p.emit(pod, Event{Kind: EventGate, Reason: answer, Took: m.Gate.Took, Err: m.Gate.Err})
 }
 
 func (p *recordingPlayer) tellWould(notices []fsm.Notice) {
@@ -124,7 +165,7 @@ func (p *recordingPlayer) tellFacts(known recorded.Pod) {
 }
 
 func (p *recordingPlayer) emit(pod *podLog, e Event) {
-	e.At = p.report.Elapsed
+	e.At, e.Time = p.report.Elapsed, p.now
 	p.options.emit(pod, &e)
 }
 

@@ -122,12 +122,12 @@ func TestAnonymizingCoversWhatIsStoredForTheTimeline(t *testing.T) {
 	recording := mustPass(t, parse(t, timesOutOnce), replay.Options{Record: 1000}).Recording
 	anonymous := strings.Join(storyOfEvents(t.Context(), t, recording.Anonymized()), "")
 	plain := strings.Join(storyOfEvents(t.Context(), t, recording), "")
-	for _, secret := range []string{"00000000-", "no answer"} {
+	for _, secret := range []string{"00000000-", "within 10s"} {
 		if !strings.Contains(plain, secret) || strings.Contains(anonymous, secret) {
 			t.Errorf("%q must be in the plain recording alone:\n%s", secret, anonymous)
 		}
 	}
-	for _, kept := range []string{"netns error 1: timeout", "uid-1 true true"} {
+	for _, kept := range []string{"netns no answer within …: context deadline exceeded (error 1)", "uid-1 true true"} {
 		if !strings.Contains(anonymous, kept) {
 			t.Errorf("%q is lost:\n%s", kept, anonymous)
 		}

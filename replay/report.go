@@ -24,6 +24,17 @@ type Report struct {
 	Elapsed time.Duration
 	// Recording is set if [Options.Record] is.
 	Recording fsm.Recording
+
+	// The rest is set when a recording is played.
+
+	// Began is the wall-clock time at the virtual time 0, in UTC. It is zero for the recording of a play.
+	Began time.Time
+	// Truncated tells that the file was cut short, and has been played as far as it goes.
+	Truncated bool
+	// Unenforced has the pods that still are so at the end, and then those that were, the longest first.
+	Unenforced []Unenforced
+	// Observed tells that every daemon only observed, and so enforced nothing.
+	Observed bool
 }
 
 // Failure is an expectation or a guarantee that did not hold.
@@ -86,6 +97,13 @@ const (
 	// a pod, whenever they change and are not none. A recording does not store them: they are
 	// this version's, and end where it departs.
 	EventWould EventKind = "would"
+	// EventUnwanted tells, in Reason, why a pod of a recording is not wanted.
+	EventUnwanted EventKind = "unwanted"
+	// EventFound tells, in Reason, what a check of a recording found in place of our program.
+	EventFound EventKind = "found"
+	// EventGate is the gate's answer, in a recording. Reason is "enforced", "not wanted" or,
+	// with Err, "held".
+	EventGate EventKind = "gate"
 	// EventStart is the start of a daemon, in which every pod is Unmanaged.
 	EventStart EventKind = "start"
 	// EventCrash is the end of a daemon.
@@ -97,7 +115,9 @@ const (
 // Event is one thing that happened in a play.
 type Event struct {
 	// At is the virtual time.
-	At   time.Duration
+	At time.Duration
+	// Time is the wall-clock time, in UTC. Only a real daemon's recording has one.
+	Time time.Time
 	Kind EventKind
 	// Pod and UID name the pod, if it is about one. Several UIDs may share a name.
 	Pod, UID string
@@ -115,6 +135,9 @@ type Event struct {
 	// Op and Err are set for a call, and for a transition to Failed.
 	Op  backend.Op
 	Err error
+
+	// Took is how long the gate took to answer.
+	Took time.Duration
 
 	// Enforced and Annotated are set for facts.
 	Enforced, Annotated bool
@@ -161,6 +184,15 @@ func (e Event) String() string {
 		}
 	case EventWould:
 		text = "would call " + e.Reason
+	case EventUnwanted:
+		text = "not wanted: " + e.Reason
+	case EventFound:
+		text = "a check found " + e.Reason
+	case EventGate:
+		text = fmt.Sprintf("the gate let it through after %v: %s", e.Took.Round(time.Microsecond), e.Reason)
+		if e.Err != nil {
+			text = fmt.Sprintf("the gate held it after %v: %v", e.Took.Round(time.Microsecond), e.Err)
+		}
 	case EventCrash:
 		text = "the daemon dies"
 	case EventReboot:

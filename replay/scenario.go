@@ -8,6 +8,7 @@ import (
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/fsm"
 	"github.com/podenroll/podenroll/internal/plain"
+	"github.com/podenroll/podenroll/internal/recordfile"
 )
 
 // Scenario is a story to play: either steps, or a recording.
@@ -32,6 +33,7 @@ type Scenario struct {
 
 	recording      fsm.Recording
 	recordingLines []int
+	fileState      recordfile.State
 }
 
 // DefaultSettings returns the settings of a file that gives none. They are the
@@ -47,7 +49,7 @@ func DefaultSettings() fsm.Settings {
 // FromRecording returns the scenario that replays a flight recorder's contents.
 // [Scenario.Marshal] writes it as a file.
 func FromRecording(name string, recording fsm.Recording) *Scenario {
-	return &Scenario{Name: name, Settings: DefaultSettings(), recording: recording}
+	return &Scenario{Name: name, Settings: DefaultSettings(), recording: recording, fileState: recordfile.Whole}
 }
 
 // Step is one step of a scenario. Get one from [NewStep], which fills in the

@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unicode"
 
+	"github.com/podenroll/podenroll/internal/recordfile"
 	"github.com/podenroll/podenroll/replay/internal/source"
 )
 
@@ -46,6 +46,9 @@ func (s *Scenario) Marshal() ([]byte, error) {
 	}
 	var b bytes.Buffer
 	fmt.Fprintf(&b, "version: %d\n", formatVersion)
+	if s.recording.Len() > 0 && s.fileState != recordfile.Unmarked {
+		b.WriteString(recordfile.Promise)
+	}
 	if s.Name != "" {
 		fmt.Fprintf(&b, "name: %s\n", quote(s.Name))
 	}
@@ -140,18 +143,10 @@ func (s *Scenario) writeRecording(b *bytes.Buffer) error {
 	if err != nil {
 		return err
 	}
-	b.WriteString("recording:\n")
-	for _, entry := range entries {
-		b.WriteString("  - ")
-		for _, r := range string(entry) {
-			// JSON lets through some control characters that YAML does not.
-			if r < 0x10000 && !unicode.IsPrint(r) {
-				fmt.Fprintf(b, `\u%04x`, r)
-			} else {
-				b.WriteRune(r)
-			}
-		}
-		b.WriteByte('\n')
+	b.WriteString(recordfile.List)
+	b.Write(recordfile.AppendEntries(nil, entries))
+	if s.fileState == recordfile.Whole {
+		b.WriteString(recordfile.End)
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package tape
 
 import (
+	"cmp"
 	"encoding/binary"
 	"net/netip"
 	"slices"
@@ -9,8 +10,8 @@ import (
 )
 
 // Anonymize returns entries that replay alike, with every UID, namespace, name, plan,
-// address and path replaced by a numbered one. An error's text may name anything, so it is
-// replaced too; its class and its system error stay.
+// address, path, interface and program replaced by a numbered one. Of a text, which may name
+// anything, only this module's own words stay, and a system error's.
 func Anonymize(entries []Entry) []Entry {
 	a := anonymizer{}
 	out := make([]Entry, len(entries))
@@ -37,6 +38,12 @@ func (a anonymizer) entry(e Entry) Entry {
 	e.Facts = slices.Clone(e.Facts)
 	for i := range e.Facts {
 		e.Facts[i].UID = a.uid(e.Facts[i].UID)
+	}
+	e.Why = anonymousText(e.Why)
+	e.Found = slices.Clone(e.Found)
+	for i := range e.Found {
+		f := &e.Found[i]
+		f.Interface, f.Program, f.Bypassed = a.text("interface-", f.Interface), a.text("program-", f.Program), anonymousText(f.Bypassed)
 	}
 	if e.State != nil {
 		e.State = a.state(*e.State)
@@ -112,13 +119,30 @@ func (a anonymizer) error(e *Error) *Error {
 		return nil
 	}
 	out := *e
+	out.Text = ownWords(e.Text, e.Errno)
+	if out.Text == e.Text {
+		return &out
+	}
+	// The number keeps two errors apart that differ only in what is left out.
+	number := a.text("error ", "text "+e.Text)
 	details := slices.Clone(e.Is)
 	if e.Errno != "" {
 		details = append(details, e.Errno)
 	}
-	out.Text = a.text("error ", "text "+e.Text)
-	if len(details) > 0 {
-		out.Text += ": " + strings.Join(details, ", ")
+	switch {
+	case out.Text != "":
+		out.Text += " (" + number + ")"
+	case len(details) > 0:
+		out.Text = number + ": " + strings.Join(details, ", ")
+	default:
+		out.Text = number
 	}
 	return &out
+}
+
+func anonymousText(text string) string {
+	if text == "" {
+		return ""
+	}
+	return cmp.Or(ownWords(text, ""), "…")
 }

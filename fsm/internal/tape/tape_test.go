@@ -140,6 +140,7 @@ func TestAnonymizeLeavesNoNameAndTheOriginalAlone(t *testing.T) {
 	original := Entry{
 		Pod: pod, State: stateOf(pod, tracked), UID: "secret", UIDs: []string{"secret", "other secret"}, Error: problem,
 		Then: []Transition{{UID: "secret", Error: problem}}, Facts: []Facts{{UID: "secret"}},
+		Why: `the label "secret"`, Found: []Found{{Interface: "secret", Program: "secret", Bypassed: "secret"}},
 	}
 	before := marshal(t, original)
 	anonymous := Anonymize([]Entry{original})[0]

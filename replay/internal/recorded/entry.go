@@ -28,11 +28,14 @@ type entry struct {
 	Error     *storedError
 	Then      []storedTransition
 	Facts     []storedFacts
+	Report    storedReport
+	Why       string
+	Took      duration
+	Found     []storedFound
 
 	// These are read only in files of v0.1.0.
 	Aborted               bool
 	Cookie, Version, Seen uint64
-	Report                storedReport
 	UIDs                  []string
 	Draws                 []float64
 }
@@ -52,12 +55,12 @@ type storedFacts struct {
 }
 
 type storedPod struct {
-	UID, MirrorUID, Namespace, Name string
-	IPs                             []netip.Addr
-	Path                            string
-	Intent                          fsm.Intent
-	Finished, Annotated             bool
-	Version                         uint64
+	UID, MirrorUID, Namespace, Name  string
+	IPs                              []netip.Addr
+	Path                             string
+	Intent                           fsm.Intent
+	Finished, Annotated, Terminating bool
+	Version                          uint64
 }
 
 type coreSnapshot struct {
@@ -94,6 +97,12 @@ type storedCall struct {
 type storedReport struct {
 	Running          bool
 	Control, XDP, TC string
+	Parts            []storedPart
+}
+
+type storedPart struct {
+	Is      string
+	Surplus bool
 }
 
 type storedError struct {

@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/podenroll/podenroll/backend"
@@ -29,6 +30,25 @@ type Moment struct {
 	// Transitions are those that the entry caused. For a pod of a snapshot, there
 	// is one from Unmanaged to the state that it is in.
 	Transitions []Transition
+
+	// LacksAPart tells that the call is an inspection which has found a part missing. If that
+	// is drift, Found may tell what was there instead.
+	LacksAPart bool
+	Found      string
+	// Why tells why the pod is not wanted.
+	Why string
+	// Gate is set for the gate's answer.
+	Gate *Gate
+	// FailingSince is set for a pod of a snapshot that is failing.
+	FailingSince time.Time
+}
+
+// Gate is an answer of the gate.
+type Gate struct {
+	Took time.Duration
+	// Err has held the pod. Without one, Unwanted tells that the pod has passed unenforced.
+	Err      error
+	Unwanted bool
 }
 
 // Pod is what the recorded machine knew of a pod, after an entry.
@@ -37,6 +57,10 @@ type Pod struct {
 	// Name is "namespace/name", or empty if no entry has given one.
 	Name                string
 	Enforced, Annotated bool
+	// Located tells that an address or a path of it is known.
+	Wanted, Located, Terminating bool
+	// Err is that of its last failure.
+	Err error
 }
 
 // Transition is a recorded [fsm.Transition].
@@ -111,14 +135,43 @@ func (r *Reader) trackCalls(e *entry, uid string) {
 func (r *Reader) learn(e *entry) {
 	if e.Pod.Name != "" {
 		p := r.pod(e.Pod.UID)
-		if p.Name == "" || e.Do != "enroll" { // the API's name counts for more than the runtime's
+		if p.Name == "" || e.Do != "enroll" && e.Do != "gate" { // the API's name counts for more than the runtime's
 			p.Name = e.Pod.Namespace + "/" + e.Pod.Name
 		}
+	}
+	if e.Pod.UID != "" && e.Do != "gate" {
+		r.pod(e.Pod.UID).learnTold(e)
+	}
+	for i := range e.Then {
+		r.pod(e.Then[i].UID).learnMove(&e.Then[i], e)
 	}
 	for _, f := range e.Facts {
 		p := r.pod(f.UID)
 		p.Enforced = f.Enforced
 		p.Annotated = f.Annotated
+	}
+}
+
+// learnTold takes an entry that has the pod as the host has told of it.
+func (p *Pod) learnTold(e *entry) {
+	p.Located = p.Located || len(e.Pod.IPs) > 0 || e.Pod.Path != "" || e.State.Added != nil
+	p.Terminating = p.Terminating || e.Pod.Terminating
+	if e.Do == "pod" {
+		absent := slices.ContainsFunc(e.State.Flags, func(flag string) bool { return flag == "deleted" || flag == "gone" || flag == "orphan" })
+		p.Wanted = e.Pod.Intent == fsm.Wanted && !absent && e.State.Is != fsm.Unmanaged
+		p.Err = e.State.Error.load()
+	}
+}
+
+func (p *Pod) learnMove(t *storedTransition, e *entry) {
+	switch t.To {
+	case fsm.Pending:
+		p.Wanted = true
+	case fsm.Detaching, fsm.Unmanaged:
+		p.Wanted = false
+	case fsm.Failed:
+		p.Err = cmp.Or(t.Error, e.Error).load()
+	default:
 	}
 }
 
@@ -134,6 +187,13 @@ func (r *Reader) moment(e *entry, uid string) Moment {
 	if e.Do == "result" {
 		m.Op = e.Op
 		m.Err = e.Error.load()
+	}
+	m.LacksAPart, m.Found, m.Why = e.Report.lacksAPart(), describeFound(e.Found), e.Why
+	if e.Do == "gate" {
+		m.Gate = &Gate{Took: time.Duration(e.Took), Err: e.Error.load(), Unwanted: e.Pod.Intent == fsm.Unwanted}
+	}
+	if since, ok := e.State.Times["failing"]; ok {
+		m.FailingSince = r.epoch.Add(time.Duration(since))
 	}
 	if s := &e.State; e.Do == "pod" && s.Is != fsm.Unmanaged {
 		m.Transitions = []Transition{{Pod: m.Pod, To: s.Is, Reason: "as the recording begins", Op: s.Op, Err: s.Error.load()}}

@@ -1,6 +1,6 @@
 // Package source turns the bytes of a scenario file into YAML nodes that know their
 // lines. It deals with how the file was saved, with syntax errors, and with what
-// parsing may cost. It knows nothing of steps or recordings.
+// parsing may cost. It knows nothing of steps or entries.
 package source
 
 import (
@@ -9,6 +9,8 @@ import (
 	"io"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/podenroll/podenroll/internal/recordfile"
 )
 
 // MaxSize is the size of the largest file, in bytes.
@@ -26,6 +28,8 @@ func invalid(line int, cause string) *Error { return &Error{Line: line, Cause: c
 type Document struct {
 	// Root is its top node, which is not null.
 	Root *yaml.Node
+	// State tells whether it is a recording that was cut short. Root then has its whole lines.
+	State recordfile.State
 
 	cursor cursor
 }
@@ -39,6 +43,13 @@ func Parse(data []byte) (*Document, *Error) {
 	if problem != nil {
 		return nil, problem
 	}
+	text, state := recordfile.Check(text)
+	if state == recordfile.NoEntry {
+		return nil, invalid(lineAt(text, len(text)), "the recording is truncated before the end of its first entry")
+	}
+	if problem := checkCharacters(text); problem != nil {
+		return nil, problem
+	}
 	if json.Valid(text) {
 		text = jsonAsYAML(text)
 	}
@@ -49,7 +60,7 @@ func Parse(data []byte) (*Document, *Error) {
 	if problem != nil {
 		return nil, problem
 	}
-	return &Document{Root: root, cursor: cursor{rest: text, line: 1, column: 1}}, nil
+	return &Document{Root: root, State: state, cursor: cursor{rest: text, line: 1, column: 1}}, nil
 }
 
 // onlyDocument returns the root of the one document that is not empty.

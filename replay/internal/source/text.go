@@ -22,7 +22,7 @@ func toText(data []byte) ([]byte, *Error) {
 	text = bytes.TrimLeft(text, "\ufeff") // converting a file can give it a second mark
 	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
 	text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
-	return text, checkCharacters(text)
+	return text, nil
 }
 
 // checkCharacters refuses what the YAML parser would refuse without naming the line.
