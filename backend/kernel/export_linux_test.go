@@ -45,7 +45,7 @@ func (b *Backend) Cover(ctx context.Context, uid string, sandbox backend.Sandbox
 
 // LoadSpec is Load for an object that a test has read and changed.
 func LoadSpec(object Object, spec *ebpf.CollectionSpec, cfg Config) (*Backend, error) {
-	return object.open(spec, cfg)
+	return object.open(spec, nil, cfg)
 }
 
 // SetClock replaces the clock that times a sandbox's start.

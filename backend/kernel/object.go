@@ -27,7 +27,7 @@ type Object struct {
 //
 // With [Config.Observe] it pins nothing, and reads the control map of the daemon that it watches.
 // It can see that only if it is pinned by name, and otherwise leaves control state out.
-func Load(object Object, cfg Config) (*Backend, error) { return loadObject(object, cfg) }
+func Load(object Object, cfg Config) (*Backend, error) { return loadObject(object, nil, cfg) }
 
 // Uninstall calls detach with a Backend that holds no program, and so can only
 // inspect and detach. If that succeeds and leaves no pod marked, Uninstall

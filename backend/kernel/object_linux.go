@@ -13,22 +13,22 @@ import (
 	"github.com/podenroll/podenroll/backend/kernel/internal/pins"
 )
 
-func loadObject(object Object, cfg Config) (*Backend, error) {
+func loadObject(object Object, parts *ObjectParts, cfg Config) (*Backend, error) {
 	spec, err := ebpf.LoadCollectionSpec(object.Path)
 	if err != nil {
 		return nil, fmt.Errorf("kernel: read the object %q: %w", object.Path, err)
 	}
-	return object.open(spec, cfg)
+	return object.open(spec, parts, cfg)
 }
 
-func (o Object) open(spec *ebpf.CollectionSpec, cfg Config) (*Backend, error) {
+func (o Object) open(spec *ebpf.CollectionSpec, parts *ObjectParts, cfg Config) (*Backend, error) {
 	sharesControlMap := spec.Maps[o.ControlMap] != nil && spec.Maps[o.ControlMap].Pinning != ebpf.PinNone
 	if cfg.Observe {
 		for _, m := range spec.Maps {
 			m.Pinning = ebpf.PinNone
 		}
 	}
-	loaded, err := o.load(spec, cfg.PinPath)
+	loaded, err := o.load(spec, cfg.PinPath, parts.programs()...)
 	if err != nil {
 		return nil, fmt.Errorf("kernel: the object %q: %w", o.Path, err)
 	}
@@ -49,6 +49,9 @@ func (o Object) open(spec *ebpf.CollectionSpec, cfg Config) (*Backend, error) {
 		defer watched.Close()
 		cfg.ControlMap = cmp.Or(watched, cfg.ControlMap)
 	}
+	if err := parts.addTo(&cfg, spec, loaded); err != nil {
+		return nil, fmt.Errorf("kernel: the object %q: %w", o.Path, err)
+	}
 	return New(cfg)
 }
 
@@ -63,11 +66,12 @@ func (o Object) programNames(cfg *Config) map[**ebpf.Program]string {
 // named returns those names, sorted.
 func (o Object) named() []string { return slices.Sorted(maps.Values(o.programNames(&Config{}))) }
 
-func (o Object) load(spec *ebpf.CollectionSpec, pinPath string) (*ebpf.Collection, error) {
-	if err := o.check(spec); err != nil {
+func (o Object) load(spec *ebpf.CollectionSpec, pinPath string, more ...string) (*ebpf.Collection, error) {
+	programs := append(o.named(), more...)
+	if err := o.check(spec, programs); err != nil {
 		return nil, err
 	}
-	prune(spec, o.named())
+	prune(spec, programs)
 	unshareFilledArrays(spec)
 	setXDPAttachType(spec)
 
@@ -107,8 +111,8 @@ func setXDPAttachType(spec *ebpf.CollectionSpec) {
 	}
 }
 
-func (o Object) check(spec *ebpf.CollectionSpec) error {
-	for _, name := range o.named() {
+func (o Object) check(spec *ebpf.CollectionSpec, programs []string) error {
+	for _, name := range programs {
 		if name != "" && spec.Programs[name] == nil {
 			return fmt.Errorf("it has no program %q, only %q", name, slices.Sorted(maps.Keys(spec.Programs)))
 		}

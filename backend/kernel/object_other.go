@@ -2,5 +2,5 @@
 
 package kernel
 
-func loadObject(Object, Config) (*Backend, error)  { return nil, errNotLinux }
-func uninstall(Config, func(*Backend) error) error { return errNotLinux }
+func loadObject(Object, *ObjectParts, Config) (*Backend, error) { return nil, errNotLinux }
+func uninstall(Config, func(*Backend) error) error              { return errNotLinux }

@@ -31,6 +31,7 @@ func uninstall(cfg Config, detach func(*Backend) error) error {
 func (c Config) forUninstall() Config {
 	c.Plan = nil
 	c.LoadPlan = nil
+	c.addIPMapStep(nil)
 	c.Inbound = nil
 	c.Outbound = nil
 	c.XDP = nil

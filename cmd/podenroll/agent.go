@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 type agentOptions struct {
 	nodeOptions
 	dataplane dataplaneOptions
+	observe   bool
 	optIn     string
 	optOut    []string
 	settings  fsm.Settings
@@ -41,12 +43,16 @@ without a gap. "podenroll uninstall" removes them.
 
 With --gate, a wanted pod does not start until it is enforced.
 
+With --observe the agent changes nothing, in the kernel or the API server, and can
+run beside the daemon that acts. "podenroll status" tells what it would do.
+
 The exit status is 0 after SIGTERM, 1 if the API server cannot be used at the
 start, and 2 for bad flags or a node on which it cannot run. With a gate, the
 agent waits for an API server that is absent, and only a refusal ends it.`,
 		Example: `  podenroll agent --object authz.o --inbound authz_inbound --outbound authz_out
   podenroll agent --object authz.o --inbound authz_inbound --outbound authz_out --gate cni
   podenroll agent --object mesh.o --xdp authz --xdp-mode generic --preset kmesh
+  podenroll agent --object mesh.o --xdp authz --part count=inbound:count_in,outbound:count_out
   podenroll agent --object mesh.o --outbound mark --control-map managed --interfaces 'eth*'
   podenroll agent --object authz.o --outbound authz_out --opt-in 'tier in (web, db)' --opt-out legacy`,
 		Args: cobra.NoArgs,
@@ -65,6 +71,7 @@ agent waits for an API server that is absent, and only a refusal ends it.`,
 func (o *agentOptions) addFlags(cmd *cobra.Command) {
 	o.settings = fsm.DefaultSettings()
 	flags := cmd.Flags()
+	flags.BoolVar(&o.observe, "observe", false, "change nothing, and tell in the log, the status and the metrics what would be done")
 	flags.StringVar(&o.optIn, "opt-in", "podenroll/mode=enforce", "the label selector that enrolls a pod or a namespace's pods")
 	flags.StringArrayVar(&o.optOut, "opt-out", []string{"podenroll/mode=none"}, "a label selector that keeps a pod out; may be repeated")
 	flags.DurationVar(&o.settings.Retry.Initial, "retry-initial", o.settings.Retry.Initial, "the wait after a pod's first failure; it doubles with each fast retry")
@@ -98,6 +105,7 @@ func (o *agentOptions) config(cmd *cobra.Command) (kube.Config, error) {
 		return kube.Config{}, fmt.Errorf("--call-timeout must be above the %v that a write can wait at --api-qps %v: raise one of them", queue.Round(time.Millisecond), o.qps)
 	}
 	config.Machine.Settings, config.Machine.Record = o.settings, o.servers.record
+	config.Machine.Observe = o.observe
 	if o.gate.isOn() {
 		config.Gated = true
 		config.Startup = endlessStartup()
@@ -110,6 +118,10 @@ func (o *agentOptions) check() error {
 		return err
 	}
 	switch {
+	case o.observe && o.gate.isOn():
+		return errors.New("with --observe, leave out --gate: it would hold pods that nothing enforces")
+	case o.observe && !o.dataplane.hasProgram():
+		return errors.New("--observe needs a program to look for, such as --inbound")
 	case o.settings.Retry.Fast < 0:
 		return fmt.Errorf("--retry-fast must not be negative, not %d", o.settings.Retry.Fast)
 	case o.servers.record < 0:
@@ -131,9 +143,11 @@ func (o *agentOptions) check() error {
 }
 
 func (o *agentOptions) run(ctx context.Context, config kube.Config) error {
+	kernelConfig := o.kernelConfig()
+	kernelConfig.Observe = o.observe
 	var dataplane *kernel.Backend
 	err := whenUnlocked(ctx, config.Machine.Logger, func() (err error) {
-		dataplane, err = kernel.Load(o.dataplane.object, o.dataplane.addTo(o.kernelConfig()))
+		dataplane, err = o.dataplane.load(kernelConfig)
 		return reworded(err)
 	})
 	if err != nil {
@@ -144,7 +158,7 @@ func (o *agentOptions) run(ctx context.Context, config kube.Config) error {
 	}
 	// The backend is not closed: that would wait for a call that is stuck, and the
 	// process's exit releases just as much.
-	config.Machine.Backend = rewordedBackend{dataplane}
+	config.Machine.Dataplane = rewordedDataplane{dataplane}
 	enroller, err := kube.New(config)
 	if err != nil {
 		return err

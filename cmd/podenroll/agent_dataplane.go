@@ -14,13 +14,15 @@ import (
 
 // dataplaneOptions are the flags that tell what to attach, where, and how.
 type dataplaneOptions struct {
-	object           kernel.Object
-	xdpMode          string
-	xdpReattach      bool
-	tcMode           tcModeFlag
-	tcPriority       uint16
-	tcxLast, strict  bool
-	chosen, excluded []string // patterns for interfaces' names
+	object                  kernel.Object
+	parts                   []string
+	ipMap                   string
+	xdpMode                 string
+	xdpReattach, xdpNetlink bool
+	tcMode                  tcModeFlag
+	tcPriority              uint16
+	tcxLast, strict         bool
+	chosen, excluded        []string // patterns for interfaces' names
 }
 
 var xdpModes = []string{string(kernel.XDPAuto), string(kernel.XDPDriver), string(kernel.XDPGeneric)}
@@ -30,6 +32,10 @@ driver, on a veth, turns off segmentation offload, which multiplies a TCP
 stream's packets, and keeps the MTU from being raised; a CNI's
 bpf_redirect_peer bypasses it. generic is bypassed by a CNI's bpf_redirect.
 --inbound has none of these costs`
+
+const partUsage = "a further part, as `NAME=KIND:PROGRAM`" + `, where KIND is inbound, outbound or cgroup.
+Join several kinds with commas. May be repeated; the parts' TC programs run
+in that order, after those of the other flags`
 
 func (o *dataplaneOptions) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
@@ -43,8 +49,11 @@ func (o *dataplaneOptions) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&o.object.TCPodEgress, "tc-pod-egress", "", "the object's TC program for the egress of each pod interface")
 	flags.StringVar(&o.object.ControlMap, "control-map", "", `the object's hash map that gets each enrolled pod's netns cookie.
 A TC program can get that key from Linux 6.13 on, and an XDP program cannot`)
+	flags.StringVar(&o.ipMap, "ip-map", "", "the object's hash map that gets each enrolled pod's IPs: as IPv4 if its keys have 4 bytes, and as IPv6 if 16")
+	flags.StringArrayVar(&o.parts, "part", nil, partUsage)
 	flags.StringVar(&o.xdpMode, "xdp-mode", string(kernel.XDPAuto), xdpModeUsage)
 	flags.BoolVar(&o.xdpReattach, "xdp-reattach", false, "accept a gap to upgrade an XDP program that cannot be upgraded without one")
+	flags.BoolVar(&o.xdpNetlink, "xdp-netlink", false, "attach XDP by netlink, where other tools can replace it, and not by a pinned link")
 	o.tcMode.add(cmd)
 	flags.Uint16Var(&o.tcPriority, "tc-priority", 1, "the priority of cls_bpf filters; 1 runs first")
 	flags.BoolVar(&o.tcxLast, "tcx-last", false, "put a new TCX link behind the programs that are there, and not ahead of them")
@@ -62,16 +71,21 @@ func (o *dataplaneOptions) check() error {
 	switch {
 	case object.Path == "":
 		return errors.New("--object is required")
-	case object == kernel.Object{Path: object.Path}:
-		return errors.New("nothing to attach: give --inbound or --outbound, a program for one hook such as --xdp or --tc, or --control-map")
+	case !o.hasProgram() && object.ControlMap+o.ipMap == "":
+		return errors.New("nothing to attach: give --inbound or --outbound, a program for one hook such as --xdp or --tc, --part, --control-map or --ip-map")
 	case object.Inbound != "" && object.TCPodIngress+object.TCPeerEgress != "":
 		return errors.New("with --inbound, leave out --tc-pod-ingress and --tc-peer-egress: it may need their hooks")
 	case object.Outbound != "" && object.TC+object.TCPodEgress != "":
 		return errors.New("with --outbound, leave out --tc and --tc-pod-egress: it may need their hooks")
+	case o.xdpNetlink && object.XDP == "":
+		return errors.New("--xdp-netlink needs --xdp")
 	case !slices.Contains(xdpModes, o.xdpMode):
 		return fmt.Errorf("--xdp-mode must be auto, driver or generic, not %q", o.xdpMode)
 	case o.tcPriority == 0: // in a Config, zero would silently mean the default
 		return errors.New("--tc-priority must be between 1 and 65535, not 0")
+	}
+	if _, err := parseParts(o.parts); err != nil {
+		return err
 	}
 	if err := checkPatterns("--interfaces", o.chosen); err != nil {
 		return err
@@ -82,10 +96,15 @@ func (o *dataplaneOptions) check() error {
 	return o.tcMode.check()
 }
 
+func (o *dataplaneOptions) hasProgram() bool {
+	return o.object != kernel.Object{Path: o.object.Path, ControlMap: o.object.ControlMap} || len(o.parts) > 0
+}
+
 // addTo returns config with all that these flags set, but for the object's parts.
 func (o *dataplaneOptions) addTo(config kernel.Config) kernel.Config {
 	config.XDPMode = kernel.XDPMode(o.xdpMode)
 	config.XDPReattach = o.xdpReattach
+	config.XDPNetlink = o.xdpNetlink
 	config.TCMode = kernel.TCMode(o.tcMode)
 	config.TCPriority = o.tcPriority
 	config.TCXLast = o.tcxLast

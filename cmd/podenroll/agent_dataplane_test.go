@@ -24,7 +24,7 @@ func dataplaneFrom(t *testing.T, flags string) *dataplaneOptions {
 func TestDataplaneFlagsReachTheBackend(t *testing.T) {
 	o := dataplaneFrom(t, `--object=Path --inbound=Inbound --outbound=Outbound --xdp=XDP --tc=TC --control-map=ControlMap
 		--tc-peer-egress=TCPeerEgress --tc-pod-ingress=TCPodIngress --tc-pod-egress=TCPodEgress
-		--xdp-mode=generic --xdp-reattach --tc-mode=cls_bpf --tc-priority=7 --tcx-last --strict`)
+		--xdp-mode=generic --xdp-reattach --xdp-netlink --tc-mode=cls_bpf --tc-priority=7 --tcx-last --strict`)
 	object := reflect.ValueOf(o.object)
 	for i := range object.NumField() {
 		if name := object.Type().Field(i).Name; object.Field(i).String() != name {
@@ -32,13 +32,20 @@ func TestDataplaneFlagsReachTheBackend(t *testing.T) {
 		}
 	}
 	base := kernel.Config{PinPath: "/pins"}
-	want := kernel.Config{PinPath: "/pins", XDPMode: kernel.XDPGeneric, XDPReattach: true, TCMode: kernel.TCClsBPF, TCPriority: 7, TCXLast: true, Strict: true}
+	want := kernel.Config{PinPath: "/pins", XDPMode: kernel.XDPGeneric, XDPReattach: true, XDPNetlink: true, TCMode: kernel.TCClsBPF, TCPriority: 7, TCXLast: true, Strict: true}
 	if got := o.addTo(base); !reflect.DeepEqual(got, want) {
 		t.Errorf("with every flag: %+v", got)
 	}
 	want = kernel.Config{PinPath: "/pins", XDPMode: kernel.XDPAuto, TCMode: kernel.TCAuto, TCPriority: 1}
 	if got := dataplaneFrom(t, "").addTo(base); !reflect.DeepEqual(got, want) {
 		t.Errorf("the defaults: %+v", got)
+	}
+}
+
+func TestPartsKeepTheOrderOfTheirFlags(t *testing.T) {
+	parts, err := parseParts(dataplaneFrom(t, "--part=b=cgroup:c --part=a=outbound:o,inbound:i").parts)
+	if want := []kernel.ObjectPart{{Name: "b", Cgroup: "c"}, {Name: "a", Inbound: "i", Outbound: "o"}}; err != nil || !slices.Equal(parts, want) {
+		t.Errorf("the parts are %+v, and the error %v", parts, err)
 	}
 }
 

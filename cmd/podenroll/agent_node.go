@@ -31,7 +31,7 @@ const (
 type nodeOptions struct {
 	kubeconfig, node    string
 	qps                 float32
-	pinPath             string
+	pinPath, cgroupRoot string
 	takeOver            []string
 	preset, annotation  string
 	noAnnotation        bool
@@ -44,6 +44,7 @@ func (o *nodeOptions) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&o.node, "node", "", "this node's name (default: $NODE_NAME)")
 	flags.Float32Var(&o.qps, "api-qps", rest.DefaultQPS, "requests a second to the API server; bursts may be twice that")
 	flags.StringVar(&o.pinPath, "pin-path", "/sys/fs/bpf/podenroll", "the agent's folder on a bpffs; keep it the same across upgrades")
+	flags.StringVar(&o.cgroupRoot, "cgroup-root", "/sys/fs/cgroup", "where the host's cgroup2 file system is mounted; only a --part with a cgroup program needs it")
 	flags.StringArrayVar(&o.takeOver, "take-over", nil, "the name of an earlier daemon's program that counts as ours; may be repeated")
 	flags.StringVar(&o.preset, "preset", "", `"kmesh" for Kmesh's labels, exclusions and annotation`)
 	flags.StringVar(&o.annotation, "annotation", defaultAnnotation, "the mark of an enforced pod, as key=value")
@@ -57,7 +58,7 @@ func (o *nodeOptions) addFlags(cmd *cobra.Command) {
 }
 
 func (o *nodeOptions) kernelConfig() kernel.Config {
-	return kernel.Config{PinPath: o.pinPath, TakeOver: o.takeOver}
+	return kernel.Config{PinPath: o.pinPath, CgroupRoot: o.cgroupRoot, TakeOver: o.takeOver}
 }
 
 // kubeConfig returns a Config that lacks a backend, and a policy unless there is

@@ -27,6 +27,10 @@ var flagForField = map[string]string{
 	"ControlMap":        "--control-map",
 	"XDPMode":           "--xdp-mode",
 	"XDPReattach":       "--xdp-reattach",
+	"IPMap":             "--ip-map",
+	"XDPNetlink":        "--xdp-netlink",
+	"CgroupRoot":        "--cgroup-root",
+	"Config.Observe":    "--observe",
 	"TCMode":            "--tc-mode",
 	"TCPriority":        "--tc-priority",
 	"TCXLast":           "--tcx-last",
@@ -71,15 +75,22 @@ func rewordedChecks(checks []kernel.Check) []kernel.Check {
 	return checks
 }
 
-// rewordedBackend rewords the calls that can give a remedy.
-type rewordedBackend struct{ backend.Backend }
+// rewordedDataplane rewords the calls that can give a remedy. It embeds the concrete type,
+// so that it hides no further interface from the machine.
+type rewordedDataplane struct{ *kernel.Backend }
 
-func (b rewordedBackend) Attach(ctx context.Context, uid string, sandbox backend.Sandbox, part backend.Part) error {
-	return reworded(b.Backend.Attach(ctx, uid, sandbox, part))
+func (d rewordedDataplane) Open(target backend.Target) backend.Session {
+	return rewordedSession{d.Backend.Open(target)}
 }
 
-func (b rewordedBackend) Inspect(ctx context.Context, uid string, sandbox backend.Sandbox) (backend.Report, error) {
-	report, err := b.Backend.Inspect(ctx, uid, sandbox)
+type rewordedSession struct{ backend.Session }
+
+func (s rewordedSession) Attach(ctx context.Context, sandbox backend.Sandbox, part string) error {
+	return reworded(s.Session.Attach(ctx, sandbox, part))
+}
+
+func (s rewordedSession) Inspect(ctx context.Context, sandbox backend.Sandbox) (backend.Report, error) {
+	report, err := s.Session.Inspect(ctx, sandbox)
 	if slices.ContainsFunc(report.Hooks, func(h backend.Hook) bool { return h.Cause != "" }) {
 		report.Hooks = slices.Clone(report.Hooks)
 		for i := range report.Hooks {

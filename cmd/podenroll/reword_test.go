@@ -34,11 +34,13 @@ func TestEveryFieldOfTheKernelsConfigHasItsFlag(t *testing.T) {
 	for i := range config.NumField() {
 		name := config.Field(i).Name
 		switch name {
-		case "SetControl", "ClearControl", "Resolvers": // these are code
+		case "SetControl", "ClearControl", "Resolvers", "LoadPlan": // these are code
+			continue
+		case "Plan", "Steps": // --part and --ip-map make these
 			continue
 		case "XDP", "TC":
 			name += " is a program"
-		case "Interfaces":
+		case "Interfaces", "Observe":
 			name = "Config." + name
 		}
 		flag := strings.TrimPrefix(strings.Fields(withFlags(name))[0], "--")
@@ -57,11 +59,12 @@ func TestRemediesInReportsNameFlags(t *testing.T) {
 	if err := errors.Join(err, node.SetBypassed(pod.UID, backend.XDP, "use Inbound")); err != nil {
 		t.Fatal(err)
 	}
-	agents := rewordedBackend{daemon}
-	if err := agents.Attach(t.Context(), pod.UID, sandbox, backend.XDP); !strings.HasSuffix(fmt.Sprint(err), "use --inbound") {
+	agents := rewordedSession{backend.FromBackend(daemon).Open(backend.Target{UID: pod.UID})}
+	defer agents.Close()
+	if err := agents.Attach(t.Context(), sandbox, "xdp"); !strings.HasSuffix(fmt.Sprint(err), "use --inbound") {
 		t.Errorf("Attach: %v", err)
 	}
-	reworded, _ := agents.Inspect(t.Context(), pod.UID, sandbox)
+	reworded, _ := agents.Inspect(t.Context(), sandbox)
 	original, _ := daemon.Inspect(t.Context(), pod.UID, sandbox)
 	if reworded.Hooks[0].Cause != "use --inbound" || original.Hooks[0].Cause != "use Inbound" {
 		t.Errorf("the agent sees %+v, and its backend %+v", reworded.Hooks[0], original.Hooks[0])

@@ -28,9 +28,9 @@ func newUninstallCommand() *cobra.Command {
 		Use:   "uninstall",
 		Short: "Remove the agent's gate, programs, pins, annotations and conditions from this node",
 		Long: `Remove everything that the agent has left on this node and its pods. Stop the
-agent first, and repeat its --pin-path, --take-over, --preset, --annotation,
---no-annotation, --patch-via, --condition, --cni-conf-dir, --cni-bin-dir and
---gate-socket. No object file is needed.
+agent first, and repeat its --pin-path, --cgroup-root, --take-over, --preset,
+--annotation, --no-annotation, --patch-via, --condition, --cni-conf-dir,
+--cni-bin-dir and --gate-socket. No object file is needed.
 
 The CNI gate goes first, so that pods start again even if the API server is
 away. If it cannot be removed, the rest still is.
@@ -82,6 +82,8 @@ func checkKernelConfig(config kernel.Config) error {
 	switch {
 	case !filepath.IsAbs(config.PinPath):
 		return fmt.Errorf("--pin-path is %q: want an absolute path on a bpffs", config.PinPath)
+	case !filepath.IsAbs(config.CgroupRoot):
+		return fmt.Errorf("--cgroup-root is %q: want an absolute path", config.CgroupRoot)
 	case slices.Contains(config.TakeOver, ""):
 		return errors.New("--take-over has an empty name, which would match anyone's unnamed program")
 	}
@@ -103,7 +105,7 @@ func uninstallNode(ctx context.Context, dataplane kernel.Config, config kube.Con
 	opened := false
 	err := whenUnlocked(ctx, config.Machine.Logger, func() error {
 		return kernel.Uninstall(dataplane, func(b *kernel.Backend) error {
-			opened, config.Machine.Backend = true, b
+			opened, config.Machine.Dataplane = true, b
 			enroller, err := kube.New(config)
 			if err != nil {
 				return err

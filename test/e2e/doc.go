@@ -7,3 +7,4 @@
 package e2e
 
 //go:generate sh ../../examples/authz/bpf/build.sh testdata/next.c
+//go:generate sh ../../examples/authz/bpf/build.sh testdata/parts.c

@@ -24,7 +24,8 @@ import (
 
 const nothing, everything = 0, 2 * probePackets // of a probe's forbidden packets
 
-// TestGuest has libcni run the bridge plugin and ours, against the agent.
+// TestGuest has libcni run the bridge plugin and ours, against the agent. It also has what else
+// is kept off the machine's own kernel.
 func TestGuest(t *testing.T) {
 	plan := os.Getenv("PODENROLL_E2E_GUEST")
 	if plan == "" {
@@ -44,6 +45,7 @@ func TestGuest(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(newCNINode(newNode(t, c))) })
 	}
+	t.Run("NamedParts", func(t *testing.T) { testNamedParts(newNode(t, c)) })
 }
 
 func testNoGateLeaks(n *cniNode) {

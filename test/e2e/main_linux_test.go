@@ -42,6 +42,7 @@ func TestCluster(t *testing.T) {
 		{"RecordAndReplay", testRecordAndReplay},
 		{"Verdicts", testVerdicts},
 		{"NoAnnotation", testNoAnnotation},
+		{"Observe", testObserve},
 		{"StaticPod", testStaticPod},
 		{"SameNameViaStatus", testSameName("pods/status")},
 		{"SameNameViaPods", testSameName("pods")},

@@ -82,7 +82,9 @@ func (n *node) makeInitrd(prepared string) string {
 		}
 	}
 	add("init", "testdata/init")
-	add(filepath.Join("src/test/e2e", exampleObject), exampleObject)
+	for _, object := range []string{exampleObject, partsObject} {
+		add(filepath.Join("src/test/e2e", object), object)
+	}
 	must(n.T, os.CopyFS(filepath.Join(root, accountDir), os.DirFS(accountDir)))
 	must(n.T, os.CopyFS(filepath.Join(root, "modules"), os.DirFS(filepath.Join(prepared, "modules"))))
 	plan, err := json.Marshal(guestPlan{n.cluster.adminToken(n), n.cluster.agent, n.cluster.cleaning})
