@@ -13,6 +13,7 @@ import (
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/kernel/internal/cgroup"
 	"github.com/podenroll/podenroll/backend/kernel/internal/discover"
+	"github.com/podenroll/podenroll/backend/kernel/internal/drift"
 	"github.com/podenroll/podenroll/backend/kernel/internal/hook/tc"
 	"github.com/podenroll/podenroll/backend/kernel/internal/hook/xdp"
 	"github.com/podenroll/podenroll/backend/kernel/internal/neighbours"
@@ -47,6 +48,8 @@ type Backend struct {
 	tc         *tc.Driver
 	cgroups    *cgroup.Driver
 	neighbours *neighbours.Survey
+	numbers    netns.Numbers
+	watcher    drift.Watcher
 	// tailCalls is nil for an observer.
 	tailCalls *tailcalls.Keeper
 	// expectsStrays tells that programs of ours may be on hooks that no ledger knows
@@ -81,6 +84,7 @@ func New(cfg Config) (*Backend, error) {
 // Close waits for the calls under way, closes the open sessions, and releases the pin
 // folder and all descriptors. Every pod keeps its programs, their tail calls, and its control state.
 func (b *Backend) Close() error {
+	b.watcher.Close()
 	b.calls.Lock()
 	defer b.calls.Unlock()
 	if b.closed {

@@ -148,6 +148,7 @@ func (s *sandboxSession) inspect(ctx context.Context, hint string) (backend.Repo
 	if err := s.endStartIfDue(); err != nil {
 		return backend.Report{}, err
 	}
+	s.keepInSight()
 	report := backend.Report{Running: true}
 	for _, part := range [...]backend.Part{backend.XDP, backend.TC} {
 		finding, err := s.inspectHooks(part, &report)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/kernel/internal/cgroup"
+	"github.com/podenroll/podenroll/backend/kernel/internal/drift"
 	"github.com/podenroll/podenroll/backend/kernel/internal/failure"
 	"github.com/podenroll/podenroll/backend/kernel/internal/hook/clsbpf"
 	"github.com/podenroll/podenroll/backend/kernel/internal/hook/tc"
@@ -67,6 +68,8 @@ func (b *Backend) open() error {
 		},
 	}
 	b.neighbours = &neighbours.Survey{Host: b.host, Programs: b.identifier, KernelHasTCX: kernelHasTCX}
+	b.numbers = netns.Numbers{Host: b.host, ReadOnly: b.cfg.Observe}
+	b.watcher = drift.Watcher{Numbers: &b.numbers, Root: b.cfg.PinPath}
 	b.cgroups = &cgroup.Driver{Cgroups: cgroup.Finder{Root: b.cfg.CgroupRoot}, Programs: b.identifier, Pins: b.store}
 	if err := b.openPlans(); err != nil {
 		return err

@@ -82,7 +82,7 @@ func (b *Backend) resolve(ctx context.Context, pod backend.Pod, keep func(*netns
 // findAgain searches for a marked sandbox by its cookie, and returns its new path or "".
 // An error is left for the search by IP to meet.
 func (b *Backend) findAgain(ctx context.Context, marker *pins.Marker) string {
-	if marker.Lost() {
+	if marker.Lost() || b.numbers.Ended(marker.Memo.Number) {
 		return ""
 	}
 	ns, err := b.searchByCookie(marker).Finish(ctx, b.resolvers, queryByCookie(marker))

@@ -139,8 +139,8 @@ func (s *sandboxSession) locate(ctx context.Context, hint string) (*netns.Netns,
 	if s.marker.Path() != hint {
 		search.Try(discover.Candidate{Path: s.marker.Path(), Proof: discover.ByMemory})
 	}
-	// Only a sandbox that is marked is worth a scan, and only one.
-	if !s.ledger.Marked() || s.marker.Lost() {
+	// Only a sandbox that is marked and may still exist is worth a scan, and only one.
+	if search.Found() || !s.ledger.Marked() || s.marker.Lost() || s.b.numbers.Ended(s.marker.Memo.Number) {
 		return search.FinishWithoutAsking(ctx)
 	}
 	return search.Finish(ctx, s.b.resolvers, queryByCookie(s.marker))
@@ -239,5 +239,6 @@ func (s *sandboxSession) unmarkIfEmpty() error {
 	if err != nil || controlLeft {
 		return err
 	}
+	s.b.watcher.Forget(s.marker.UID, s.marker.Cookie)
 	return s.ledger.Unmark()
 }

@@ -26,6 +26,9 @@ func (b *Backend) Open(target backend.Target) backend.Session {
 	return backend.FromBackend(b).Open(target)
 }
 
+// Watch fails on this system.
+func (*Backend) Watch(context.Context, func(uid string)) error { return errNotLinux }
+
 // Unload does nothing on this system.
 func (*Backend) Unload(string) error { return nil }
 

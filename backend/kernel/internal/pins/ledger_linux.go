@@ -102,6 +102,20 @@ func (l *Ledger) Unmark() error {
 // Entries returns the attachments that are noted, until the next change.
 func (l *Ledger) Entries() []Entry { return l.entries }
 
+// Folders returns those that have the sandbox's pins and records.
+func (l *Ledger) Folders() (folders []string) {
+	if l.onDisk {
+		folders = append(folders, l.Marker.dir)
+	}
+	if l.HasNamed() {
+		folders = append(folders, l.Marker.partsDir)
+	}
+	if slices.ContainsFunc(l.entries, func(e Entry) bool { return e.Point == point.Cgroup }) {
+		folders = append(folders, l.store.cgroupLinksOf(l.Marker.UID))
+	}
+	return folders
+}
+
 // Has reports whether e is noted.
 func (l *Ledger) Has(e Entry) bool { return slices.Contains(l.entries, e) }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/podenroll/podenroll/backend"
+	"github.com/podenroll/podenroll/backend/kernel/internal/netns"
 )
 
 // Marker says that one sandbox is one pod's. Any call may read UID and Cookie,
@@ -38,6 +39,8 @@ type Memo struct {
 	// HostID is the sandbox's number for the host's namespace, if KnowsHostID.
 	HostID      int32
 	KnowsHostID bool
+	// Number is the host's number for the sandbox, or zero.
+	Number netns.Number
 	// SearchedAllHooks tells, for each backend.Part, that all its hooks were searched
 	// for programs of ours, and none was left where it does not belong.
 	SearchedAllHooks [3]bool

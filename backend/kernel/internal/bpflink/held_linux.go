@@ -1,0 +1,67 @@
+package bpflink
+
+import (
+	"os"
+	"runtime"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// Held is an open link that can tell, by one system call, whether it has changed. It keeps no
+// interface, namespace or cgroup alive.
+type Held struct {
+	link  Link
+	fd    int
+	first state
+}
+
+// state is the start of struct bpf_link_info. Target is the interface's index or the cgroup's
+// ID, and zero once the link is detached.
+type state struct {
+	kind, id, program, _ uint32
+	target               uint64
+}
+
+// Hold opens the link that is pinned at path.
+func Hold(path string) (Held, error) {
+	link, err := OpenPinned(path)
+	if err != nil {
+		return Held{}, err
+	}
+	file, isOpen := link.handle.(interface{ FD() int })
+	if !isOpen {
+		link.Close()
+		return Held{}, os.ErrNotExist
+	}
+	held := Held{link: link, fd: file.FD()}
+	held.first, err = stateOf(held.fd)
+	if err != nil {
+		link.Close()
+	}
+	return held, err
+}
+
+// Changed reports whether the link has been detached, or given another program, since Hold.
+func (h Held) Changed() bool {
+	now, err := stateOf(h.fd)
+	runtime.KeepAlive(h.link.handle)
+	return err != nil || now != h.first
+}
+
+// Close closes the descriptor.
+func (h Held) Close() { h.link.Close() }
+
+// stateOf is the bare system call: package link's Info makes two, and allocates.
+func stateOf(fd int) (state, error) {
+	var info state
+	attr := struct {
+		fd, size uint32
+		info     [2]*state // the kernel reads 64 bits, also where a pointer has 32
+	}{uint32(fd), uint32(unsafe.Sizeof(info)), [2]*state{&info}}
+	_, _, errno := unix.Syscall(unix.SYS_BPF, unix.BPF_OBJ_GET_INFO_BY_FD, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr))
+	if errno != 0 {
+		return info, errno
+	}
+	return info, nil
+}
