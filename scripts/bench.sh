@@ -10,6 +10,11 @@ rounds=${ROUNDS:-3}x
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
+# The gate is measured against the real ptp plugin.
+if [ -z "${CNI_PATH:-}" ] && [ "$(id -u)" = 0 ] && files=$(scripts/vm-files.sh); then
+	export CNI_PATH=$files/plugins
+fi
+
 histories() { go test -run '^$' -bench Histories -benchtime "$rounds" -cpu 1 ./proptest; }
 
 # The last release plays its own histories, in the same run.

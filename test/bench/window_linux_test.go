@@ -35,12 +35,15 @@ type node struct {
 	enforcedAfter, verifiedAfter time.Duration
 }
 
-func newNode(b *testing.B, pods int) *node {
+func newNode(b *testing.B, pods int) *node { return newNodeWithRoom(b, pods, pods) }
+
+// newNodeWithRoom takes the size of the control map.
+func newNodeWithRoom(b *testing.B, pods, room int) *node {
 	var err error
 	n := &node{}
 	n.Node, err = testnet.NewNode()
 	check(b, err)
-	n.control, err = testnet.NewControlMap(uint32(pods))
+	n.control, err = testnet.NewControlMap(uint32(room))
 	check(b, err)
 	for i := range pods {
 		pod := podOf(i)
@@ -91,22 +94,31 @@ func (acceptAll) Unannotate(context.Context, fsm.Pod) (uint64, error) { return 0
 // watched tells when each pod has become enforced: its last part is attached,
 // or an inspection finds nothing to do.
 type watched struct {
-	backend.Backend
+	*kernel.Backend
 	enforced map[string]func()
 }
 
-func (w watched) Inspect(ctx context.Context, uid string, sandbox backend.Sandbox) (backend.Report, error) {
-	report, err := w.Backend.Inspect(ctx, uid, sandbox)
+func (w watched) Open(target backend.Target) backend.Session {
+	return watchedSession{w.Backend.Open(target), w.enforced[target.UID]}
+}
+
+type watchedSession struct {
+	backend.Session
+	enforced func()
+}
+
+func (w watchedSession) Inspect(ctx context.Context, sandbox backend.Sandbox) (backend.Report, error) {
+	report, err := w.Session.Inspect(ctx, sandbox)
 	if err == nil && report.Enforced() {
-		w.enforced[uid]()
+		w.enforced()
 	}
 	return report, err
 }
 
-func (w watched) Attach(ctx context.Context, uid string, sandbox backend.Sandbox, part backend.Part) error {
-	err := w.Backend.Attach(ctx, uid, sandbox, part)
-	if err == nil && part == backend.TC {
-		w.enforced[uid]()
+func (w watchedSession) Attach(ctx context.Context, sandbox backend.Sandbox, part string) error {
+	err := w.Session.Attach(ctx, sandbox, part)
+	if err == nil && part == backend.TC.String() {
+		w.enforced()
 	}
 	return err
 }
@@ -130,7 +142,7 @@ func podenroll(b *testing.B, n *node) (stop func()) {
 			enforced.Done()
 		})
 	}
-	machine, stopMachine := runMachine(b, fsm.Config{Backend: watcher, Annotator: acceptAll{}, OnTransition: func(t fsm.Transition) {
+	machine, stopMachine := runMachine(b, fsm.Config{Dataplane: watcher, Annotator: acceptAll{}, OnTransition: func(t fsm.Transition) {
 		if t.To == fsm.Attached {
 			n.verifiedAfter = t.Time.Sub(start)
 			verified.Done()
@@ -166,8 +178,8 @@ var (
 func window(b *testing.B, pods int) (times [3][3][]time.Duration, verified [3][]time.Duration) {
 	for b.Loop() {
 		for c, contender := range contenders {
-			if contender.name == "baseline" && pods > 250 && times[0][c] != nil {
-				continue // one round of it takes minutes
+			if contender.name == "baseline" && pods > 250 {
+				continue // one round of it takes a minute
 			}
 			n := newNode(b, pods)
 			for p, phase := range phases {
@@ -200,11 +212,15 @@ func BenchmarkWindow(b *testing.B) {
 			for p, times := range all {
 				ours, phase := median(times[0]), phases[p]
 				for c, contender := range contenders {
-					b.ReportMetric(median(times[c])/1e6, phase+"-ms-"+contender.name)
+					if times[c] != nil {
+						b.ReportMetric(median(times[c])/1e6, phase+"-ms-"+contender.name)
+					}
 				}
 				b.ReportMetric(median(verified[p])/1e6, phase+"-ms-podenroll-verified")
 				b.ReportMetric(ours/median(times[1]), phase+"-x-floor")
-				b.ReportMetric(median(times[2])/ours, phase+"-x-faster-than-baseline")
+				if baseline := times[2]; baseline != nil {
+					b.ReportMetric(median(baseline)/ours, phase+"-x-faster-than-baseline")
+				}
 				if perPod := ours / float64(pods); pods == 110 {
 					perPodAt110[p] = perPod
 				} else if perPodAt110[p] > 0 {
@@ -222,7 +238,7 @@ func cpuTime(b *testing.B) time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
-// Each round is one verify interval of 250 converged pods.
+// Each round is one verify interval of 250 converged pods, with the watcher running.
 func BenchmarkIdle(b *testing.B) {
 	testnet.Require(b)
 	n := newNode(b, 250)
@@ -236,6 +252,7 @@ func BenchmarkIdle(b *testing.B) {
 	n.arrivals = arrivals.C
 	defer podenroll(b, n)()
 	arrivals.Stop()
+	<-time.After(2 * time.Second) // the watcher has the last pods checked once more
 	interval := time.NewTicker(period)
 	defer interval.Stop()
 	before := cpuTime(b)

@@ -1,0 +1,85 @@
+package bench
+
+import (
+	"errors"
+	"log/slog"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/podenroll/podenroll/backend/kernel"
+	"github.com/podenroll/podenroll/fsm"
+	"github.com/podenroll/podenroll/internal/testnet"
+)
+
+// repairTime returns how long it takes from one kind of drift until the machine has verified
+// its repair. The drift comes at the worst time, right after the watcher has looked.
+func repairTime(b *testing.B, kind int) time.Duration {
+	n := newNode(b, 1)
+	defer n.close(b)
+	n.loadPrograms(b)
+	drift, pod := testnet.Drifts(n.programs)[kind], n.sandboxes[0]
+	drift.Config.PinPath = n.pinPath()
+	dataplane, err := kernel.New(drift.Config)
+	check(b, err)
+	defer dataplane.Close()
+
+	found, attached := make(chan time.Time, 100), make(chan time.Time, 100)
+	seen := watched{dataplane, map[string]func(){pod.UID: func() { found <- time.Now() }}}
+	machine, stop := runMachine(b, fsm.Config{
+		Dataplane: seen, NoAnnotation: true, Settings: fsm.Settings{Verify: time.Hour}, Logger: slog.New(slog.DiscardHandler),
+		OnTransition: func(t fsm.Transition) {
+			if t.To == fsm.Attached {
+				attached <- t.Time
+			}
+		},
+	})
+	defer stop()
+	check(b, machine.Update(n.pods[0]))
+	enrolled := receiveAfter(b, attached, time.Time{})
+	// The watcher's first look at a pod brings one check.
+	receiveAfter(b, found, enrolled)
+
+	caused := time.Now()
+	check(b, drift.Cause(pod, n.pinPath()))
+	repaired := receiveAfter(b, attached, caused)
+	wire, err := pod.Wire(pod.Veths[0])
+	check(b, err)
+	leaked, err := wire.Exchange(drift.Direction)
+	check(b, errors.Join(err, wire.Close()))
+	if leaked {
+		b.Fatalf("%s: a forbidden packet passes after the repair", drift.Name)
+	}
+	return repaired.Sub(caused)
+}
+
+func receiveAfter(b *testing.B, times <-chan time.Time, start time.Time) time.Time {
+	b.Helper()
+	for limit := time.After(time.Minute); ; {
+		select {
+		case t := <-times:
+			if t.After(start) {
+				return t
+			}
+		case <-limit:
+			b.Fatal("nothing has happened for a minute")
+		}
+	}
+}
+
+// Each kind's figure is its worst of all rounds.
+func BenchmarkDrift(b *testing.B) {
+	testnet.Require(b)
+	kinds := testnet.Drifts(&testnet.Programs{})
+	worst := make([]time.Duration, len(kinds))
+	for b.Loop() {
+		for kind := range kinds {
+			worst[kind] = max(worst[kind], repairTime(b, kind))
+		}
+	}
+	for kind, drift := range kinds {
+		b.ReportMetric(worst[kind].Seconds(), drift.Name+"-s")
+	}
+	b.ReportMetric(slices.Max(worst).Seconds(), "worst-s")
+	b.ReportMetric(0, "ns/op")
+}
