@@ -143,7 +143,18 @@ linters:
             - github.com/podenroll/podenroll/backend/kernel/internal/bpflink$
             - github.com/podenroll/podenroll/backend/kernel/internal/failure$
             - github.com/podenroll/podenroll/backend/kernel/internal/fsread$
+            - github.com/podenroll/podenroll/backend/kernel/internal/netns$
             - github.com/podenroll/podenroll/backend/kernel/internal/point$
+        kernel-drift:
+          files: ["**/backend/kernel/internal/drift/*.go", "!$test"]
+          allow:
+            - $gostd
+            - golang.org/x/sys
+            - github.com/podenroll/podenroll/backend/kernel/internal/bpflink$
+            - github.com/podenroll/podenroll/backend/kernel/internal/failure$
+            - github.com/podenroll/podenroll/backend/kernel/internal/fsread$
+            - github.com/podenroll/podenroll/backend/kernel/internal/netns$
+            - github.com/podenroll/podenroll/backend/kernel/internal/rtnl$
         kernel-discover:
           files: ["**/backend/kernel/internal/discover/*.go", "!$test"]
           allow:

@@ -120,11 +120,11 @@ func runDaemon(o orders) error {
 	return errors.Join(err, machine.Run(ctx))
 }
 
-// runOnce prints the failed checks of Preflight, enrolls one pod and removes it.
+// runOnce prints what Preflight advises, enrolls one pod and removes it.
 func runOnce(o orders) error {
 	for _, check := range kernel.Preflight(kernel.Config{PinPath: o.PinPath, Resolvers: []kernel.Resolver{kernel.FromProc("")}}) {
-		if check.Verdict == kernel.CheckFailed {
-			fmt.Printf("failed %s: %s\n", check.Name, check.Advice)
+		if check.Verdict != kernel.CheckOK {
+			fmt.Printf("%s %s: %s\n", check.Verdict, check.Name, check.Advice)
 		}
 	}
 	cfg, _, err := o.config()

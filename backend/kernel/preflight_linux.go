@@ -83,8 +83,12 @@ func checkCapabilities() Check {
 			missing = append(missing, capability.name)
 		}
 	}
+	if len(missing) == 0 && sets[0].Effective&(1<<unix.CAP_NET_BROADCAST) == 0 {
+		const found = "no NET_BROADCAST, so a change by netlink inside a pod is found only by the periodic check"
+		return Check{name, CheckWarning, found, "add NET_BROADCAST to securityContext.capabilities"}
+	}
 	if len(missing) == 0 {
-		return Check{Name: name, Verdict: CheckOK, Found: "SYS_ADMIN, NET_ADMIN and SYS_PTRACE"}
+		return Check{Name: name, Verdict: CheckOK, Found: "SYS_ADMIN, NET_ADMIN, SYS_PTRACE and NET_BROADCAST"}
 	}
 	list := strings.Join(missing, ", ")
 	advice := "run as root, and add " + list + " to securityContext.capabilities"

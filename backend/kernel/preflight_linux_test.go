@@ -87,6 +87,7 @@ func TestCapabilities(t *testing.T) {
 		}{
 			{caps: []uintptr{admin, network}},
 			{caps: []uintptr{admin, network, trace}, byProc: true},
+			{caps: []uintptr{admin, network, trace, unix.CAP_NET_BROADCAST}, byProc: true},
 			{caps: []uintptr{admin, network}, byProc: true, want: []string{"failed proc: add SYS_PTRACE", "permission: true"}},
 			{caps: []uintptr{unix.CAP_BPF, unix.CAP_PERFMON, network, trace}, want: []string{"add SYS_ADMIN", "permission: true"}},
 			{caps: []uintptr{admin, trace}, want: []string{"add NET_ADMIN"}},
@@ -98,6 +99,9 @@ func TestCapabilities(t *testing.T) {
 				pod = pathless(p)
 			}
 			output, err := withCapabilities(c.caps, r.child("once", orders{Wanted: []backend.Pod{pod}}).CombinedOutput)
+			if advised := strings.Contains(string(output), "add NET_BROADCAST"); advised != slices.Equal(c.caps, []uintptr{admin, network, trace}) {
+				r.Errorf("with the capabilities %v:\n%s", c.caps, output)
+			}
 			// For links SYS_ADMIN stands in for NET_ADMIN. For netlink it does not.
 			works := c.want == nil || !slices.Contains(c.caps, network) && r.cfg.TCMode == kernel.TCX
 			if (err == nil) != works ||

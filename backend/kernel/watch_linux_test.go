@@ -155,8 +155,8 @@ func TestLostEventsBringAHintForEveryPod(t *testing.T) {
 	p, noisy := r.enroll(r.pod(1)), r.pod(1)
 	var floodErr error
 	given := r.watch(sync.OnceFunc(func() { // the watcher reads nothing meanwhile
-		for i := 0; i < 6000 && floodErr == nil; i++ {
-			floodErr = r.node.Netlink.LinkSetTxQLen(testnet.Link(noisy.Veths[0].Peer), i)
+		for i := 0; i < 2000 && floodErr == nil; i++ {
+			floodErr = r.node.Netlink.LinkSetAlias(testnet.Link(noisy.Veths[0].Peer), fmt.Sprint(i))
 		}
 	}))
 	r.wantHints(given, p)

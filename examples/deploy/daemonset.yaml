@@ -76,7 +76,7 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-              add: [NET_ADMIN, SYS_ADMIN, SYS_PTRACE]
+              add: [NET_ADMIN, NET_BROADCAST, SYS_ADMIN, SYS_PTRACE]
             # The runtimes' own profiles forbid writing to /sys/fs/bpf and looking
             # at other containers' processes.
             appArmorProfile: {type: Unconfined}

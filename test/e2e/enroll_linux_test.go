@@ -23,7 +23,7 @@ func testLabelAndUnlabel(n *node) {
 	}
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", agent.cmd.Process.Pid))
 	must(n.T, err)
-	if want := fmt.Sprintf("CapEff:\t%016x", 1<<unix.CAP_NET_ADMIN|1<<unix.CAP_SYS_ADMIN|1<<unix.CAP_SYS_PTRACE); !strings.Contains(string(status), want) {
+	if want := fmt.Sprintf("CapEff:\t%016x", 1<<unix.CAP_NET_ADMIN|1<<unix.CAP_NET_BROADCAST|1<<unix.CAP_SYS_ADMIN|1<<unix.CAP_SYS_PTRACE); !strings.Contains(string(status), want) {
 		n.Errorf("the agent runs with other capabilities than the DaemonSet's:\n%s", status)
 	}
 

@@ -21,8 +21,8 @@ type Event struct {
 }
 
 const (
-	// eventRoom holds a few thousand events between two reads. It is a limit, and not set aside.
-	eventRoom = 4 << 20
+	// eventRoom holds about a thousand events between two reads. It is a limit, and not set aside.
+	eventRoom = 1 << 20
 	// maxEvents keeps a flood from holding up a read.
 	maxEvents = 1 << 14
 )
