@@ -16,12 +16,9 @@ type Held struct {
 	first state
 }
 
-// state is the start of struct bpf_link_info. Target is the interface's index or the cgroup's
-// ID, and zero once the link is detached.
-type state struct {
-	kind, id, program, _ uint32
-	target               uint64
-}
+// state is the start of struct bpf_link_info: the link's kind, ID and program, and then its
+// interface's index or its cgroup's ID, which is zero once it is detached.
+type state [24]byte
 
 // Hold opens the link that is pinned at path.
 func Hold(path string) (Held, error) {
