@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/cilium/ebpf"
 
@@ -55,8 +54,6 @@ type Backend struct {
 	// expectsStrays tells that programs of ours may be on hooks that no ledger knows
 	// of, and that this daemon does not use.
 	expectsStrays bool
-	newSandboxes  newSandboxes
-	now           func() time.Time
 
 	// calls is held for reading by every call, and for writing by Close.
 	calls  sync.RWMutex
@@ -73,7 +70,7 @@ func New(cfg Config) (*Backend, error) {
 	if err := cfg.validate(); err != nil {
 		return nil, fmt.Errorf("kernel: %w", err)
 	}
-	b := &Backend{cfg: cfg, resolvers: discover.NewResolvers(cfg.Resolvers), now: time.Now}
+	b := &Backend{cfg: cfg, resolvers: discover.NewResolvers(cfg.Resolvers)}
 	if err := b.open(); err != nil {
 		b.Close()
 		return nil, fmt.Errorf("kernel: %w", err)

@@ -33,8 +33,7 @@ type Config struct {
 	//
 	// Inbound excludes TCPodIngress and TCPeerEgress, and Outbound excludes TC and
 	// TCPodEgress. The packet begins with its Ethernet header. Hand a permitted one on,
-	// as for TC. Inbound sees a packet twice where one hook may not do: on an interface
-	// without an address, and for two minutes after a gate has let the pod start.
+	// as for TC. Inbound sees a packet twice on an interface without an address.
 	Inbound, Outbound *ebpf.Program
 	// Strict fails a pod whose hook is [backend.Doubtful], as if it were Bypassed.
 	Strict bool

@@ -2,7 +2,6 @@ package kernel
 
 import (
 	"context"
-	"time"
 
 	"github.com/cilium/ebpf"
 
@@ -47,6 +46,3 @@ func (b *Backend) Cover(ctx context.Context, uid string, sandbox backend.Sandbox
 func LoadSpec(object Object, spec *ebpf.CollectionSpec, cfg Config) (*Backend, error) {
 	return object.open(spec, nil, cfg)
 }
-
-// SetClock replaces the clock that times a sandbox's start.
-func (b *Backend) SetClock(now func() time.Time) { b.now = now }

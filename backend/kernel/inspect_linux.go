@@ -11,8 +11,7 @@ import (
 
 // Inspect implements [backend.Backend]. A sandbox that is marked for another
 // pod counts as gone. A part that has something to clear away, in this sandbox
-// or in one that is gone, is at best Outdated. The one attachment that it changes is
-// the second hook that Inbound has while a gated pod starts: it removes that afterwards.
+// or in one that is gone, is at best Outdated.
 func (b *Backend) Inspect(ctx context.Context, uid string, sandbox backend.Sandbox) (report backend.Report, err error) {
 	err = b.call(ctx, uid, b.checkIsBackend(), func(p *podSession) (err error) {
 		if err := b.store.Refresh(); err != nil {
@@ -143,9 +142,6 @@ func (s *sandboxSession) inspect(ctx context.Context, hint string) (backend.Repo
 		return s.leftovers()
 	}
 	if err := s.listDevices(ctx); err != nil {
-		return backend.Report{}, err
-	}
-	if err := s.endStartIfDue(); err != nil {
 		return backend.Report{}, err
 	}
 	s.keepInSight()

@@ -123,12 +123,11 @@ func (s *sandboxSession) feedsTheKernel(d *device) bool {
 
 // placeInbound uses the pod's own ingress, which every way of delivering a packet goes
 // through. But a packet socket gets its copy before that hook, and a stack in user space,
-// such as gVisor's, reads from one. Where there is such a stack, or the runtime may be
-// about to start one, the peer's egress gets the program too.
+// such as gVisor's, reads from one. Where there is such a stack, the peer's egress
+// gets the program too.
 func (s *sandboxSession) placeInbound(d *device, last *programSet) error {
 	d.directed[point.PodIngress] = true
-	inCase := s.mayBeStarting() && !s.plan.endsChain(inbound) // it would skip the CNI's program
-	if !d.hostPeer || !d.userspace && !inCase {
+	if !d.hostPeer || !d.userspace {
 		return nil
 	}
 	peer, err := s.foresee(s.hookFor(last, d, point.PeerEgress))
@@ -136,8 +135,7 @@ func (s *sandboxSession) placeInbound(d *device, last *programSet) error {
 		return err
 	}
 	d.directed[point.PeerEgress] = true
-	d.spare[point.PodIngress] = d.userspace
-	d.spare[point.PeerEgress] = !d.userspace
+	d.spare[point.PodIngress] = true
 	return nil
 }
 

@@ -34,9 +34,6 @@ func (p *podSession) Resolve(ctx context.Context, pod backend.Pod) (sandbox back
 		sandbox, err = p.b.resolve(ctx, pod, p.keep)
 		return err
 	})
-	if err == nil {
-		p.b.noteIfStarting(pod, sandbox)
-	}
 	return sandbox, err
 }
 

@@ -194,15 +194,7 @@ func (s *sandboxSession) hasPeerEntry(index int) bool {
 }
 
 // mark comes before any set-up.
-func (s *sandboxSession) mark() error {
-	if err := s.ledger.Mark(s.ns.Path); err != nil {
-		return err
-	}
-	if s.learnOfStart() && s.devices != nil {
-		return s.placePrograms()
-	}
-	return nil
-}
+func (s *sandboxSession) mark() error { return s.ledger.Mark(s.ns.Path) }
 
 // holdsMoreThanBuiltIns reports whether a named part or a step needs the marker.
 func (s *sandboxSession) holdsMoreThanBuiltIns() bool {

@@ -5,7 +5,6 @@ import (
 	"net/netip"
 	"os"
 	"sync/atomic"
-	"time"
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/kernel/internal/netns"
@@ -50,8 +49,6 @@ type Memo struct {
 	ResolvedFor []netip.Addr
 	// Children has the interfaces, by index, behind which a process of the pod was seen.
 	Children []int
-	// StartsUntil is for how long the runtime may still be starting the sandbox, or zero.
-	StartsUntil time.Time
 	// FailedReattach has the errors of re-attaches that would only fail again.
 	FailedReattach map[Reattach]error
 }
