@@ -29,54 +29,65 @@ func (e *Enroller) Admit(ctx context.Context, sandbox gate.Sandbox) error {
 	if err := e.checkRequest(sandbox.PodUID); err != nil {
 		return err
 	}
-	if e.audit == nil {
-		return e.admit(ctx, &sandbox)
+	if e.audit != nil {
+		e.audit.beginQuestion(sandbox.PodUID)
 	}
-	e.audit.beginQuestion(sandbox.PodUID)
-	err := e.admit(ctx, &sandbox)
-	// Once ctx has ended the runtime may have gone ahead without the answer.
-	e.audit.endQuestion(&sandbox, err == nil && ctx.Err() == nil)
+	asked := e.config.Machine.Clock.Now()
+	enforced, err := e.admit(ctx, &sandbox)
+	if e.audit != nil {
+		// Once ctx has ended the runtime may have gone ahead without the answer.
+		e.audit.endQuestion(&sandbox, err == nil && ctx.Err() == nil)
+	}
+	if sandbox.Occasion != gate.Listed { // for which nothing waits
+		e.recordAnswer(fsm.Pod{UID: sandbox.PodUID, Namespace: sandbox.Namespace, Name: sandbox.Name}, asked, enforced, err)
+	}
 	return err
 }
 
-func (e *Enroller) admit(ctx context.Context, sandbox *gate.Sandbox) error {
+func (e *Enroller) recordAnswer(pod fsm.Pod, asked time.Time, enforced bool, err error) {
+	if !enforced {
+		pod.Intent = fsm.Unwanted
+	}
+	e.machine.RecordGate(pod, e.config.Machine.Clock.Now().Sub(asked), err)
+}
+
+func (e *Enroller) admit(ctx context.Context, sandbox *gate.Sandbox) (enforced bool, err error) {
 	if !isStatic(sandbox) {
-		_, err := e.enrollOnceDecided(ctx, sandbox.PodUID, sandbox.NetnsPath, sandbox.IPs)
-		return err
+		return e.enrollOnceDecided(ctx, sandbox.PodUID, sandbox.NetnsPath, sandbox.IPs)
 	}
 	e.source.addStatic(sandbox)
 	// The kubelet replaces a mirror at will. The machine takes that for the pod's
 	// deletion, and refuses those who wait. If it has learned so from a write, the source
 	// still has the old mirror, and another try must wait for the new one, or for an opt-out.
 	for {
-		tried, err := e.admitStatic(ctx, sandbox)
+		tried, enforced, err := e.admitStatic(ctx, sandbox)
 		if !errors.Is(err, fsm.ErrNotWanted) || ctx.Err() != nil {
-			return err
+			return enforced, err
 		}
 		err = e.awaitSource(ctx, sandbox.PodUID, nil, func() bool {
 			now := e.source.lookup(sandbox.PodUID)
 			return tried.RuntimeOnly || now.MirrorUID != tried.MirrorUID || now.Version != tried.Version || now.Intent != tried.Intent
 		})
 		if err != nil {
-			return err
+			return false, err
 		}
 	}
 }
 
 // admitStatic makes one try, and also returns the pod as it stood for that.
-func (e *Enroller) admitStatic(ctx context.Context, sandbox *gate.Sandbox) (fsm.Pod, error) {
+func (e *Enroller) admitStatic(ctx context.Context, sandbox *gate.Sandbox) (pod fsm.Pod, enforced bool, err error) {
 	if err := e.awaitMirror(ctx, sandbox); err != nil {
-		return fsm.Pod{}, err
+		return fsm.Pod{}, false, err
 	}
-	pod := e.source.lookupStatic(sandbox)
+	pod = e.source.lookupStatic(sandbox)
 	switch {
 	case pod.UID == "":
-		return pod, fmt.Errorf("kube: enroll %q: the runtime has released the sandbox: %w", sandbox.PodUID, backend.ErrNoSandbox)
+		return pod, false, fmt.Errorf("kube: enroll %q: the runtime has released the sandbox: %w", sandbox.PodUID, backend.ErrNoSandbox)
 	case pod.Intent == fsm.Unknown && sandbox.Occasion == gate.Listed:
-		return pod, nil // the source decides once it can
+		return pod, false, nil // the source decides once it can
 	}
-	_, err := e.enroll(ctx, pod, sandbox.NetnsPath, sandbox.IPs)
-	return pod, err
+	enforced, err = e.enroll(ctx, pod, sandbox.NetnsPath, sandbox.IPs)
+	return pod, enforced, err
 }
 
 // awaitMirror returns when a static pod's mirror is known, or has had its time.

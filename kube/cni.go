@@ -22,7 +22,10 @@ func (e *Enroller) Enroll(ctx context.Context, uid, netnsPath string, ips []neti
 	if err := e.checkRequest(uid); err != nil {
 		return false, err
 	}
-	return e.enrollOnceDecided(ctx, uid, netnsPath, ips)
+	asked := e.config.Machine.Clock.Now()
+	enforced, err = e.enrollOnceDecided(ctx, uid, netnsPath, ips)
+	e.recordAnswer(fsm.Pod{UID: uid}, asked, enforced, err)
+	return enforced, err
 }
 
 // checkRequest fails for a call of Enroll or Admit that can never succeed.

@@ -16,6 +16,8 @@ type Decision struct {
 	Intent fsm.Intent
 	// Plan names the plan of a wanted pod. Empty means the dataplane's default.
 	Plan string
+	// Reason may tell why the pod is unwanted, for the flight recorder.
+	Reason string
 }
 
 // decider returns Decide, or Policy in its form.
@@ -99,7 +101,7 @@ func (s *source) askPolicy(pod *corev1.Pod, namespace *corev1.Namespace) Decisio
 	case fsm.Wanted:
 		return decision
 	case fsm.Unwanted, fsm.Unknown:
-		return Decision{Intent: decision.Intent}
+		return Decision{Intent: decision.Intent, Reason: decision.Reason}
 	}
 	s.logger.Error("Config.Decide has returned an invalid Intent, which counts as unknown", "pod", identify(pod).String(), "intent", uint8(decision.Intent))
 	return Decision{}

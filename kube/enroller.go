@@ -67,6 +67,9 @@ func New(config Config) (*Enroller, error) {
 		return nil, err
 	}
 	e.source = newSource(config, mark, e.machine)
+	if machine.Record > 0 {
+		e.source.explainer = &explainer{record: e.machine.RecordWhyUnwanted, policy: config.Policy, last: map[string]judged{}}
+	}
 	if config.Condition != "" {
 		e.conditions = newConditions(config, e.writer, e.machine.Status)
 		e.source.onPod = e.conditions.setPod

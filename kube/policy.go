@@ -15,6 +15,9 @@ import (
 // only for an ADD. With [Config.Gated] it is also asked about finished pods, and
 // about those on the host's network as if they were not, only to warn of them.
 //
+// With the flight recorder on, it is also asked about an unwanted pod as if that lacked one of
+// its labels or annotations, to tell which keeps it out.
+//
 // It must be quick, and must neither change its arguments nor call the Enroller, except
 // for [Enroller.Reconsider] and [Enroller.ReconsiderAll].
 //

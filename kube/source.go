@@ -48,6 +48,8 @@ type source struct {
 	onPod func(uid string, pod *corev1.Pod)
 	// audit is nil without Config.Gated.
 	audit *audit
+	// explainer is nil without the flight recorder.
+	explainer *explainer
 
 	mu         sync.Mutex
 	pods       map[cache.ObjectName]*corev1.Pod
@@ -177,10 +179,16 @@ func (s *source) tell(uid string) {
 		}
 		told = s.describe(pod, decision)
 		s.update(told)
+		if s.explainer != nil && !told.Finished {
+			s.explainer.take(uid, pod, s.namespaces[pod.Namespace], decision)
+		}
 	case record != nil:
 		s.tellMirrorless(record)
 	default:
 		s.machine.Delete(uid)
+	}
+	if s.explainer != nil && pod == nil {
+		delete(s.explainer.last, uid)
 	}
 	if s.onPod != nil {
 		s.onPod(uid, pod)

@@ -10,6 +10,8 @@
 // The collector and the readiness handlers name no pod. The status has pods'
 // names, addresses and errors, so serve it on loopback or behind authentication.
 //
+// Package ops mounts all of them, and the flight recorder, with one call.
+//
 // Everything is read from the machine at the time of the request: the package
 // has no goroutine and no state. docs/operations.md lists the metrics.
 package metrics

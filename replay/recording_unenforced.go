@@ -77,7 +77,7 @@ func (s *spell) take(t *recorded.Transition) {
 	case t.To == fsm.Failed && t.Err != nil:
 		s.proven = true
 		s.cause = string(t.Op) + " failed: " + t.Err.Error()
-	case s.cause == "":
+	case s.cause == "" && t.To == fsm.Pending:
 		s.cause = t.Reason
 	}
 }
@@ -112,7 +112,7 @@ func (x *exposures) end(uid string, at time.Duration, still bool) {
 	u := x.pods[uid]
 	u.Spells++
 	u.Total += at - s.since
-	u.Since, u.Still, u.Cause = s.since, still, s.cause
+	u.Since, u.Still, u.Cause = s.since, still, cmp.Or(s.cause, "it was being set up")
 	if !s.proven {
 		u.Cause = "not inspected yet"
 	}

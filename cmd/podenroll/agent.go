@@ -124,8 +124,6 @@ func (o *agentOptions) check() error {
 		return errors.New("--observe needs a program to look for, such as --inbound")
 	case o.settings.Retry.Fast < 0:
 		return fmt.Errorf("--retry-fast must not be negative, not %d", o.settings.Retry.Fast)
-	case o.servers.record < 0:
-		return fmt.Errorf("--record must not be negative, not %d", o.servers.record)
 	}
 	// In Settings, zero would silently mean the default.
 	for _, flag := range [...]struct {
@@ -139,7 +137,7 @@ func (o *agentOptions) check() error {
 			return fmt.Errorf("--%s must be positive, not %v", flag.name, flag.value)
 		}
 	}
-	return o.gate.check()
+	return cmp.Or(o.servers.check(), o.gate.check())
 }
 
 func (o *agentOptions) run(ctx context.Context, config kube.Config) error {
@@ -169,6 +167,8 @@ func (o *agentOptions) run(ctx context.Context, config kube.Config) error {
 		defer stop()
 		served <- o.servers.serve(ctx, enroller.Machine(), o.gate.collectors(enroller)...)
 	}()
+	saved := make(chan error, 1)
+	go func() { saved <- o.servers.saveRecordings(ctx, enroller.Machine(), config.Machine.Logger) }()
 	gated := make(chan error, 1)
 	go func() {
 		defer stop()
@@ -178,5 +178,5 @@ func (o *agentOptions) run(ctx context.Context, config kube.Config) error {
 		err = exitError{exitFailed, err}
 	}
 	stop()
-	return cmp.Or(<-served, <-gated, err)
+	return cmp.Or(<-served, <-saved, <-gated, err)
 }

@@ -25,9 +25,10 @@ results of calls, times and random draws. "podenroll replay" makes the same
 transitions from the file, without root or a cluster. FILE may be - for standard
 output.
 
-The file has pods' UIDs, names, IPs and namespace paths, and the texts of errors.
-It has no pod spec, label or secret. With --anonymize the daemon replaces all of
-those by numbers before it answers.
+The file has pods' UIDs, names, IPs and namespace paths, the texts of errors, and
+the labels that made a pod unwanted. It has no pod spec or secret. With
+--anonymize the daemon replaces all of those before it answers, and keeps only
+podenroll's own words of an error.
 
 Exit status: 0 if the file was written, 1 if the daemon gave no recording, 2 for
 bad flags or a file that cannot be written.`,
@@ -62,7 +63,7 @@ bad flags or a file that cannot be written.`,
 		},
 	}
 	client.addFlags(cmd)
-	cmd.Flags().BoolVar(&anonymize, "anonymize", false, "replace UIDs, names, addresses, paths and the texts of errors by numbers")
+	cmd.Flags().BoolVar(&anonymize, "anonymize", false, "leave out UIDs, names, addresses, paths, labels, and what others wrote in errors")
 	return cmd
 }
 

@@ -25,6 +25,7 @@ type replayOptions struct {
 	maxSize int
 	record  string
 	html    string
+	pod     string
 
 	out, errOut io.Writer
 	play        replay.Options
@@ -40,7 +41,9 @@ after every call, the library's guarantees. For one file it prints a timeline;
 for several, a line each.
 
 A recording's timeline is what it recorded, whole. If this version would decide
-otherwise, the first difference follows the timeline.
+otherwise, the first difference follows the timeline. A daemon's recording shows
+wall-clock time, in UTC, and ends with the pods that were unenforced. Neither
+those nor a file that was cut short change the exit status.
 
 Exit status: 0 if all held, 1 if an expectation or a guarantee failed or this
 version departs from a recording, 2 if the input is invalid or the backend cannot
@@ -48,6 +51,7 @@ run here.`,
 		Example: `  podenroll replay scenarios
   podenroll replay scenarios/reboot-attach-fails.yaml
   podenroll replay --html timeline.html scenarios/reboot-attach-fails.yaml
+  podenroll replay --pod 'shop/web-*' node.yaml
   sudo podenroll replay --backend kernel scenarios
   podenroll replay --explore scenarios/crash-mid-attach.yaml`,
 		Args: func(_ *cobra.Command, args []string) error {
@@ -69,6 +73,7 @@ run here.`,
 	flags.IntVar(&o.maxSize, "max-size", 0, "with --explore, skip the scenarios of more than `N` steps and calls together (0: none)")
 	flags.StringVar(&o.record, "record", "", "write the machine's inputs to `FILE`, as a flight recorder would")
 	flags.StringVar(&o.html, "html", "", "draw the play as one self-contained web page in `FILE`, also if it fails")
+	flags.StringVar(&o.pod, "pod", "", "show only the pods that match `NAMESPACE/NAME`, or a UID; * stands for any characters")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("backend", cobra.FixedCompletions([]string{"fake", "kernel"}, cobra.ShellCompDirectiveNoFileComp)))
 	return cmd
 }
@@ -148,8 +153,12 @@ func (o *replayOptions) playOne(ctx context.Context, s *replay.Scenario, alone b
 	if o.html != "" {
 		watchers = append(watchers, page.Add)
 	}
-	if len(watchers) > 0 {
+	filter := newPodFilter(o.pod)
+	if len(watchers) > 0 || o.pod != "" {
 		options.OnEvent = func(e replay.Event) {
+			if !filter.passes(e.Pod, e.UID) {
+				return
+			}
 			for _, watch := range watchers {
 				watch(e)
 			}
@@ -168,7 +177,16 @@ func (o *replayOptions) playOne(ctx context.Context, s *replay.Scenario, alone b
 	for _, warning := range report.Warnings {
 		fmt.Fprintln(o.errOut, "warning:", warning)
 	}
+	filter.narrow(&report)
 	r.setReport(report)
+	if r.isRecording {
+		r.summary = incidentSummary(&report, o.pod)
+	}
+	if o.pod != "" && !filter.matched {
+		r.summary = []string{fmt.Sprintf("No pod matches --pod %q.", o.pod)}
+		fmt.Fprintf(o.errOut, "warning: %s has no pod that matches %q\n", plain.Text(s.File), o.pod)
+	}
+	page.Summary = r.summary
 	if o.html != "" {
 		if err := writePicture(o.html, page, report); err != nil {
 			return nil, err

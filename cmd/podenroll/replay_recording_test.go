@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/podenroll/podenroll/replay"
 )
@@ -64,7 +65,7 @@ func TestAReleasedRecordingShowsWhatItsReleaseShowed(t *testing.T) {
 				t.Fatal(err)
 			}
 			output, _ := replayEitherWay(t, "--json", file)
-			if diff := cmp.Diff(decodeTimeline(t, frozen), decodeTimeline(t, strings.NewReader(output))); diff != "" {
+			if diff := cmp.Diff(decodeTimeline(t, frozen), decodeTimeline(t, strings.NewReader(output)), cmpopts.IgnoreFields(eventJSON{}, "Time")); diff != "" {
 				t.Errorf("(-v0.1.0 +now):\n%s", diff)
 			}
 		})

@@ -14,7 +14,7 @@ import (
 )
 
 // result is how one scenario went. Its JSON is that of --json, in which times
-// are seconds of virtual time.
+// are seconds of virtual time. A daemon's recording has wall-clock times beside them.
 type result struct {
 	File     string       `json:"file"`
 	Name     string       `json:"name,omitempty"`
@@ -26,6 +26,12 @@ type result struct {
 	Explored *explored    `json:"explored,omitempty"`
 	Events   []eventJSON  `json:"events,omitempty"`
 
+	Began      time.Time        `json:"began,omitzero"`
+	Truncated  bool             `json:"truncated,omitempty"`
+	Unenforced []unenforcedJSON `json:"unenforced,omitempty"`
+
+	// summary has the lines that follow the count of the results.
+	summary     []string
 	isRecording bool
 	elapsed     time.Duration
 	failure     *replay.Failure
@@ -49,6 +55,7 @@ type failureJSON struct {
 
 type eventJSON struct {
 	At        float64          `json:"at"`
+	Time      time.Time        `json:"time,omitzero"`
 	Kind      replay.EventKind `json:"kind"`
 	Pod       string           `json:"pod,omitempty"`
 	UID       string           `json:"uid,omitempty"`
@@ -60,13 +67,14 @@ type eventJSON struct {
 	NextRetry float64          `json:"nextRetry,omitempty"`
 	Op        string           `json:"op,omitempty"`
 	Error     string           `json:"error,omitempty"`
+	Took      *float64         `json:"took,omitempty"`
 	Enforced  *bool            `json:"enforced,omitempty"`
 	Annotated *bool            `json:"annotated,omitempty"`
 	Observing bool             `json:"observing,omitempty"`
 }
 
 func newEventJSON(e replay.Event) eventJSON {
-	j := eventJSON{At: e.At.Seconds(), Kind: e.Kind, Pod: e.Pod, UID: e.UID, Reason: e.Reason, NextRetry: e.NextRetry.Seconds(), Op: string(e.Op), Observing: e.Observing}
+	j := eventJSON{At: e.At.Seconds(), Time: e.Time, Kind: e.Kind, Pod: e.Pod, UID: e.UID, Reason: e.Reason, NextRetry: e.NextRetry.Seconds(), Op: string(e.Op), Observing: e.Observing}
 	if e.Err != nil {
 		j.Error = e.Err.Error()
 	}
@@ -75,6 +83,8 @@ func newEventJSON(e replay.Event) eventJSON {
 		j.Step, j.Line = e.String(), e.Step.Line
 	case replay.EventTransition:
 		j.From, j.To = ptr.To(e.From), ptr.To(e.To)
+	case replay.EventGate:
+		j.Took = ptr.To(e.Took.Seconds())
 	case replay.EventFacts:
 		j.Enforced, j.Annotated = ptr.To(e.Enforced), ptr.To(e.Annotated)
 	default:
@@ -90,6 +100,10 @@ func (r *result) addEvent(e replay.Event) {
 
 func (r *result) setReport(report replay.Report) {
 	r.Passed, r.Steps, r.Calls, r.elapsed, r.Seconds = true, report.Steps, report.Calls, report.Elapsed, report.Elapsed.Seconds()
+	r.Began, r.Truncated = report.Began, report.Truncated
+	for i := range report.Unenforced {
+		r.Unenforced = append(r.Unenforced, newUnenforcedJSON(&report.Unenforced[i], report.Began))
+	}
 	if report.Failure != nil {
 		r.setFailure(report.Failure)
 	}
@@ -125,7 +139,11 @@ func (r *result) print(w io.Writer) {
 	}
 	fmt.Fprintf(w, "%s  %s  (%s)\n", paint(w, red, "FAIL"), plain.Text(r.File), detail)
 	if r.isRecording {
-		fmt.Fprintf(w, "the recording opened, whole; from line %d on, this version decides otherwise:\n", r.failure.Line)
+		state := "whole"
+		if r.Truncated {
+			state = "truncated"
+		}
+		fmt.Fprintf(w, "the recording opened, %s; from line %d on, this version decides otherwise:\n", state, r.failure.Line)
 	}
 	fmt.Fprintln(w, r.failure)
 	if r.Explored != nil {
@@ -166,9 +184,23 @@ func (o *replayOptions) summarize(results []*result) error {
 			fmt.Fprintf(o.out, "%s ran; %s not explored\n", counted(summary.Variants, "variant"), counted(skipped, "scenario"))
 		}
 		_, err = fmt.Fprintf(o.out, "%d passed, %d failed\n", summary.Passed, summary.Failed)
+		printSummaries(o.out, results)
 	}
 	if err == nil && summary.Failed > 0 {
 		return exitError{status: exitFailed}
 	}
 	return err
+}
+
+func printSummaries(w io.Writer, results []*result) {
+	for _, r := range results {
+		indent := ""
+		if len(results) > 1 && len(r.summary) > 0 {
+			fmt.Fprintf(w, "%s:\n", plain.Text(r.File))
+			indent = "  "
+		}
+		for _, line := range r.summary {
+			fmt.Fprintln(w, indent+line)
+		}
+	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/podenroll/podenroll/fsm"
+	"github.com/podenroll/podenroll/ops"
 )
 
 const (
@@ -32,6 +33,9 @@ type serveOptions struct {
 	metricsAddress, statusAddress string
 	// record is for [fsm.Config.Record].
 	record int
+	// recordDir and recordDirMiB are for [ops.SaveRecordings].
+	recordDir    string
+	recordDirMiB int
 
 	errOut func() io.Writer
 }
@@ -42,12 +46,40 @@ func (o *serveOptions) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&o.metricsAddress, "metrics-address", defaultMetricsAddress, "serve /metrics, /livez, /readyz and /readyz/strict on `HOST:PORT`; empty for nowhere")
 	flags.StringVar(&o.statusAddress, "status-address", defaultStatusAddress, "serve /status and /recording, which name pods and ask for no credentials, on `HOST:PORT`; empty for nowhere")
 	flags.IntVar(&o.record, "record", defaultRecordSize, "keep up to `N` inputs in the flight recorder; 0 turns it off")
+	flags.StringVar(&o.recordDir, "record-dir", "", "also write the recording to files in `FOLDER`, which outlive a crash")
+	flags.IntVar(&o.recordDirMiB, "record-dir-mib", 64, "keep the newest `N` MiB of those files")
 }
+
+func (o *serveOptions) check() error {
+	switch {
+	case o.record < 0:
+		return fmt.Errorf("--record must not be negative, not %d", o.record)
+	case o.recordDir != "" && o.record == 0:
+		return errors.New("--record-dir needs --record above 0")
+	case o.recordDirMiB < 1 || o.recordDirMiB > 1<<20:
+		return fmt.Errorf("--record-dir-mib must be between 1 and %d, not %d", 1<<20, o.recordDirMiB)
+	}
+	return nil
+}
+
+// saveRecordings blocks until ctx ends, if there is a folder to write to.
+func (o *serveOptions) saveRecordings(ctx context.Context, machine *fsm.Machine, logger *slog.Logger) error {
+	if o.recordDir == "" {
+		return nil
+	}
+	return ops.SaveRecordings(ctx, machine, ops.Folder{Path: o.recordDir, MaxBytes: int64(o.recordDirMiB) << 20, Daemon: daemonName(), Logger: logger})
+}
+
+func daemonName() string { return "podenroll " + buildVersion() }
 
 // serve blocks until ctx ends, and then returns nil, or until a server fails. The
 // metrics are the machine's, and more.
 func (o *serveOptions) serve(ctx context.Context, machine *fsm.Machine, more ...prometheus.Collector) error {
 	logger := slog.New(slog.NewTextHandler(o.errOut(), nil))
+	routes := ops.Routes{Public: http.NewServeMux(), Private: http.NewServeMux(), Collectors: more, Daemon: daemonName()}
+	if err := ops.Mount(machine, routes); err != nil {
+		return err
+	}
 	var running sync.WaitGroup
 	defer running.Wait()
 	failed := make(chan error, 2)
@@ -55,8 +87,8 @@ func (o *serveOptions) serve(ctx context.Context, machine *fsm.Machine, more ...
 		name, address string
 		routes        http.Handler
 	}{
-		{"metrics", o.metricsAddress, metricsRoutes(machine, more)},
-		{"status", o.statusAddress, statusRoutes(machine)},
+		{"metrics", o.metricsAddress, routes.Public},
+		{"status", o.statusAddress, routes.Private},
 	} {
 		if s.address == "" {
 			continue

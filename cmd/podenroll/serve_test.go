@@ -21,6 +21,7 @@ import (
 	"github.com/podenroll/podenroll/backend/fake"
 	"github.com/podenroll/podenroll/fsm"
 	"github.com/podenroll/podenroll/internal/bubble"
+	"github.com/podenroll/podenroll/ops"
 )
 
 type willingAnnotator struct{}
@@ -213,5 +214,38 @@ func TestOneRecordingIsFetchedAtATime(t *testing.T) {
 	fetch(duringWrite{first, func() { fetch(during) }})
 	if fetch(after); first.Code != http.StatusOK || during.Code != http.StatusTooManyRequests || after.Code != http.StatusOK {
 		t.Errorf("got %d, %d during it, and %d after it", first.Code, during.Code, after.Code)
+	}
+}
+
+// statusRoutes returns what the agent serves on --status-address.
+func statusRoutes(machine *fsm.Machine) http.Handler {
+	mux := http.NewServeMux()
+	if err := ops.Mount(machine, ops.Routes{Private: mux}); err != nil {
+		panic(err)
+	}
+	return mux
+}
+
+func TestRecordDirKeepsAFileThatReplays(t *testing.T) {
+	machine, folder := runMachine(t, fake.NewKernel(), fsm.Config{Record: 100}), t.TempDir()
+	ctx, stop := context.WithCancel(t.Context())
+	o, stopped := serveFlags(t, io.Discard, "--record-dir", folder), make(chan error, 1)
+	go func() { stopped <- o.saveRecordings(ctx, machine, nil) }()
+	for range time.Tick(10 * time.Millisecond) { // within the test's timeout
+		if _, err := runCLI(t, "replay", folder); err == nil {
+			break
+		}
+	}
+	stop()
+	if err := <-stopped; err != nil {
+		t.Fatal(err)
+	}
+	if output, err := runCLI(t, "replay", folder); err != nil || !strings.Contains(output, "a recording by podenroll") || strings.Contains(output, "truncated") {
+		t.Errorf("%v:\n%s", err, output)
+	}
+	for _, flag := range []string{"--record=0", "--record-dir-mib=0"} {
+		if err := serveFlags(t, io.Discard, "--record-dir", folder, flag).check(); err == nil || o.check() != nil {
+			t.Errorf("%s: %v", flag, err)
+		}
 	}
 }

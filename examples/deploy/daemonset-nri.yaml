@@ -48,6 +48,7 @@ spec:
             - --inbound=authz_inbound
             - --outbound=authz_out
             - --gate=nri
+            - --record-dir=/var/log/podenroll
             # For nodes that join with this taint. It needs rbac-taint.yaml.
             # - --remove-taint=podenroll/not-ready
           env:
@@ -99,6 +100,9 @@ spec:
               mountPath: /var/run/netns
               mountPropagation: HostToContainer
               readOnly: true
+            # Up to 64 MiB of recordings, which outlive a crash and this pod.
+            - name: recordings
+              mountPath: /var/log/podenroll
             # The folder, since the runtime makes a new socket at each start.
             - name: nri
               mountPath: /var/run/nri
@@ -108,5 +112,7 @@ spec:
           hostPath: {path: /sys/fs/bpf, type: Directory}
         - name: netns
           hostPath: {path: /var/run/netns, type: DirectoryOrCreate}
+        - name: recordings
+          hostPath: {path: /var/log/podenroll, type: DirectoryOrCreate}
         - name: nri
           hostPath: {path: /var/run/nri, type: Directory}

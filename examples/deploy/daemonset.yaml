@@ -39,6 +39,7 @@ spec:
             - --inbound=authz_inbound
             - --outbound=authz_out
             - --gate=cni
+            - --record-dir=/var/log/podenroll
             # For nodes that join with this taint. It needs rbac-taint.yaml.
             # - --remove-taint=podenroll/not-ready
           env:
@@ -90,6 +91,9 @@ spec:
               mountPath: /var/run/netns
               mountPropagation: HostToContainer
               readOnly: true
+            # Up to 64 MiB of recordings, which outlive a crash and this pod.
+            - name: recordings
+              mountPath: /var/log/podenroll
             # The plugin, its entry in the runtime's chain, and the socket that it asks on.
             - name: cni-bin
               mountPath: /opt/cni/bin
@@ -102,6 +106,8 @@ spec:
           hostPath: {path: /sys/fs/bpf, type: Directory}
         - name: netns
           hostPath: {path: /var/run/netns, type: DirectoryOrCreate}
+        - name: recordings
+          hostPath: {path: /var/log/podenroll, type: DirectoryOrCreate}
         - name: cni-bin
           hostPath: {path: /opt/cni/bin, type: DirectoryOrCreate}
         - name: cni-conf

@@ -40,6 +40,8 @@ func hostFolders(t *testing.T, spec corev1.PodSpec) (folders []string) {
 	return folders
 }
 
+const recordingsFolder = "/var/log/podenroll"
+
 func TestTheDaemonSetsDifferOnlyInTheirGate(t *testing.T) {
 	var rest []appsv1.DaemonSet
 	for _, gate := range []struct {
@@ -55,7 +57,10 @@ func TestTheDaemonSetsDifferOnlyInTheirGate(t *testing.T) {
 		if !slices.Contains(agent.Args, gate.flag) {
 			t.Errorf("%s lacks %s", gate.file, gate.flag)
 		}
-		common := []string{"/sys/fs/bpf", "/var/run/netns"}
+		common := []string{"/sys/fs/bpf", "/var/run/netns", recordingsFolder}
+		if !slices.Contains(agent.Args, "--record-dir="+recordingsFolder) {
+			t.Errorf("%s keeps no recordings", gate.file)
+		}
 		if diff := cmp.Diff(slices.Concat(common, gate.folders), hostFolders(t, pod.Spec)); diff != "" {
 			t.Fatalf("%s mounts (-want +got):\n%s", gate.file, diff)
 		}
@@ -76,7 +81,9 @@ func TestTheDaemonSetsDifferOnlyInTheirGate(t *testing.T) {
 func TestTheUninstallJobReachesWhatTheAgentLeaves(t *testing.T) {
 	agent := readManifest[appsv1.DaemonSet](t, "daemonset.yaml").Spec.Template.Spec
 	job := readManifest[batchv1.Job](t, "uninstall.yaml").Spec.Template.Spec
-	if diff := cmp.Diff(hostFolders(t, agent), hostFolders(t, job)); diff != "" {
+	// The recordings stay, like any log.
+	toClean := slices.DeleteFunc(hostFolders(t, agent), func(folder string) bool { return folder == recordingsFolder })
+	if diff := cmp.Diff(toClean, hostFolders(t, job)); diff != "" {
 		t.Errorf("(-agent +job):\n%s", diff)
 	}
 }

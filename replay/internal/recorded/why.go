@@ -14,10 +14,10 @@ type storedFound struct {
 
 func (f *storedFound) String() string {
 	var what string
-	switch {
-	case f.ID == 0:
+	switch f.ID {
+	case 0:
 		what = "no program of ours"
-	case f.ID == f.Want:
+	case f.Want:
 		what = "our program"
 	default:
 		what = fmt.Sprintf("the program %q (ID %d) in place of ours (ID %d)", f.Program, f.ID, f.Want)

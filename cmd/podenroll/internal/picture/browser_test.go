@@ -1,6 +1,7 @@
 package picture
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"net/http"
@@ -13,15 +14,16 @@ import (
 	"time"
 
 	"github.com/podenroll/podenroll/internal/plain"
+	"github.com/podenroll/podenroll/replay"
 )
 
 // seen is what testdata/probe.html reports. Red counts the pixels of the first
 // lane's mismatch, and Tip is shown on hovering over their middle.
 type seen struct {
-	Title, Tip, History, Error string
-	Names, Troubled            []string
-	Images, Red, RedZoomed     int
-	LastPainted                bool
+	Title, Header, Tip, History, Error string
+	Names, Troubled                    []string
+	Images, Red, RedZoomed             int
+	LastPainted                        bool
 }
 
 func browse(t *testing.T, page []byte) seen {
@@ -30,7 +32,9 @@ func browse(t *testing.T, page []byte) seen {
 		t.Skip("starts a browser")
 	}
 	browser, err := exec.LookPath("chromium")
-	if err != nil {
+	if err != nil && os.Getenv("CI") == "true" {
+		t.Fatal("needs chromium on PATH")
+	} else if err != nil {
 		t.Skip("needs chromium on PATH")
 	}
 	reports := make(chan seen, 1)
@@ -100,5 +104,30 @@ func TestBrowserKeepsHostileTextText(t *testing.T) {
 	if got.Title != want || !slices.Equal(got.Names, []string{want}) || got.Images != 0 ||
 		!strings.Contains(got.Tip, "failed: "+want) || !strings.Contains(got.History, "failed: "+want) {
 		t.Errorf("want %q as text everywhere, got %+v", want, got)
+	}
+}
+
+func TestBrowserShowsARecordingByTheWallClockAndTellsWhy(t *testing.T) {
+	_, played := play(t, parse(t, "create: shop/web", "advance: 5s", "tamper: {pod: shop/web, remove: xdp}", "foreign: {pod: shop/web, hook: xdp}", "advance: 1m"))
+	file, err := replay.FromRecording("", played.Recording).Marshal()
+	if err != nil {
+		t.Fatal(err)
+	}
+	s, err := replay.Parse("node.yaml", bytes.Replace(file, []byte("2000-01-01T00:00:00Z"), []byte("2031-05-06T07:08:09Z"), 1))
+	if err != nil {
+		t.Fatal(err)
+	}
+	p, report := play(t, s)
+	p.Summary = []string{"STILL <b>shop/web</b>"}
+	page, err := p.HTML(report)
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := browse(t, page)
+	if !strings.Contains(got.Header, "from 2031-05-06T07:08:09.000Z") || !strings.Contains(got.Header, p.Summary[0]) {
+		t.Errorf("the header: %q", got.Header)
+	}
+	if !strings.Contains(got.Tip, "shop/web at 2031-05-06T07:") || !strings.Contains(got.History, `2031-05-06T07:08:19.000Z  a check found the program "foreign"`) {
+		t.Errorf("on hover: %q; the history: %q", got.Tip, got.History)
 	}
 }

@@ -47,6 +47,10 @@ function timeText(t) {
   return (h ? h + "h" : "") + (m || h && s ? m + "m" : "") + (s ? s + "s" : "");
 }
 
+// when returns a time by the wall clock, in UTC, if the recording has one.
+const stamp = t => new Date(Date.parse(data.began) + Math.round(t * 1000)).toISOString();
+const when = t => data.began ? stamp(t) : timeText(t);
+
 const isMismatch = facts => facts.annotated && !facts.enforced && !facts.unseen;
 
 for (const lane of data.lanes) {
@@ -57,6 +61,7 @@ for (const lane of data.lanes) {
     });
   }
   lane.faults ??= [];
+  lane.notes ??= [];
   lane.retries = lane.states.flatMap(state => (state.retries ?? []).map((t, i) =>
     ({ t, x: Math.min(Math.max(placeOfTime(t), state.x), state.to), number: i + 1, state })));
   lane.mismatches = lane.facts.filter(isMismatch);
@@ -110,6 +115,13 @@ function paintFault(c, px, top, size) {
   c.fill();
 }
 
+function paintNote(c, px, top, size) {
+  c.beginPath();
+  c.arc(px, top + size / 2, size / 2, 0, 2 * Math.PI);
+  c.fillStyle = INK;
+  c.fill();
+}
+
 function paintMismatch(c, item, top, height) {
   const box = bar(c, item, top, height, RED, 3);
   if (height >= 12) label(c, box, top + height / 2 + 0.5, "#fff", "annotated, NOT enforced", "NOT enforced", "!");
@@ -157,6 +169,7 @@ function paintLane(canvas, lane, size) {
   spaced(lane.retries, 3, px => c.fillRect(px, bands - (roomy ? 6 : 4), 1, roomy ? 5 : 3));
   paintMarkLines(c, 0, size.height);
   for (const facts of lane.mismatches) paintMismatch(c, facts, bands, 2 * size.band + (roomy ? 1 : 0));
+  spaced(lane.notes, size.fault, px => paintNote(c, px, roomy ? 1 : 0, size.fault));
   spaced(lane.faults, size.fault, px => paintFault(c, px, roomy ? 1 : 0, size.fault));
 }
 
@@ -212,7 +225,7 @@ function paintScale(c, top) {
   });
   let free = 0;
   for (const tick of ticks) {
-    const px = Math.round(pixel(tick.x)), text = timeText(tick.t), width = c.measureText(text).width;
+    const px = Math.round(pixel(tick.x)), text = data.began ? stamp(tick.t).slice(11, 23) : timeText(tick.t), width = c.measureText(text).width;
     const left = Math.min(px + 3, view.pixels - width);
     if (left < free) continue;
     c.fillStyle = INK;

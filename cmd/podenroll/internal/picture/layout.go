@@ -26,6 +26,8 @@ const (
 // drawing is the page's data. An x is a place on the axis, a t is in seconds,
 // and a text is an index into Texts.
 type drawing struct {
+	// Began is the wall-clock time at which t is 0, if there is one.
+	Began    time.Time   `json:"began,omitzero"`
 	Width    float64     `json:"width"`
 	Instants []instant   `json:"instants"`
 	Marks    []drawnMark `json:"marks"`
@@ -60,6 +62,7 @@ type drawnLane struct {
 	States []drawnState `json:"states,omitempty"`
 	Facts  []drawnFacts `json:"facts,omitempty"`
 	Faults []drawnMark  `json:"faults,omitempty"`
+	Notes  []drawnMark  `json:"notes,omitempty"`
 }
 
 type drawnState struct {
@@ -133,15 +136,15 @@ func (p *Picture) recorded() bool { return len(p.scenario.Steps) == 0 }
 // state, not before.
 func (l *lane) slots(recorded bool) []int {
 	slots := make([]int, len(l.changes))
-	var taken [3]bool // by kind, in the current slot
+	var taken [changeKinds]bool // by kind, in the current slot
 	for i, c := range l.changes {
 		followsItsState := recorded && c.kind == factsChange
 		switch {
 		case i == 0 || c.phase != l.changes[i-1].phase:
-			taken = [3]bool{}
+			taken = [changeKinds]bool{}
 		case taken[c.kind], taken[stateChange] && !followsItsState:
 			slots[i] = slots[i-1] + 1
-			taken = [3]bool{}
+			taken = [changeKinds]bool{}
 		default:
 			slots[i] = slots[i-1]
 		}
@@ -185,6 +188,8 @@ func (d *drawing) add(l *drawnLane, c *change, at point) {
 		l.States = append(l.States, state)
 	case factsChange:
 		l.Facts = append(l.Facts, drawnFacts{at, c.enforced, c.annotated, c.unseen})
+	case noteChange:
+		l.Notes = append(l.Notes, drawnMark{point: at, Text: d.text(c.text)})
 	case faultChange:
 		l.Faults = append(l.Faults, drawnMark{point: at, Text: d.text(c.text)})
 	}

@@ -31,7 +31,10 @@ type page struct {
 	Recorded, Full bool
 	// Failure is empty if the play passed.
 	Failure []string
-	Drawing *drawing
+	Summary []string
+	// Alarming tells that the recording is truncated, or ends with a pod unenforced.
+	Alarming bool
+	Drawing  *drawing
 
 	Style      template.CSS
 	Script     template.JS
@@ -53,6 +56,9 @@ func (p *Picture) HTML(report replay.Report) ([]byte, error) {
 		Recorded: p.recorded(), Full: p.full, Drawing: p.draw(report),
 		Style: template.CSS(pageCSS), Script: template.JS(script), ScriptHash: base64.StdEncoding.EncodeToString(hash[:]),
 	}
+	data.Drawing.Began = report.Began
+	data.Summary = p.Summary
+	data.Alarming = report.Truncated || len(report.Unenforced) > 0 && report.Unenforced[0].Still
 	if report.Failure != nil {
 		brief := *report.Failure
 		brief.File, brief.History = file, nil

@@ -23,6 +23,7 @@ function buildLegend() {
     ["enforced", fill(GREEN, 0, 4, 12, 5)], ["annotated", fill(BLUE, 0, 4, 12, 5)],
     ["annotated, not enforced", fill(RED, 0, 1, 12, 10)],
     ["fault", c => paintFault(c, 6, 2, 8)], ["retry", fill(RETRY, 6, 3, 1, 7)],
+    ...data.lanes.some(lane => lane.notes.length) ? [["why, or the gate's answer", c => paintNote(c, 6, 2, 8)]] : [],
     ...["crash", "reboot"].filter(kind => data.marks.some(mark => mark.kind === kind)).map(kind => [kind, fill(MARKS[kind], 5, 0, 2, 12)]),
   ];
   for (const [name, paint] of entries) {
@@ -56,8 +57,8 @@ function buildLane(lane) {
 
 const factsText = facts => isMismatch(facts) ? "annotated, NOT enforced" : facts.unseen ? "annotated, not inspected yet" :
   `${facts.enforced ? "" : "not "}enforced, ${facts.annotated ? "" : "not "}annotated`;
-const lasting = item => item.until === item.t ? `for an instant at ${timeText(item.t)}` :
-  `for ${timeText(item.until - item.t)} from ${timeText(item.t)}`;
+const lasting = item => item.until === item.t ? `for an instant at ${when(item.t)}` :
+  `for ${timeText(item.until - item.t)} from ${when(item.t)}`;
 const retriesText = state => state.retries ? `; ${counted(state.retries.length, "retry", "retries")} failed alike` : "";
 
 function toggleHistory(lane, button) {
@@ -67,10 +68,10 @@ function toggleHistory(lane, button) {
     open.remove();
   } else {
     const lines = [
-      ...lane.faults.map(fault => [fault, data.texts[fault.text]]),
+      ...[...lane.faults, ...lane.notes].map(mark => [mark, data.texts[mark.text]]),
       ...lane.facts.map(facts => [facts, "now " + factsText(facts)]),
       ...lane.states.map(state => [state, `${state.state} (${data.texts[state.text]})${retriesText(state)}`]),
-    ].sort(([a], [b]) => a.x - b.x).map(([item, text]) => `${timeText(item.t).padStart(14)}  ${text}`);
+    ].sort(([a], [b]) => a.x - b.x).map(([item, text]) => `${when(item.t).padStart(14)}  ${text}`);
     element(lane.row, "pre", "history", [`${lane.name}, UID ${lane.uid}`, ...lines].join("\n"));
   }
   paintLanes();
@@ -85,7 +86,7 @@ function near(items, px) {
 }
 
 function laneTip(lane, event) {
-  const px = pointerPixel(event), x = place(px), lines = [`${lane.name} at ${timeText(timeOfPlace(x))}`];
+  const px = pointerPixel(event), x = place(px), lines = [`${lane.name} at ${when(timeOfPlace(x))}`];
   const state = itemAt(lane.states, x), facts = itemAt(lane.facts, x);
   const thin = item => pixel(item.to) - pixel(item.x) < NEAR;
   const passed = near(lane.states, px).filter(thin).slice(0, 6).sort((a, b) => a.x - b.x);
@@ -95,21 +96,22 @@ function laneTip(lane, event) {
     if (shown) lines.push(`${factsText(shown)} ${lasting(shown)}`);
   }
   const [fault] = near(lane.faults, px), [retry] = near(lane.retries, px);
-  if (fault) lines.push(`Fault at ${timeText(fault.t)}: ${data.texts[fault.text]}`);
-  if (retry) lines.push(`Retry ${retry.number} of ${retry.state.retries.length} at ${timeText(retry.t)}`);
+  if (fault) lines.push(`Fault at ${when(fault.t)}: ${data.texts[fault.text]}`);
+  for (const note of near(lane.notes, px).slice(0, 3)) lines.push(`At ${when(note.t)}: ${data.texts[note.text]}`);
+  if (retry) lines.push(`Retry ${retry.number} of ${retry.state.retries.length} at ${when(retry.t)}`);
   return lines.concat(markLines(px));
 }
 
 function markLines(px) {
   const marks = near(data.marks, px);
-  const lines = marks.slice(0, 6).sort((a, b) => a.x - b.x).map(mark => `${timeText(mark.t)}: ${data.texts[mark.text]}`);
+  const lines = marks.slice(0, 6).sort((a, b) => a.x - b.x).map(mark => `${when(mark.t)}: ${data.texts[mark.text]}`);
   return marks.length > 6 ? [...lines, `and ${marks.length - 6} more`] : lines;
 }
 
 function axisTip(event) {
   const px = pointerPixel(event), count = census(place(px));
   return [
-    "At " + timeText(timeOfPlace(place(px))),
+    "At " + when(timeOfPlace(place(px))),
     `${count.enforced} enforced; ${count.failed} failed; ${count.mismatched} annotated, not enforced`,
     ...markLines(px),
   ];
@@ -177,7 +179,8 @@ function filter() {
 const urgency = lane => lane.blamed ? 3 : lane.mismatches.length ? 2 : inTrouble(lane) ? 1 : 0;
 if (size === COMPACT) data.lanes.sort((a, b) => urgency(b) - urgency(a));
 
-byId("summary").textContent = `${counted(data.lanes.length, "pod")}, ${data.lanes.filter(inTrouble).length} with trouble · ${timeText(endTime)}`;
+byId("summary").textContent = `${counted(data.lanes.length, "pod")}, ${data.lanes.filter(inTrouble).length} with trouble · ${timeText(endTime)}` +
+  (data.began ? ` from ${when(0)} (times are UTC)` : "");
 byId("lanes").classList.toggle("compact", size === COMPACT);
 byId("overview").textContent = `All ${data.lanes.length} pods`;
 byId("overview").hidden = size !== COMPACT;

@@ -33,6 +33,9 @@ var unmarkedSteps = []string{"advance", "expect", "mark", "repeat", "converge", 
 
 // Picture collects a play's events.
 type Picture struct {
+	// Summary has lines to show above the lanes.
+	Summary []string
+
 	scenario *replay.Scenario
 	lanes    []*lane
 	byUID    map[string]*lane
@@ -71,6 +74,9 @@ const (
 	stateChange changeKind = iota
 	factsChange
 	faultChange
+	// noteChange changes nothing: it tells why, or what the gate answered.
+	noteChange
+	changeKinds
 )
 
 type change struct {
@@ -79,7 +85,7 @@ type change struct {
 	state, text         string
 	enforced, annotated bool
 	unseen              bool
-	// novel tells that a fault is the first of its kind since the pod began to fail.
+	// novel is true of a note, and of a fault that is the first of its kind since the pod began to fail.
 	novel bool
 	// retries are the times of the attempts that ended in this same failure.
 	retries []time.Duration
@@ -132,6 +138,8 @@ func (p *Picture) Add(e replay.Event) {
 		p.change(l, change{kind: factsChange, enforced: e.Enforced, annotated: e.Annotated, unseen: l.unseen})
 	case replay.EventTransition:
 		p.transition(p.lane(&e), &e)
+	case replay.EventUnwanted, replay.EventFound, replay.EventGate:
+		p.change(p.lane(&e), change{kind: noteChange, text: e.String(), novel: true})
 	case replay.EventWould:
 		p.change(p.lane(&e), change{state: fsm.Unmanaged.String(), text: e.String()})
 	}

@@ -32,6 +32,8 @@ type Printer struct {
 	w   io.Writer
 	err error
 
+	// began is the wall-clock time at the virtual time 0, if the events have one.
+	began time.Time
 	at    time.Duration
 	rows  []*row // of this instant
 	byUID map[string]*row
@@ -72,16 +74,26 @@ func New(w io.Writer) *Printer {
 	return &Printer{w: w, byUID: map[string]*row{}, seen: map[string][]*repetition{}}
 }
 
+// podKinds are the events that go in a pod's row.
+var podKinds = []replay.EventKind{replay.EventCall, replay.EventTransition, replay.EventWould, replay.EventUnwanted, replay.EventFound, replay.EventGate}
+
 // Add takes the next event.
 func (p *Printer) Add(e replay.Event) {
 	if e.Routine() || e.Kind == replay.EventFacts {
 		return
 	}
-	ofAPod := e.Kind == replay.EventCall || e.Kind == replay.EventTransition || e.Kind == replay.EventWould
-	if e.At != p.at || !ofAPod {
+	at := e.At
+	if !e.Time.IsZero() {
+		// On a real clock no two things happen at once, so an instant is what one stamp covers.
+		at -= e.Time.Sub(e.Time.Truncate(time.Millisecond))
+	}
+	if at != p.at || !slices.Contains(podKinds, e.Kind) {
 		p.flushRows()
 	}
-	p.at = e.At
+	p.at = at
+	if !e.Time.IsZero() {
+		p.began = e.Time.Add(-e.At)
+	}
 	switch e.Kind {
 	case replay.EventStep:
 		p.again = e.Again
@@ -93,7 +105,7 @@ func (p *Printer) Add(e replay.Event) {
 		p.row(&e).addCall(&e)
 	case replay.EventTransition:
 		p.row(&e).addTransition(&e)
-	case replay.EventWould:
+	case replay.EventWould, replay.EventUnwanted, replay.EventFound, replay.EventGate:
 		r := p.row(&e)
 		r.calls = append(r.calls, e.String())
 	default:
@@ -147,7 +159,7 @@ func (p *Printer) flushRows() {
 			continue
 		}
 		if r.wait > 0 {
-			text += fmt.Sprintf("  |  retry in %v", rounded(r.wait))
+			text += fmt.Sprintf("  |  retry in %v", Rounded(r.wait))
 		}
 		if text != previous {
 			endRun()
@@ -202,13 +214,21 @@ func (p *Printer) Close() error {
 
 func (p *Printer) line(at time.Duration, text string) {
 	if p.err == nil {
-		_, p.err = fmt.Fprintf(p.w, "%12v  %s\n", rounded(at), text)
+		_, p.err = fmt.Fprintf(p.w, "%12s  %s\n", Stamp(p.began, at), text)
 	}
 }
 
-// rounded drops the digits that only jitter fills.
-func rounded(d time.Duration) time.Duration {
-	if d < time.Millisecond {
+// Stamp returns a virtual time by the wall clock, or as it is if began is zero.
+func Stamp(began time.Time, at time.Duration) string {
+	if began.IsZero() {
+		return Rounded(at).String()
+	}
+	return began.Add(at).Format("2006-01-02T15:04:05.000Z07:00")
+}
+
+// Rounded drops the digits that only jitter fills.
+func Rounded(d time.Duration) time.Duration {
+	if d.Abs() < time.Millisecond {
 		return d
 	}
 	return d.Round(time.Millisecond)
