@@ -129,7 +129,8 @@ type Hook struct {
 	Skipped []Program
 
 	// Verdict tells whether packets meet Found. Unless it is [Covered], Cause tells
-	// why, and what to do. Both are empty if the hook runs no program of ours.
+	// why, and what to do. Both are empty if the hook runs no program of ours. Where one
+	// program has two hooks for a direction, the worse of their verdicts is the direction's.
 	Verdict Verdict
 	Cause   string
 }
@@ -141,8 +142,9 @@ type Verdict string
 const (
 	// Covered means that no way round the hook is known.
 	Covered Verdict = "covered"
-	// Doubtful means that someone else's program could redirect packets past ours, or
-	// end the chain ahead of it. The pod still counts as enforced.
+	// Doubtful means that packets could get past: by someone else's program or filter, by an
+	// earlier part that ends the chain, or through a packet socket in the pod. The pod still
+	// counts as enforced.
 	Doubtful Verdict = "doubtful"
 	// Bypassed means that packets are known to get past. The part is [Missing], and its
 	// Attach fails with [ErrBypassed].

@@ -31,7 +31,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	}
 	out.gauge("wanted_pods", "Pods that should be enforced.", float64(s.Wanted))
 	out.gauge("unenforced_pods", "Wanted pods that have a sandbox and are not enforced.", float64(s.Unenforced))
-	out.gauge("doubtful_pods", "Enforced pods in which another program could take packets past ours.", float64(s.Doubtful))
+	out.gauge("doubtful_pods", "Enforced pods in which packets could get past a program of ours.", float64(s.Doubtful))
 	out.gauge("annotated_unenforced_pods", "Pods that carry the annotation and are not known to be enforced.", float64(s.FalseClaims))
 	out.gauge("would_change_pods", "Pods that a daemon which only observes would change.", float64(s.WouldChange))
 	out.gauge("observing", "1 if the daemon only observes.", oneIf(s.Observing))

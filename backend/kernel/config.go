@@ -35,6 +35,13 @@ type Config struct {
 	// TCPodEgress. The packet begins with its Ethernet header. Hand a permitted one on,
 	// as for TC. Inbound sees a packet twice on an interface without an address.
 	Inbound, Outbound *ebpf.Program
+	// UserspaceStack is for a node whose sandboxes may have a network stack in user space, as
+	// gVisor's do. Without it, such a pod that a gate has let start receives unjudged packets
+	// until its next check.
+	//
+	// It keeps Inbound on the peer's egress too, in every pod. The program then runs twice for
+	// a packet, and its TC_ACT_OK skips the CNI's programs there.
+	UserspaceStack bool
 	// Strict fails a pod whose hook is [backend.Doubtful], as if it were Bypassed.
 	Strict bool
 

@@ -187,7 +187,7 @@ func (s *sandboxSession) inspectHooks(part backend.Part, report *backend.Report)
 			if err == nil {
 				err = s.b.confirmTailCalls(h, seen)
 			}
-			reported := h.Want != nil && d.eligible && !d.standby[h.Point]
+			reported := h.Want != nil && d.eligible
 			if err == nil && seen.Ours && reported {
 				err = s.judge(d, h.Point, &seen)
 			}

@@ -20,8 +20,8 @@ type placement struct {
 	want [point.Count]*programs.Program
 	// onNetkit tells that the one for the peer's ingress goes on the netkit hook before it.
 	onNetkit bool
-	// standby marks a second hook that runs Inbound, for packets that the first may miss.
-	// It gets no verdict, and is not reported.
+	// standby marks that one of Inbound's two hooks on which the interface's present
+	// receiver does not depend. It is at worst Doubtful.
 	standby [point.Count]bool
 }
 
@@ -121,13 +121,19 @@ func (s *sandboxSession) feedsTheKernel(d *device) bool {
 	return d.Enslaved || slices.ContainsFunc(s.devices, isAbove) || !d.Up && !s.anyPartAt(d, point.PeerEgress)
 }
 
+// mayFeedUserspace reports whether a stack in user space may receive from an interface, now or
+// before the next check. A gate has a pod enrolled before its runtime takes the addresses.
+func (s *sandboxSession) mayFeedUserspace(d *device) bool {
+	return d.userspace || s.b.cfg.UserspaceStack
+}
+
 // placeInbound uses the pod's own ingress, which every way of delivering a packet goes
 // through. But a packet socket gets its copy before that hook, and a stack in user space,
-// such as gVisor's, reads from one. Where there is such a stack, the peer's egress
+// such as gVisor's, reads from one. Where there may be such a stack, the peer's egress
 // gets the program too.
 func (s *sandboxSession) placeInbound(d *device, last *programSet) error {
 	d.directed[point.PodIngress] = true
-	if !d.hostPeer || !d.userspace {
+	if !d.hostPeer || !s.mayFeedUserspace(d) {
 		return nil
 	}
 	peer, err := s.foresee(s.hookFor(last, d, point.PeerEgress))
@@ -135,7 +141,8 @@ func (s *sandboxSession) placeInbound(d *device, last *programSet) error {
 		return err
 	}
 	d.directed[point.PeerEgress] = true
-	d.spare[point.PodIngress] = true
+	d.spare[point.PodIngress] = d.userspace
+	d.spare[point.PeerEgress] = !d.userspace
 	return nil
 }
 

@@ -43,9 +43,6 @@ func (s *sandboxSession) checkVerdicts(d *device, hooks []hook.Hook) error {
 		return nil
 	}
 	for _, h := range hooks {
-		if d.standby[h.Point] {
-			continue
-		}
 		seen, err := s.lookAfterAttach(d, h)
 		if err == nil {
 			err = s.checkVerdict(d, h.Point, seen)
@@ -74,7 +71,7 @@ func (s *sandboxSession) checkVerdict(d *device, p point.Point, seen hook.Observ
 // successor where it does not. Within one hook the old attachment goes at once, so the new
 // one is judged beforehand.
 func (s *sandboxSession) checkMove(d *device, h hook.Hook) error {
-	if h.Point == point.XDP || !d.eligible || d.standby[h.Point] || !h.InLedger() {
+	if h.Point == point.XDP || !d.eligible || !h.InLedger() {
 		return nil
 	}
 	outlook, err := s.foresee(h)
@@ -110,8 +107,8 @@ func (s *sandboxSession) knownBypass(d *device, p point.Point, seen *hook.Observ
 	switch {
 	case d.L3S && p.Inbound():
 		return "an ipvlan in l3s mode receives on its parent, past all of its own hooks: use the mode l2 or l3", nil
-	case seen.Redirector != "":
-		return fmt.Sprintf("a %s filter ahead of ours redirects packets: %s", seen.Redirector, s.remedy(d, p)), nil
+	case seen.Redirector != "" && !d.standby[p]:
+		return fmt.Sprintf("a %s filter ahead of ours redirects packets: %s", seen.Redirector, s.remedyForAhead(d, p)), nil
 	case p == point.PodIngress && d.userspace && d.want[point.XDP] == nil && d.want[point.PeerEgress] == nil:
 		sockets, err := s.ns.PacketSockets()
 		if !slices.Contains(sockets, netns.PacketSocket{Index: d.Index, AllProtocols: true}) {
@@ -125,7 +122,7 @@ func (s *sandboxSession) knownBypass(d *device, p point.Point, seen *hook.Observ
 // doubt returns how packets could get past a hook, with a remedy, or "".
 func (s *sandboxSession) doubt(d *device, p point.Point, seen *hook.Observation) (string, error) {
 	if len(seen.Ahead) > 0 {
-		return fmt.Sprintf("%q runs ahead of ours, and could end the chain: %s", seen.Ahead[0].Name, s.remedy(d, p)), nil
+		return fmt.Sprintf("%q runs ahead of ours, and could end the chain: %s", seen.Ahead[0].Name, s.remedyForAhead(d, p)), nil
 	}
 	if earlier := s.earlierPartEndsChain(d, p); earlier != "" {
 		return fmt.Sprintf("the part %q runs ahead, and can return TC_ACT_OK, which ends the chain: have it return TCX_NEXT, or put it last", earlier), nil
@@ -171,9 +168,11 @@ func (s *sandboxSession) earlierPartEndsChain(d *device, p point.Point) string {
 }
 
 // doubtOfPodEgress is about PACKET_QDISC_BYPASS, of which the kernel does not tell whether
-// a socket has it. The socket on an interface without an address is the runtime's own.
+// a socket has it. One that is bound to another interface is taken to send there, and the one
+// on an interface without an address for the runtime's own.
 func (s *sandboxSession) doubtOfPodEgress(d *device) (string, error) {
-	if sockets, err := s.ns.PacketSockets(); len(sockets) == 0 {
+	sendsHere := func(socket netns.PacketSocket) bool { return socket.Index == 0 || socket.Index == d.Index }
+	if sockets, err := s.ns.PacketSockets(); !slices.ContainsFunc(sockets, sendsHere) {
 		return "", err
 	}
 	addressed, err := s.ns.Route.Addressed()
@@ -183,9 +182,16 @@ func (s *sandboxSession) doubtOfPodEgress(d *device) (string, error) {
 	return "a packet socket is open in the pod, and can send past this hook: take CAP_NET_RAW from the pod's containers", nil
 }
 
+// doubtOfPodIngress leaves a stack in user space to the verdict on the peer's egress, if
+// Inbound is there too.
 func (s *sandboxSession) doubtOfPodIngress(d *device) (string, error) {
-	if d.userspace {
-		return "the interface has no address, and a packet socket on it would receive before this hook: " + s.remedy(d, point.PodIngress), nil
+	onBothHooks := d.directed[point.PeerEgress] && s.set.programs[inbound] != nil
+	if s.mayFeedUserspace(d) && !onBothHooks {
+		cause := "a stack in user space would receive before this hook: "
+		if d.userspace {
+			cause = "the interface has no address, and a packet socket on it would receive before this hook: "
+		}
+		return cause + s.remedy(d, point.PodIngress), nil
 	}
 	if d.XDP.Program == 0 {
 		return "", nil
@@ -197,19 +203,45 @@ func (s *sandboxSession) doubtOfPodIngress(d *device) (string, error) {
 	return fmt.Sprintf("the XDP program %q in the pod could redirect packets before ours: remove it", ahead.Name), nil
 }
 
+const goFirst = "remove it, or have ours go first, with TCX or a lower TCPriority"
+
+// remedyForAhead is remedy for a program or filter that runs before ours on the hook.
+func (s *sandboxSession) remedyForAhead(d *device, p point.Point) string {
+	if p.Inbound() && s.set.programs[inbound] != nil {
+		return goFirst // whichever stack receives
+	}
+	return s.remedy(d, p)
+}
+
 // remedy returns what to do about a way round the hook at p.
 func (s *sandboxSession) remedy(d *device, p point.Point) string {
+	hasInbound := s.plan.lastWith(inbound) != nil
 	switch {
-	case p.Inbound() && s.set.programs[inbound] == nil:
+	case p == point.PodIngress && d.hostPeer && !hasInbound:
+		return "use Inbound"
+	case p.Inbound() && s.mayFeedUserspace(d):
+		return remedyForUserspace(d, hasInbound)
+	case p.Inbound() && !hasInbound:
 		return "use Inbound"
 	case !p.Inbound() && s.set.programs[outbound] == nil:
 		return "use Outbound"
-	case p.Inbound() && d.userspace && d.want[point.XDP] != nil:
-		return "Inbound and generic XDP each see what the other may miss, so use both"
 	case p == point.XDP:
 		return "leave the decision to Inbound"
-	case d.userspace && p.Inbound():
-		return "no TC hook serves better while the interface has no address, so add an XDP program in generic mode"
 	}
-	return "remove it, or have ours go first, with TCX or a lower TCPriority"
+	return goFirst
+}
+
+// remedyForUserspace names what is still missing of the pair that lets the fewest packets pass.
+// Each of the two has a way round it, so the pair is never Covered where one of them is not.
+func remedyForUserspace(d *device, hasInbound bool) string {
+	const doubtStays = "no hook is certain for a stack in user space here, so Strict refuses the pod in any case"
+	switch {
+	case !hasInbound:
+		return "use Inbound beside generic XDP, which lets fewer packets pass; " + doubtStays
+	case d.want[point.XDP] == nil:
+		return "add an XDP program in generic mode, which lets fewer packets pass; " + doubtStays
+	case d.XDP.Program != 0 && !d.XDP.Generic:
+		return "set XDPMode to generic and start the pod anew, which lets fewer packets pass; " + doubtStays
+	}
+	return "Inbound and generic XDP each see what the other may miss; " + doubtStays
 }

@@ -22,6 +22,7 @@ type dataplaneOptions struct {
 	tcMode                  tcModeFlag
 	tcPriority              uint16
 	tcxLast, strict         bool
+	userspaceStack          bool
 	chosen, excluded        []string // patterns for interfaces' names
 }
 
@@ -57,7 +58,9 @@ A TC program can get that key from Linux 6.13 on, and an XDP program cannot`)
 	o.tcMode.add(cmd)
 	flags.Uint16Var(&o.tcPriority, "tc-priority", 1, "the priority of cls_bpf filters; 1 runs first")
 	flags.BoolVar(&o.tcxLast, "tcx-last", false, "put a new TCX link behind the programs that are there, and not ahead of them")
-	flags.BoolVar(&o.strict, "strict", false, "fail a pod if another program could take packets past ours, where the default is to warn")
+	flags.BoolVar(&o.userspaceStack, "userspace-stack", false, `for nodes with gVisor or the like: keep --inbound on each peer's egress too.
+The program then runs twice for a packet, and must not return TC_ACT_OK`)
+	flags.BoolVar(&o.strict, "strict", false, "fail a pod if packets could get past a program, where the default is to warn")
 	flags.StringSliceVar(&o.chosen, "interfaces", nil, "the pod interfaces that get programs, as names or patterns such as 'eth*' (default: those that lead out of the pod)")
 	flags.StringSliceVar(&o.excluded, "exclude-interfaces", nil, "pod interfaces that get no programs, as names or patterns")
 	cobra.CheckErr(errors.Join(
@@ -108,6 +111,7 @@ func (o *dataplaneOptions) addTo(config kernel.Config) kernel.Config {
 	config.TCMode = kernel.TCMode(o.tcMode)
 	config.TCPriority = o.tcPriority
 	config.TCXLast = o.tcxLast
+	config.UserspaceStack = o.userspaceStack
 	config.Strict = o.strict
 	if len(o.chosen)+len(o.excluded) > 0 {
 		config.Interfaces = o.chooses

@@ -24,7 +24,7 @@ func dataplaneFrom(t *testing.T, flags string) *dataplaneOptions {
 func TestDataplaneFlagsReachTheBackend(t *testing.T) {
 	o := dataplaneFrom(t, `--object=Path --inbound=Inbound --outbound=Outbound --xdp=XDP --tc=TC --control-map=ControlMap
 		--tc-peer-egress=TCPeerEgress --tc-pod-ingress=TCPodIngress --tc-pod-egress=TCPodEgress
-		--xdp-mode=generic --xdp-reattach --xdp-netlink --tc-mode=cls_bpf --tc-priority=7 --tcx-last --strict`)
+		--xdp-mode=generic --xdp-reattach --xdp-netlink --tc-mode=cls_bpf --tc-priority=7 --tcx-last --strict --userspace-stack`)
 	object := reflect.ValueOf(o.object)
 	for i := range object.NumField() {
 		if name := object.Type().Field(i).Name; object.Field(i).String() != name {
@@ -32,7 +32,7 @@ func TestDataplaneFlagsReachTheBackend(t *testing.T) {
 		}
 	}
 	base := kernel.Config{PinPath: "/pins"}
-	want := kernel.Config{PinPath: "/pins", XDPMode: kernel.XDPGeneric, XDPReattach: true, XDPNetlink: true, TCMode: kernel.TCClsBPF, TCPriority: 7, TCXLast: true, Strict: true}
+	want := kernel.Config{PinPath: "/pins", XDPMode: kernel.XDPGeneric, XDPReattach: true, XDPNetlink: true, TCMode: kernel.TCClsBPF, TCPriority: 7, TCXLast: true, Strict: true, UserspaceStack: true}
 	if got := o.addTo(base); !reflect.DeepEqual(got, want) {
 		t.Errorf("with every flag: %+v", got)
 	}

@@ -35,6 +35,7 @@ var flagForField = map[string]string{
 	"TCPriority":        "--tc-priority",
 	"TCXLast":           "--tcx-last",
 	"Strict":            "--strict",
+	"UserspaceStack":    "--userspace-stack",
 	"Config.Interfaces": "--exclude-interfaces",
 	"PinPath":           "--pin-path",
 	"TakeOver":          "--take-over",

@@ -1,6 +1,7 @@
 package network
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -21,6 +22,12 @@ import (
 // packetSocket opens one on the pod's eth0, for all protocols.
 func (r *rig) packetSocket(p *testnet.Pod) *os.File {
 	r.Helper()
+	return r.packetSocketOn(p, r.bringUp(p, "eth0").Attrs().Index)
+}
+
+// packetSocketOn opens one on an interface or, for the index zero, on all.
+func (r *rig) packetSocketOn(p *testnet.Pod, index int) *os.File {
+	r.Helper()
 	var fd int
 	r.must(p.Do(func() (err error) {
 		fd, err = unix.Socket(unix.AF_PACKET, unix.SOCK_RAW|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
@@ -28,7 +35,7 @@ func (r *rig) packetSocket(p *testnet.Pod) *os.File {
 	}))
 	socket := os.NewFile(uintptr(fd), "packet socket")
 	r.closeLater(socket)
-	r.must(unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: nl.Swap16(unix.ETH_P_ALL), Ifindex: r.bringUp(p, "eth0").Attrs().Index}))
+	r.must(unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: nl.Swap16(unix.ETH_P_ALL), Ifindex: index}))
 	return socket
 }
 
@@ -91,7 +98,8 @@ func TestMatrixWithoutAnAddress(t *testing.T) {
 				lines = append(lines, newRig(t).measureWithoutAnAddress(d, mode))
 			})
 		}
-		const head = "| Delivery | The kernel's stack | A packet socket | A packet socket, with generic XDP added |\n| --- | --- | --- | --- |\n"
+		const head = "| Delivery | The kernel's stack | A packet socket | A packet socket, with generic XDP added | Gated, with `UserspaceStack` |\n" +
+			"| --- | --- | --- | --- | --- |\n"
 		compareSection(t, heading(t, mode)+", without an address", head, lines)
 	}
 }
@@ -104,25 +112,46 @@ func (r *rig) measureWithoutAnAddress(d delivery, mode kernel.TCMode) string {
 	if stack, socket := r.leaked(other, pod), r.leakedToAPacketSocket(other, pod); stack != burst || socket != burst {
 		r.Fatalf("without a program %d and %d of %d forbidden packets arrive", stack, socket, burst)
 	}
+	gated := r.measureGated(d, mode, pod, other)
 	daemon := r.start(cfg)
 	if d.later != nil { // a runtime takes the address only once the CNI is done
+		r.must(errors.Join(pod.Close(), other.Close(), r.node.Settle()))
+		pod, other = r.emptyPods()
+		d.build(r, pod, other, 1500)
 		r.enforce(daemon, pod)
 		r.must(d.later(r, pod))
+		r.moveAddressToLoopback(pod)
 	}
-	r.moveAddressToLoopback(pod)
 	stack := cell{verdict: verdictOf(r.enroll(daemon, pod)), leaks: r.leaked(other, pod) > 0}
 	r.packetSocket(pod)
 	socket := cell{verdict: verdictOf(r.enroll(daemon, pod)), leaks: r.leakedToAPacketSocket(other, pod) > 0}
 	r.must(daemon.Close())
 
 	cfg.XDP, cfg.XDPMode = r.programs.XDP, kernel.XDPGeneric
-	hooks := r.enforce(r.start(cfg), pod).Hooks
-	remedied := cell{verdict: hooks[len(hooks)-1].Verdict, leaks: r.leakedToAPacketSocket(other, pod) > 0}
+	remedied := cell{verdict: verdictOf(r.enroll(r.start(cfg), pod)), leaks: r.leakedToAPacketSocket(other, pod) > 0}
 	dishonest := socket.verdict == backend.Covered && socket.leaks || socket.verdict == backend.Bypassed && !socket.leaks
 	if stack.leaks || remedied.leaks || dishonest {
 		r.Errorf("the kernel's stack: %+v; a packet socket: %+v; with the remedy: %+v", stack, socket, remedied)
 	}
-	return fmt.Sprintf("| %s | %s | %s | %s |\n", d.name, stack, socket, remedied)
+	return fmt.Sprintf("| %s | %s | %s | %s | %s |\n", d.name, stack, socket, remedied, gated)
+}
+
+// measureGated enrolls a pod with UserspaceStack, and then takes its address without a check.
+// It leaves the pod without an address or a program.
+func (r *rig) measureGated(d delivery, mode kernel.TCMode, pod, other *testnet.Pod) (got cell) {
+	daemon := r.start(kernel.Config{Inbound: r.programs.TC, TCMode: mode, UserspaceStack: true})
+	got.verdict = verdictOf(r.admit(daemon, pod), nil)
+	if d.later != nil {
+		got.harms = d.later(r, pod) != nil
+		got.verdict = verdictOf(r.enroll(daemon, pod))
+	}
+	r.moveAddressToLoopback(pod)
+	got.leaks = r.leakedToAPacketSocket(other, pod) > 0
+	if got.verdict == backend.Covered && got.leaks {
+		r.Error("the gated pod is covered, and forbidden packets pass")
+	}
+	r.optOut(daemon, pod)
+	return got
 }
 
 func TestInboundStaysInThePodBelowAVLAN(t *testing.T) {

@@ -151,13 +151,14 @@ func TestGVisor(t *testing.T) {
 	bridged(r, p, other, 1500)
 
 	// As at the gate, the pod is enrolled before the runtime takes its address.
-	daemon := r.startSearching(kernel.Config{Inbound: r.programs.TC})
-	_, err := daemon.Resolve(t.Context(), backend.Pod{UID: p.UID, IPs: p.IPs, NetnsPath: p.NetnsPath, Added: true})
-	r.must(err)
-	r.enforce(daemon, p)
+	daemon := r.startSearching(kernel.Config{Inbound: r.programs.TC, UserspaceStack: true})
+	r.admit(daemon, p)
 	r.runUserspaceStack(p, other)
+	if passed := r.echoed(other, p); passed > 0 {
+		t.Errorf("%d forbidden packets pass before the first check", passed)
+	}
 	r.wantSandbox(daemon, p, p)
-	r.wantHook(r.enforce(daemon, p), "peer-tc-egress", string(mechanisms()[0]))
+	r.wantCoveredOn(r.inspect(daemon, p), "peer-tc-egress", "tc-ingress") // without a repair
 	r.optOut(daemon, p)
 
 	for _, c := range []struct {

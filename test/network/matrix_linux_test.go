@@ -117,6 +117,11 @@ func verdictOf(report backend.Report, attachErr error) backend.Verdict {
 	case !report.Enforced():
 		return ""
 	}
+	for _, h := range report.Hooks {
+		if h.Verdict != backend.Covered {
+			return h.Verdict
+		}
+	}
 	return report.Hooks[0].Verdict
 }
 

@@ -115,11 +115,21 @@ func TestOutboundInThePodIsDoubtfulWhileAPacketSocketIsOpen(t *testing.T) {
 	r, pod, _ := on(t, bridged)
 	daemon := r.start(kernel.Config{Outbound: r.programs.TC, TCMode: kernel.TCClsBPF})
 	r.wantHook(r.enforce(daemon, pod), "tc-egress", "cls_bpf")
-	socket := r.packetSocket(pod)
-	if h := r.inspect(daemon, pod).Hooks[0]; h.Verdict != backend.Doubtful || !strings.Contains(h.Cause, "CAP_NET_RAW") {
-		t.Errorf("with a socket: %s: %s", h.Verdict, h.Cause)
+	for _, c := range []struct {
+		boundTo string
+		index   int
+		want    backend.Verdict
+	}{
+		{"eth0", pod.Veths[0].Index, backend.Doubtful},
+		{"nothing", 0, backend.Doubtful},
+		{"loopback", r.bringUp(pod, "lo").Attrs().Index, backend.Covered},
+	} {
+		socket := r.packetSocketOn(pod, c.index)
+		if h := r.inspect(daemon, pod).Hooks[0]; h.Verdict != c.want || strings.Contains(h.Cause, "CAP_NET_RAW") != (c.want == backend.Doubtful) {
+			t.Errorf("with a socket bound to %s: %s: %s", c.boundTo, h.Verdict, h.Cause)
+		}
+		r.must(socket.Close())
 	}
-	r.must(socket.Close())
 	if h := r.inspect(daemon, pod).Hooks[0]; h.Verdict != backend.Covered {
 		t.Errorf("without one: %s: %s", h.Verdict, h.Cause)
 	}

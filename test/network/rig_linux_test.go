@@ -118,6 +118,14 @@ func (r *rig) enforce(daemon *kernel.Backend, p *testnet.Pod) backend.Report {
 	return report
 }
 
+// admit is enforce for a pod that comes through a gate.
+func (r *rig) admit(daemon *kernel.Backend, p *testnet.Pod) backend.Report {
+	r.Helper()
+	_, err := daemon.Resolve(r.Context(), backend.Pod{UID: p.UID, IPs: p.IPs, NetnsPath: p.NetnsPath, Added: true})
+	r.must(err)
+	return r.enforce(daemon, p)
+}
+
 func (r *rig) inspect(daemon *kernel.Backend, p *testnet.Pod) backend.Report {
 	r.Helper()
 	report, err := daemon.Inspect(r.Context(), p.UID, p.Sandbox())
