@@ -27,7 +27,7 @@ type recorder struct {
 	report tape.Report
 	then   []tape.Transition
 	facts  []tape.Facts
-	// last is the pod of the last facts. It saves most lookups.
+	// last is the pod that was last heard of. It saves most lookups.
 	last *tracked
 }
 
@@ -117,6 +117,7 @@ func (c *Core) recordMove(p *tracked, ch change) {
 		move.nextRetry = p.Timing.DueAt()
 	}
 	c.recorder.moves = append(c.recorder.moves, move)
+	c.recorder.last = p
 }
 
 func storePod(stored *tape.Pod, pod *Pod) {
@@ -141,6 +142,7 @@ func loadPod(s *tape.Pod) Pod {
 func (c *Core) recordVersion(p *tracked) {
 	if c.recorder != nil {
 		c.recorder.seen = p.Claim.Version()
+		c.recorder.last = p
 	}
 }
 
@@ -182,7 +184,6 @@ func (c *Core) recordResult(call *inflightCall, r *Result, failure *callerr.Fail
 	uid := ""
 	if call.pod != nil {
 		uid = call.pod.uid
-		c.recorder.last = call.pod
 	}
 	c.record(uid, &e)
 }

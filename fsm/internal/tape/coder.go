@@ -16,6 +16,8 @@ type coder struct {
 	// Times and call numbers are packed as differences from these, the last entry's.
 	at   Offset
 	call uint64
+	// subject is the UID that the last entry was about.
+	subject string
 }
 
 // block is some packed entries. Texts are shared with the machine, not copied.

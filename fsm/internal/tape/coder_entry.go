@@ -8,9 +8,10 @@ package tape
 const (
 	isNext = iota
 	isResult
-	hasUID   // and it is the subject
-	hasFact  // one, of the subject
-	enforced // by that
+	sameSubject // as the last entry
+	hasUID      // and it is the subject
+	hasFact     // one, of the subject
+	enforced    // by that
 	annotated
 	hasThen
 	hasReport
@@ -56,8 +57,13 @@ func fill(e *Entry, has uint64, subject string) {
 // entry takes any but a start.
 func (c *coder) entry(e *Entry) {
 	has, subject := outline(e)
+	has |= bit(subject == c.subject, sameSubject)
 	number(c, &has)
-	text(c, &subject)
+	if has&(1<<sameSubject) == 0 {
+		text(c, &subject)
+		c.subject = subject
+	}
+	subject = c.subject
 	if c.unpacking {
 		fill(e, has, subject)
 	}
