@@ -39,6 +39,8 @@ func (enrollAll) Release(gate.Sandbox) {}
 type gatedNode struct {
 	*node
 	ptp, plugin, socket string
+	// empty is a Go program that does nothing: the floor for any plugin in Go.
+	empty string
 }
 
 // start runs the daemon and its gate.
@@ -72,9 +74,9 @@ func (n *gatedNode) start(b *testing.B) (stop func()) {
 
 // addition is one pod's way through the chain.
 type addition struct {
-	pod       *testnet.Pod
-	result    []byte
-	ptp, ours time.Duration
+	pod              *testnet.Pod
+	result           []byte
+	ptp, ours, empty time.Duration
 }
 
 // add runs a plugin's ADD, and returns the time from its exec to its exit.
@@ -103,6 +105,11 @@ func (n *gatedNode) addByPTP(a *addition) (err error) {
 
 func (n *gatedNode) addByOurs(a *addition) (err error) {
 	a.ours, err = a.add(n.plugin, fmt.Sprintf(`"socket": %q, "prevResult": %s`, n.socket, a.result))
+	return err
+}
+
+func (n *gatedNode) addByNothing(a *addition) (err error) {
+	a.empty, err = a.add(n.empty, `"prevResult": {}`)
 	return err
 }
 
@@ -157,19 +164,22 @@ func (n *gatedNode) round(b *testing.B) (alone, together []*addition) {
 	for _, a := range alone {
 		check(b, n.addByPTP(a))
 		check(b, n.addByOurs(a))
+		check(b, n.addByNothing(a))
 		n.verify(b, a.pod)
 	}
 	allAtOnce(b, together, n.addByPTP)
 	allAtOnce(b, together, n.addByOurs)
+	allAtOnce(b, together, n.addByNothing)
 	for _, a := range together {
 		n.verify(b, a.pod)
 	}
 	return alone, together
 }
 
-func buildPlugin(b *testing.B) string {
-	path := filepath.Join(b.TempDir(), "podenroll-cni")
-	build := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", path, "../../cmd/podenroll-cni")
+// compile builds a command as make image-binary does the plugin.
+func compile(b *testing.B, source string) string {
+	path := filepath.Join(b.TempDir(), filepath.Base(source))
+	build := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", path, source)
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := build.CombinedOutput(); err != nil {
 		b.Fatalf("%v\n%s", err, out)
@@ -177,11 +187,13 @@ func buildPlugin(b *testing.B) string {
 	return path
 }
 
-func timesOf(additions []*addition) (ptp, ours []time.Duration) {
+func timesOf(additions []*addition) (ptp, ours, empty []time.Duration) {
 	for _, a := range additions {
-		ptp, ours = append(ptp, a.ptp), append(ours, a.ours)
+		ptp = append(ptp, a.ptp)
+		ours = append(ours, a.ours)
+		empty = append(empty, a.empty)
 	}
-	return ptp, ours
+	return ptp, ours, empty
 }
 
 func p99(samples []time.Duration) float64 {
@@ -194,16 +206,17 @@ func BenchmarkGateADD(b *testing.B) {
 	if err != nil {
 		b.Skip("CNI_PATH must lead to the plugins ptp and static: ", err)
 	}
-	n := &gatedNode{ptp: ptp, plugin: buildPlugin(b)}
+	n := &gatedNode{ptp: ptp, plugin: compile(b, "../../cmd/podenroll-cni"), empty: compile(b, "./testdata/empty")}
 	var alone, together []*addition
 	for b.Loop() {
 		moreAlone, moreTogether := n.round(b)
 		alone, together = append(alone, moreAlone...), append(together, moreTogether...)
 	}
 	report := func(name string, figure func([]time.Duration) float64, of []*addition) {
-		ptp, ours := timesOf(of)
+		ptp, ours, empty := timesOf(of)
 		b.ReportMetric(figure(ptp)/1e6, "ptp-ms-"+name)
 		b.ReportMetric(figure(ours)/1e6, "podenroll-ms-"+name)
+		b.ReportMetric(figure(empty)/1e6, "empty-program-ms-"+name)
 		b.ReportMetric(figure(ours)/figure(ptp), "x-ptp-"+name)
 	}
 	report("median", median, alone)
