@@ -94,9 +94,14 @@ func (s *Survey) take(newest ebpf.ProgramID) error {
 	if err != nil {
 		return err
 	}
+	// One list of qdiscs costs far less than two of filters for each pod.
+	filterless, err := s.Host.Route.Filterless()
+	if err != nil {
+		return err
+	}
 	found := Findings{XDP: map[int]backend.Program{}}
 	for i := range interfaces {
-		if err := s.add(&found, &interfaces[i], interfaces); err != nil && !errors.Is(err, unix.ENODEV) {
+		if err := s.add(&found, &interfaces[i], interfaces, filterless[interfaces[i].Index]); err != nil && !errors.Is(err, unix.ENODEV) {
 			return err
 		}
 	}
@@ -104,7 +109,7 @@ func (s *Survey) take(newest ebpf.ProgramID) error {
 	return nil
 }
 
-func (s *Survey) add(found *Findings, on *rtnl.Interface, all []rtnl.Interface) error {
+func (s *Survey) add(found *Findings, on *rtnl.Interface, all []rtnl.Interface, filterless bool) error {
 	xdp, err := s.firstForeign([]ebpf.ProgramID{ebpf.ProgramID(on.XDP.Program)})
 	if xdp.ID != 0 {
 		found.XDP[on.Index] = xdp
@@ -118,6 +123,9 @@ func (s *Survey) add(found *Findings, on *rtnl.Interface, all []rtnl.Interface) 
 		return err
 	}
 	for _, egress := range [...]bool{false, true} {
+		if filterless {
+			break
+		}
 		filters, err := s.Host.Route.Filters(rtnl.TCHook{Index: on.Index, Egress: egress})
 		if err != nil {
 			return err

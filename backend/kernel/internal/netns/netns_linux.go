@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -25,6 +26,18 @@ type Netns struct {
 	fd int
 	// home is the daemon's own namespace, to which threads return.
 	home *Netns
+
+	// These save system calls, since neither answer can change.
+	file    atomic.Pointer[fileID]
+	lastFar atomic.Pointer[farID]
+}
+
+type fileID struct{ device, inode uint64 }
+
+// farID is the number that a namespace has for the one with the cookie.
+type farID struct {
+	cookie uint64
+	id     rtnl.NetnsID
 }
 
 // OpenCurrent opens the namespace that the caller runs in. That is the home of
@@ -93,23 +106,42 @@ func (ns *Netns) Sandbox() backend.Sandbox { return backend.Sandbox{Cookie: ns.C
 
 // Inode returns the number that a stat of any of the namespace's files gives.
 func (ns *Netns) Inode() (uint64, error) {
+	file, err := ns.fileID()
+	return file.inode, err
+}
+
+func (ns *Netns) fileID() (fileID, error) {
+	if known := ns.file.Load(); known != nil {
+		return *known, nil
+	}
 	var stat unix.Stat_t
-	err := unix.Fstat(ns.fd, &stat)
-	return stat.Ino, err
+	if err := unix.Fstat(ns.fd, &stat); err != nil {
+		return fileID{}, err
+	}
+	file := fileID{stat.Dev, stat.Ino}
+	ns.file.Store(&file)
+	return file, nil
 }
 
 // StillAtPath reports whether Path leads to the namespace, and so whether something else
 // keeps it alive. No other namespace can get its inode while it is open.
 func (ns *Netns) StillAtPath() bool {
-	var own, atPath unix.Stat_t
-	if unix.Stat(ns.Path, &atPath) != nil || unix.Fstat(ns.fd, &own) != nil {
-		return false
-	}
-	return own.Dev == atPath.Dev && own.Ino == atPath.Ino
+	var atPath unix.Stat_t
+	own, err := ns.fileID()
+	return err == nil && unix.Stat(ns.Path, &atPath) == nil && own == fileID{atPath.Dev, atPath.Ino}
 }
 
 // FD returns the namespace's descriptor, which Close closes.
 func (ns *Netns) FD() int { return ns.fd }
 
 // IDOf returns the number by which ns knows another namespace.
-func (ns *Netns) IDOf(other *Netns) (rtnl.NetnsID, error) { return ns.Route.NetnsID(other.fd) }
+func (ns *Netns) IDOf(other *Netns) (rtnl.NetnsID, error) {
+	if last := ns.lastFar.Load(); last != nil && last.cookie == other.Cookie {
+		return last.id, nil
+	}
+	id, err := ns.Route.NetnsID(other.fd)
+	if err == nil && id != rtnl.NoNetnsID {
+		ns.lastFar.Store(&farID{other.Cookie, id})
+	}
+	return id, err
+}

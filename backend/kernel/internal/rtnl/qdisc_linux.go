@@ -33,3 +33,21 @@ func (c *Conn) IngressQdiscKind(index int) (string, error) {
 	}
 	return kind, failure.During("read the qdisc", err)
 }
+
+// Filterless returns the interfaces, by index, that have a root qdisc and none in clsact's place,
+// and so no filter on either hook. One that a change has made the list skip is not among them.
+func (c *Conn) Filterless() (map[int]bool, error) {
+	qdiscs, err := dump(c, newRequest(unix.RTM_GETQDISC, unix.NLM_F_DUMP, &nl.TcMsg{}), func(reply []byte) (nl.TcMsg, bool) {
+		return *nl.DeserializeTcMsg(reply), true
+	})
+	filterless := map[int]bool{}
+	for _, q := range qdiscs { // an interface's root comes first
+		switch q.Parent {
+		case netlink.HANDLE_ROOT:
+			filterless[int(q.Ifindex)] = true
+		case netlink.HANDLE_CLSACT:
+			delete(filterless, int(q.Ifindex))
+		}
+	}
+	return filterless, failure.During("list qdiscs", err)
+}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"maps"
 	"net/netip"
 	"slices"
 	"testing"
@@ -306,5 +307,22 @@ func TestChangesReplaceOnlyWhatTheyExpect(t *testing.T) {
 	)
 	if !bytes.Equal(got, want) {
 		t.Errorf("XDP is replaced with %v, want %v", got, want)
+	}
+}
+
+func TestFilterless(t *testing.T) {
+	qdisc := func(index int32, parent uint32) []byte {
+		return reply(1, (&nl.TcMsg{Ifindex: index, Parent: parent}).Serialize())
+	}
+	k := newFakeKernel(t)
+	k.answer(
+		qdisc(1, netlink.HANDLE_ROOT),
+		qdisc(2, netlink.HANDLE_ROOT), qdisc(2, netlink.HANDLE_CLSACT),
+		qdisc(3, netlink.HANDLE_INGRESS),
+		qdisc(4, netlink.HANDLE_ROOT), qdisc(4, netlink.MakeHandle(1, 1)),
+		encode(unix.NLMSG_DONE, 0, 1, number(0)),
+	)
+	if got, err := k.conn.Filterless(); err != nil || !maps.Equal(got, map[int]bool{1: true, 4: true}) {
+		t.Errorf("got %v and %v, want the interfaces 1 and 4", got, err)
 	}
 }
