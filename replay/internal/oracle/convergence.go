@@ -37,15 +37,18 @@ func (o *Oracle) timeToRefuse() time.Duration {
 	return 0
 }
 
-// TimeToGiveUp is zero unless a late ADD has named a pod that is gone. The daemon
-// may then go through the fast retries first.
-func (o *Oracle) TimeToGiveUp() time.Duration {
+// TimeToGiveUp is zero unless the daemon has yet to be sure that a sandbox is gone. For a late ADD
+// it may go through the fast retries first, and before it undoes a step it looks once more.
+func (o *Oracle) TimeToGiveUp() (longest time.Duration) {
 	for _, present := range o.config.Cluster.Present() {
-		if present.Deleted && o.pod(present).intent.wanted() {
+		switch wanted := o.pod(present).intent.wanted(); {
+		case wanted && present.Deleted:
 			return o.waits.longest(o.waits.fastTime + o.config.Settings.Retry.Period)
+		case wanted && present.StepsLeft && len(present.Living) == 0:
+			longest = o.waits.longestPeriod()
 		}
 	}
-	return 0
+	return longest
 }
 
 // HoldSteady calls advance with the time for which the pods that have converged must
