@@ -1,0 +1,2 @@
+// Package docs holds the manual to the code: its links, its snippets and its tutorial.
+package docs
