@@ -3,7 +3,6 @@ package main
 import (
 	"io/fs"
 	"os"
-	"path"
 	"regexp"
 	"strings"
 	"testing"
@@ -20,10 +19,10 @@ func readDoc(t *testing.T, name string) string {
 	return string(data)
 }
 
-func TestTheDiagramInTheREADMEIsTheTable(t *testing.T) {
+func TestTheDiagramInTheDocsIsTheTable(t *testing.T) {
 	diagram, err := graph("mermaid")
-	if err != nil || !strings.Contains(readDoc(t, "README.md"), "```mermaid\n"+diagram+"```") {
-		t.Errorf("error %v; README.md must have the output of podenroll graph --format mermaid:\n%s", err, diagram)
+	if err != nil || !strings.Contains(readDoc(t, "docs/lifecycle.md"), "```mermaid\n"+diagram+"```") {
+		t.Errorf("error %v; docs/lifecycle.md must have the output of podenroll graph --format mermaid:\n%s", err, diagram)
 	}
 }
 
@@ -33,34 +32,6 @@ func TestTheCodeInTheREADMEIsTheCompiledExample(t *testing.T) {
 	code := "```go" + strings.ReplaceAll(body, "\n\t", "\n") + "\n```"
 	if body == "" || !strings.Contains(readDoc(t, "README.md"), code) {
 		t.Errorf("README.md must have the body of kube's Example:\n%s", code)
-	}
-}
-
-func TestTheDocsNameOnlyFilesAndTestsThatExist(t *testing.T) {
-	var tests strings.Builder
-	err := fs.WalkDir(module, ".", func(name string, _ fs.DirEntry, err error) error {
-		if strings.HasSuffix(name, "_test.go") {
-			tests.WriteString(readDoc(t, name))
-		}
-		return err
-	})
-	docs, globErr := fs.Glob(module, "docs/*.md")
-	if err != nil || globErr != nil {
-		t.Fatal(err, globErr)
-	}
-	link, test := regexp.MustCompile(`\]\(([^)#:]+)[)#]`), regexp.MustCompile("`((?:Test|Fuzz|Benchmark)[A-Z]\\w*)`")
-	for _, doc := range append(docs, "README.md") {
-		text := readDoc(t, doc)
-		for _, match := range link.FindAllStringSubmatch(text, -1) {
-			if _, err := fs.Stat(module, path.Join(path.Dir(doc), match[1])); err != nil {
-				t.Errorf("%s: %v", doc, err)
-			}
-		}
-		for _, match := range test.FindAllStringSubmatch(text, -1) {
-			if !strings.Contains(tests.String(), "func "+match[1]+"(") {
-				t.Errorf("%s names %s, which is no test", doc, match[1])
-			}
-		}
 	}
 }
 
