@@ -70,7 +70,11 @@ func (p *process) Ensure(ctx context.Context, pod backend.StepPod) error {
 		return ErrKilled
 	}
 	p.rig.remember(pod)
-	return p.change(ctx, pod, change{"Ensure", p.step.Ensure, p.rig.kit.AllSet, "it is not all set"})
+	err := p.change(ctx, pod, change{"Ensure", p.step.Ensure, p.rig.kit.AllSet, "it is not all set"})
+	if err == nil {
+		p.rig.done[pod.Sandbox.Cookie], _ = p.rig.Told(pod.UID, pod.Sandbox.Cookie)
+	}
+	return err
 }
 
 func (p *process) Remove(ctx context.Context, pod backend.StepPod) error {
@@ -80,6 +84,7 @@ func (p *process) Remove(ctx context.Context, pod backend.StepPod) error {
 	err := p.change(ctx, pod, change{"Remove", p.step.Remove, p.rig.nothingLeftAfter, "something of it is left"})
 	if err == nil {
 		p.rig.forget(pod.UID, pod.Sandbox.Cookie)
+		delete(p.rig.done, pod.Sandbox.Cookie)
 	}
 	return err
 }

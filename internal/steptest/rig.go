@@ -18,6 +18,8 @@ type Rig struct {
 	// byUID and byIP have each sandbox that has had an Ensure and no Remove, oldest first.
 	byUID map[string][]*backend.StepPod
 	byIP  map[netip.Addr][]*backend.StepPod
+	// done has, by cookie, what the last Ensure that succeeded was told.
+	done map[uint64]backend.StepPod
 }
 
 // New returns a Rig that calls accuse with each fault that it finds in the step.
@@ -25,7 +27,10 @@ func New(kit backend.StepKit, accuse func(uid, fault string)) (*Rig, error) {
 	if kit.New == nil || kit.AllSet == nil || kit.NothingLeft == nil {
 		return nil, errors.New("a StepKit needs New, AllSet and NothingLeft")
 	}
-	return &Rig{kit: kit, accuse: accuse, byUID: map[string][]*backend.StepPod{}, byIP: map[netip.Addr][]*backend.StepPod{}}, nil
+	return &Rig{
+		kit: kit, accuse: accuse,
+		byUID: map[string][]*backend.StepPod{}, byIP: map[netip.Addr][]*backend.StepPod{}, done: map[uint64]backend.StepPod{},
+	}, nil
 }
 
 // Start returns the step of a new process.
@@ -38,10 +43,11 @@ func (r *Rig) Start() backend.Step {
 }
 
 // AllSet reports whether the step has its whole effect for a sandbox. What another pod has left
-// at the same IP does not count.
+// at the same IP does not count. An Ensure that was told more, and has failed, takes nothing away.
 func (r *Rig) AllSet(uid string, cookie uint64) bool {
 	pod := r.find(uid, cookie)
-	return pod != nil && r.kit.AllSet(*pod)
+	earlier, wasDone := r.done[cookie]
+	return pod != nil && (r.kit.AllSet(*pod) || wasDone && earlier.UID == uid && r.kit.AllSet(earlier))
 }
 
 // Told returns what the last Ensure for a sandbox was told, if it has had one and no Remove.

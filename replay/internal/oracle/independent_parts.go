@@ -18,6 +18,8 @@ type changes struct {
 	succeeded, failed []string
 	// cutShort tells that a change has hung, or found the sandbox gone.
 	cutShort bool
+	// foundNoSandbox tells that the last inspection asked the markers, and none led to one.
+	foundNoSandbox bool
 	// pruning tells that the attempt has begun to remove surplus parts. It outlasts an inspection.
 	pruning bool
 }

@@ -43,7 +43,7 @@ func (o *Oracle) podCallBegan(c *Call) {
 	o.touch(p)
 	c.withdrawal = c.Op == fsm.OpUnannotate && (p.intent.wanted() || p.intent.finished() && !p.Truth.Clean)
 
-	c.sweeps = c.kind == callDetach && p.intent.wanted() && !builtIn.has(c.part) && p.evidence.lost && !p.anySandbox(o.findableByMarker)
+	c.sweeps = c.kind == callDetach && p.intent.wanted() && !builtIn.has(c.part) && p.changes.foundNoSandbox && !p.anySandbox(o.findableByMarker)
 
 	o.checkOneCallAtATime(c)
 	o.checkCallFollowsIntent(c)
@@ -254,6 +254,7 @@ func (o *Oracle) inspectedWanted(c *Call, report *backend.Report) {
 	if report.Owned() {
 		p.evidence.touchedKernel = true
 	}
+	p.changes.foundNoSandbox = cookie == 0 && !report.Running
 	if report.Running {
 		p.condition.noteSteps(report)
 	}
