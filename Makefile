@@ -29,7 +29,7 @@ test-oldest: ## Run those tests with the oldest supported Go, which the go comma
 test-host: ## Fail if adding podenroll raises the versions of a daemon on the oldest supported ones
 	scripts/test-host.sh
 
-KERNEL_PACKAGES ?= ./backend/kernel/... ./internal/testnet/... ./test/kernel/... ./cmd/...
+KERNEL_PACKAGES ?= ./backend/kernel/... ./internal/testnet/... ./test/kernel/... ./test/docs ./cmd/...
 test-kernel: ## As root: run the tests on the real kernel, in namespaces of their own
 	$(GO) test -count=1 -p 1 -timeout 15m $(KERNEL_PACKAGES)
 

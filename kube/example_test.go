@@ -27,11 +27,16 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
+	policy, err := kube.LabelPolicy("podenroll/mode=enforce")
+	if err != nil {
+		log.Fatal(err)
+	}
 	enroller, err := kube.New(kube.Config{
 		Client:     client,
 		Node:       os.Getenv("NODE_NAME"),
-		Policy:     kube.KmeshPolicy,
-		Annotation: kube.KmeshAnnotation,
+		Policy:     policy,
+		Annotation: "podenroll/enforced=true",
+		ViaStatus:  true,
 		Machine:    fsm.Config{Backend: dataplane},
 	})
 	if err != nil {
