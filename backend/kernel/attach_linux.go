@@ -27,9 +27,14 @@ func (p *podSession) Attach(ctx context.Context, sandbox backend.Sandbox, name s
 	if slices.Contains(p.attached, name) {
 		p.forgetView() // it does not show what the first attach did
 	}
+	p.postponed = slices.DeleteFunc(p.postponed, func(other partID) bool { return other == part })
+	waiting := slices.Clone(p.postponed)
 	err = p.retrying(ctx, func() error { return p.attach(ctx, sandbox, part) })
 	p.attached = append(p.attached, name)
-	return err
+	if err != nil {
+		return err
+	}
+	return p.finishPostponed(ctx, sandbox, waiting)
 }
 
 func (p *podSession) attach(ctx context.Context, sandbox backend.Sandbox, part partID) error {
@@ -122,7 +127,7 @@ func (s *sandboxSession) runsOurXDP() (bool, error) {
 
 func (s *sandboxSession) attachHooks(ctx context.Context, part backend.Part) error {
 	err := s.eachDevice(ctx, part, func(d *device) error { return s.attachToDevice(d, part) })
-	s.noteSearch(part, err == nil)
+	s.noteSearch(part, err == nil && !s.isPostponed(part))
 	return backend.Join(err, s.releaseTailCalls(part), s.checkHasInterface(part))
 }
 
@@ -142,24 +147,50 @@ func (s *sandboxSession) attachToDevice(d *device, part backend.Part) error {
 			unwanted = append(unwanted, h)
 		}
 	}
+	waits := false
 	for _, h := range wanted {
-		if err := s.checkMove(d, h); err != nil {
+		wait, err := s.ensureUnlessTooEarly(d, h)
+		if err != nil {
 			return err
 		}
-		if err := s.ensure(d, h); err != nil {
-			return err
-		}
+		waits = waits || wait
+	}
+	if waits {
+		s.postpone(part)
+		return nil
 	}
 	// While packets get past the new hooks, the old ones may still see them.
 	if err := s.checkVerdicts(d, wanted); err != nil {
 		return err
 	}
 	for _, h := range unwanted {
-		if err := s.b.remove(h); err != nil {
+		if err := s.removeUnlessTooEarly(d, h, wanted); err != nil {
 			return err
 		}
 	}
 	return s.checkCoverable(d, part)
+}
+
+func (s *sandboxSession) ensureUnlessTooEarly(d *device, h hook.Hook) (waits bool, err error) {
+	if wait, err := s.mustWaitToChange(d, h); wait || err != nil {
+		return wait, atPoint(h.Point, err)
+	}
+	if err := s.checkMove(d, h); err != nil {
+		return false, err
+	}
+	return false, s.ensure(d, h)
+}
+
+func (s *sandboxSession) removeUnlessTooEarly(d *device, h hook.Hook, wanted []hook.Hook) error {
+	wait, err := s.mustWaitToRemove(d, h, wanted)
+	if err != nil {
+		return atPoint(h.Point, err)
+	}
+	if wait {
+		s.postpone(h.Point.Part())
+		return nil
+	}
+	return s.b.remove(h)
 }
 
 // programFor returns what belongs on a hook, or nil. Beyond h.Want, it knows of an

@@ -30,6 +30,9 @@ type loadedPlan struct {
 // Unload releases the programs of a named plan, once the calls that use them have returned.
 // Pods that run them keep them. If a pod still needs the plan, [Config.LoadPlan] is called
 // again, so this is also how to change a plan's programs. A name that is not loaded is no error.
+//
+// It waits for a LoadPlan of that name that is under way, so do not call it from there, or
+// under a lock that LoadPlan takes. Afterwards you may close what LoadPlan has returned so far.
 func (b *Backend) Unload(name string) error {
 	b.library.mu.Lock()
 	loaded := b.library.byName[name]
@@ -38,6 +41,7 @@ func (b *Backend) Unload(name string) error {
 	if loaded == nil {
 		return nil
 	}
+	<-loaded.done
 	return failure.During(fmt.Sprintf("kernel: unload the plan %q", name), b.returnPlan(loaded))
 }
 

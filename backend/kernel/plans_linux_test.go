@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -170,6 +171,25 @@ func TestUnloadIsSafeBesideCalls(t *testing.T) {
 	if after := r.count("/proc/self/fd"); after > before {
 		t.Errorf("%d descriptors are open, and %d were", after, before)
 	}
+}
+
+func TestAPlansProgramsMayBeClosedRightAfterUnload(t *testing.T) {
+	r := newRig(t)
+	unloaded := make(chan error, 1)
+	r.cfg.LoadPlan = func(context.Context, string) ([]kernel.Part, error) {
+		own, err := r.programs.XDP.Clone()
+		go func() { unloaded <- errors.Join(r.daemon.Unload("own"), own.Close()) }()
+		for range 1000 {
+			runtime.Gosched() // an Unload that does not wait gets its chance
+		}
+		return []kernel.Part{{Name: "xdp", XDP: own}}, err
+	}
+	r.start()
+	p := r.pod(1)
+	session := r.daemon.Open(backend.Target{UID: p.UID, IPs: p.IPs, Plan: "own"})
+	defer session.Close()
+	r.must(errors.Join(session.Attach(t.Context(), p.Sandbox(), "xdp"), <-unloaded))
+	r.wantXDP(p, p.Veths[0], r.programs.XDPID)
 }
 
 func TestOnePartFailsWhileAnotherAttaches(t *testing.T) {

@@ -29,6 +29,8 @@ type podSession struct {
 	view *sandboxSession
 	// attached has the parts that have been attached since view was read.
 	attached []string
+	// postponed has the parts whose change waits for another part: see finishPostponed.
+	postponed []partID
 	// visiting is the sandbox of a Visit that is under way.
 	visiting *visit
 }

@@ -64,11 +64,16 @@ func (r *planRig) restart() {
 	r.daemon = r.start(r.cfg)
 }
 
-// try gives the pod a new plan.
-func (r *planRig) try(parts ...kernel.Part) (backend.Report, error) {
+// addPlan returns the name that it gives the plan.
+func (r *planRig) addPlan(parts []kernel.Part) string {
 	name := fmt.Sprint("plan ", len(r.plans))
 	r.plans[name] = parts
-	return testnet.Attempt(r.Context(), r.daemon, backend.Target{UID: r.pod.UID, IPs: r.pod.IPs, Plan: name}, r.pod.Sandbox())
+	return name
+}
+
+// try gives the pod a new plan.
+func (r *planRig) try(parts ...kernel.Part) (backend.Report, error) {
+	return testnet.Attempt(r.Context(), r.daemon, backend.Target{UID: r.pod.UID, IPs: r.pod.IPs, Plan: r.addPlan(parts)}, r.pod.Sandbox())
 }
 
 func (r *planRig) give(parts ...kernel.Part) backend.Report {

@@ -5,11 +5,14 @@ import (
 	"github.com/cilium/ebpf/asm"
 )
 
+// CoverName is the name of the program that LoadCover loads.
+const CoverName = "podenroll_cover"
+
 // LoadCover loads a TC program that drops every packet, and claims it for owner.
 func LoadCover(owner uint64) (*Program, error) {
 	const tcActShot = 2
 	loaded, err := ebpf.NewProgram(&ebpf.ProgramSpec{
-		Name: "podenroll_cover", Type: ebpf.SchedCLS, License: "Apache-2.0",
+		Name: CoverName, Type: ebpf.SchedCLS, License: "Apache-2.0",
 		Instructions: asm.Instructions{asm.Mov.Imm(asm.R0, tcActShot), asm.Return()},
 	})
 	if err != nil {

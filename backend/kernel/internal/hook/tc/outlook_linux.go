@@ -20,6 +20,8 @@ type Outlook struct {
 	AddsQdisc bool
 	// ForeignOnNetkit tells that its netkit hook runs someone else's program.
 	ForeignOnNetkit bool
+	// FallsBehind tells that a later part, which now runs after ours, would run before it.
+	FallsBehind bool
 }
 
 // Foresee tells what Ensure would come to. It changes nothing.
@@ -32,7 +34,9 @@ func (d *Driver) Foresee(h hook.Hook) (Outlook, error) {
 	var outlook Outlook
 	outlook.Mode = string(mode)
 	outlook.ForeignOnNetkit = slices.ContainsFunc(found.netkit, func(a tcx.Attachment) bool { return !a.Ours && !a.Sibling })
-	noteAhead(&outlook.Observation, d.staysAhead(h, found, mode).members())
+	ahead := d.staysAhead(h, found, mode).members()
+	noteAhead(&outlook.Observation, ahead)
+	outlook.FallsBehind = fallsBehind(h, found.members(), ahead)
 	if mode != ModeClsBPF {
 		return outlook, nil
 	}
@@ -43,6 +47,17 @@ func (d *Driver) Foresee(h hook.Hook) (Outlook, error) {
 	outlook.AddsQdisc = qdisc == ""
 	outlook.Obstacle = d.ClsBPF.Obstacle(h, found.filters, qdisc)
 	return outlook, nil
+}
+
+func fallsBehind(h hook.Hook, now, ahead []member) bool {
+	// A sibling that has the wanted program waits for this part, which so must not wait in turn.
+	if h.Want == nil || slices.ContainsFunc(now, func(m member) bool { return m.Sibling && m.Is(h.Want) }) {
+		return false
+	}
+	own := slices.IndexFunc(now, isOurs)
+	return own >= 0 && slices.ContainsFunc(now[own:], func(m member) bool {
+		return h.RunsBefore(m.Found) && slices.Contains(ahead, m)
+	})
 }
 
 // staysAhead returns the part of a chain that runs before a program which Ensure

@@ -31,7 +31,8 @@ func (m Mechanism) position(h hook.Hook, list []Attachment) int {
 	if !m.Last {
 		return first
 	}
-	if later := slices.IndexFunc(list[first:], func(a Attachment) bool { return h.RunsBefore(a.Found) }); later >= 0 {
+	// A sibling from here on is a later part, or one of the last plan, which could end the chain.
+	if later := slices.IndexFunc(list[first:], func(a Attachment) bool { return a.Sibling }); later >= 0 {
 		return first + later
 	}
 	return len(list)
