@@ -27,14 +27,12 @@ func (p *podSession) Attach(ctx context.Context, sandbox backend.Sandbox, name s
 	if slices.Contains(p.attached, name) {
 		p.forgetView() // it does not show what the first attach did
 	}
-	p.postponed = slices.DeleteFunc(p.postponed, func(other partID) bool { return other == part })
-	waiting := slices.Clone(p.postponed)
 	err = p.retrying(ctx, func() error { return p.attach(ctx, sandbox, part) })
 	p.attached = append(p.attached, name)
 	if err != nil {
 		return err
 	}
-	return p.finishPostponed(ctx, sandbox, waiting)
+	return p.finishPostponed(ctx, sandbox)
 }
 
 func (p *podSession) attach(ctx context.Context, sandbox backend.Sandbox, part partID) error {

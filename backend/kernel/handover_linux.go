@@ -32,13 +32,20 @@ func (s *sandboxSession) isPostponed(kind backend.Part) bool {
 	return slices.Contains(s.pod.postponed, partID{kind: kind, name: s.set.name})
 }
 
-// finishPostponed takes the last part first, since the earlier ones may wait for it.
-func (p *podSession) finishPostponed(ctx context.Context, sandbox backend.Sandbox, parts []partID) error {
-	for _, part := range slices.Backward(parts) {
-		p.postponed = slices.DeleteFunc(p.postponed, func(other partID) bool { return other == part })
-		p.forgetView()
-		if err := p.retrying(ctx, func() error { return p.attach(ctx, sandbox, part) }); err != nil {
-			return failure.During("finish the change of an earlier part", err)
+// finishPostponed goes over the postponed parts for as long as that finishes one, since they may
+// wait for each other.
+func (p *podSession) finishPostponed(ctx context.Context, sandbox backend.Sandbox) error {
+	for len(p.postponed) > 0 {
+		waiting := p.postponed
+		p.postponed = nil
+		for _, part := range waiting {
+			p.forgetView()
+			if err := p.retrying(ctx, func() error { return p.attach(ctx, sandbox, part) }); err != nil {
+				return failure.During("finish a postponed change", err)
+			}
+		}
+		if len(p.postponed) >= len(waiting) {
+			break
 		}
 	}
 	return nil

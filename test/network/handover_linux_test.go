@@ -50,12 +50,9 @@ func (r *planRig) wantOpenAfterLeaving() {
 
 func TestAPartKeepsItsWorkUntilAnotherHasTakenItOver(t *testing.T) {
 	onEachMechanism(t, func(r *planRig) {
-		type plan = []kernel.Part
-		guard, xdp, one, two := r.programs.TC, r.programs.XDP, r.stamp(1, next), r.stamp(2, next)
-		for _, change := range [][2]plan{
+		guard, one, two := r.programs.TC, r.stamp(1, next), r.stamp(2, next)
+		for _, change := range [][2][]kernel.Part{
 			{{{Name: "tc", Inbound: guard, Outbound: one}}, {{Name: "tc", Outbound: one}, {Name: "authz", Inbound: guard}}},
-			{{{Name: "xdp", XDP: xdp}}, {{Name: "xdp"}, {Name: "authz", Inbound: guard}}},
-			{{{Name: "a", Inbound: guard}}, {{Name: "a", Outbound: one}, {Name: "xdp", XDP: xdp}}},
 			{{{Name: "a", Inbound: one}, {Name: "b", Inbound: guard}}, {{Name: "a", Inbound: two}, {Name: "b", Inbound: one}, {Name: "c", Inbound: guard}}},
 		} {
 			r.give(change[0]...)
@@ -68,6 +65,15 @@ func TestAPartKeepsItsWorkUntilAnotherHasTakenItOver(t *testing.T) {
 		r.give(both("a", two), both("b", one))
 		r.wantStamps(21)
 	})
+}
+
+func TestWorkMovesBetweenXDPAndANamedPartWithoutAGap(t *testing.T) {
+	r := newPlanRig(t, bridged, kernel.Config{})
+	xdp := kernel.Part{Name: "xdp", XDP: r.programs.XDP}
+	r.give(xdp)
+	r.changeCallByCall(kernel.Part{Name: "xdp"}, kernel.Part{Name: "authz", Inbound: r.programs.TC})
+	r.changeCallByCall(kernel.Part{Name: "authz", Outbound: r.stamp(1, next)}, xdp)
+	r.wantOpenAfterLeaving()
 }
 
 func TestAPartKeepsItsWorkWhileItsSuccessorIsMissing(t *testing.T) {

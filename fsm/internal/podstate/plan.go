@@ -86,8 +86,8 @@ func (p *Plan) End() { *p = Plan{} }
 // Lose takes the host's word that a part is gone from every sandbox.
 func (p *Plan) Lose(part string) {
 	notes := p.write()
-	others := slices.DeleteFunc(slices.Clone(notes.lost), func(l LostPart) bool { return l.Name == part })
-	notes.lost = append(others, LostPart{Name: part})
+	notes.lost = slices.DeleteFunc(slices.Clone(notes.lost), func(l LostPart) bool { return l.Name == part })
+	notes.lost = append(notes.lost, LostPart{Name: part})
 }
 
 // ApplyLosses makes a report on a sandbox show the parts that are lost there as missing. It

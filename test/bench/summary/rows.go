@@ -13,6 +13,10 @@ type row struct {
 
 const times = " times"
 
+var recorderFigures = []string{
+	"Recorder x-cpu-small-ring", "Recorder x-cpu-large-ring", "Recorder x-memory-small-ring", "Recorder x-memory-large-ring",
+}
+
 var rows = []row{
 	{"250 pods after a reboot, faster than the baseline", metric("Window/pods=250 reboot-x-faster-than-baseline"), times, 25, true},
 	{"250 pods after a reboot, against the floor", metric("Window/pods=250 reboot-x-floor"), times, 1.3, false},
@@ -21,7 +25,7 @@ var rows = []row{
 	{"Slowest repair of drift", metric("Drift worst-s"), " s", 1, false},
 	{"Idle with 250 pods", metric("Idle %-of-a-core"), "% of a core", 0.5, false},
 	{"CPU for a deleted pod, 1,000 pods against 110", metric("Deletion x-cpu"), times, 1.5, false},
-	{"Recorder on against off", highest("Recorder/small x-cpu", "Recorder/large x-cpu", "Recorder/small x-memory"), times, 1.3, false},
+	{"Recorder on against off", highest(recorderFigures...), times, 1.3, false},
 	{"A lifecycle against a workqueue's item", metric("Lifecycle x-workqueue"), times, 15, false},
 	{"Live memory a pod", metric("Lifecycle live-B/pod"), " B", 1536, false},
 	{"Replay of ten times the pods, or the churn", highest("ReplayScaling/pods x-time", "ReplayScaling/churn x-time"), times, 12, false},
