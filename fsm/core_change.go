@@ -76,6 +76,9 @@ func (c *Core) foundSurplus(p *tracked, part string) {
 	case p.Attempt.HasPruned():
 		c.failStillThere(p, part)
 	default:
+		if p.failsInItsPlan() {
+			c.dataplaneRecovered(p) // that failure must not count against the pod while the old parts go
+		}
 		p.Attempt.GoTo(podstate.Prune)
 	}
 }

@@ -89,7 +89,7 @@ func (c *Core) recovered(p *tracked) {
 	}
 }
 
-// dataplaneRecovered is for a pod that is not enforced, and so may still have a
+// dataplaneRecovered is for a pod that is not Attached, and so may still have a
 // withdrawal that fails.
 func (c *Core) dataplaneRecovered(p *tracked) {
 	if p.Trouble.Withdrawal() == nil {
