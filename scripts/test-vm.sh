@@ -91,7 +91,18 @@ TESTS
 chmod +x "$root/init" "$root/tests"
 (cd "$root" && find . | cpio --quiet -o -H newc -R 0:0) >"$work/initrd"
 
-qemu-system-x86_64 -accel tcg -smp 2 -m 3G -nic none -display none -monitor none -serial stdio -no-reboot \
-	-kernel "$files/vmlinuz" -initrd "$work/initrd" \
-	-append 'console=ttyS0 loglevel=3 panic=-1 mitigations=off' </dev/null | tee "$work/log"
+boot() {
+	qemu-system-x86_64 -accel tcg -smp 2 -m 3G -nic none -display none -monitor none -serial stdio -no-reboot \
+		-kernel "$files/vmlinuz" -initrd "$work/initrd" \
+		-append 'console=ttyS0 loglevel=3 panic=-1 mitigations=off' </dev/null | tee "$work/log"
+}
+boot
+# While the kernel patches its own code, as for the first program on a kind of hook, an emulated
+# CPU can meet the breakpoint after it is gone, and the kernel dies. That is no result of a test.
+for _ in 1 2; do
+	if grep -q 'int3: 0000' "$work/log" && ! grep -q -- '--- FAIL' "$work/log"; then
+		echo "test-vm: the emulated kernel died of a stale breakpoint, so the tests run again" >&2
+		boot
+	fi
+done
 grep -q '^test-vm: passed' "$work/log"
