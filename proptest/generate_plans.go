@@ -44,7 +44,7 @@ var (
 	checkpoints  = oneOf(0, 1, 2, 0, 3, 4)
 	modes        = oneOf("", "", "enforce", "", "enforce", "observe")
 	// intervals are in thirds of the verify interval.
-	intervals = oneOf[time.Duration](0, 0, 0, 0, 1, 9)
+	intervals = oneOf[int](0, 0, 0, 0, 1, 9)
 )
 
 // planDraw adds plans to one history.
@@ -72,7 +72,7 @@ func (d *planDraw) drawPlan(required []string) (plan []replay.Part) {
 			continue
 		}
 		part := replay.Part{PartSpec: backend.PartSpec{Name: name}, Durable: name == durableStep && len(d.required) == 0}
-		part.Every = intervals.Draw(d.t, "every") * d.verify / 3
+		part.Every = time.Duration(intervals.Draw(d.t, "every")) * d.verify / 3
 		for _, earlier := range plan {
 			if sometimes.Draw(d.t, "after "+earlier.Name) {
 				part.After = append(part.After, earlier.Name)

@@ -97,7 +97,7 @@ func (in *inspection) listParts(plan []backend.PartSpec, own *backend.Report) {
 	if in.target.Leaving {
 		recallDependents(named, plan, notes)
 	}
-	in.report.Named = append(named, surplusParts(plan, own, notes)...)
+	in.report.Named = slices.Concat(named, surplusParts(plan, own, notes))
 }
 
 func findingIn(own *backend.Report, name string) backend.Finding {

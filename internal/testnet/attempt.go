@@ -19,6 +19,9 @@ func Attempt(ctx context.Context, dataplane backend.Dataplane, target backend.Ta
 	if err != nil {
 		return report, err
 	}
+	if len(report.Named) == 0 && !target.Leaving {
+		return report, errors.New("the plan has no named parts, so an attempt here would attach nothing")
+	}
 	pass := func(parts []backend.PartReport, needs func(backend.PartReport) bool, change func(context.Context, backend.Sandbox, string) error) error {
 		var errs []error
 		for _, part := range parts {
