@@ -27,7 +27,7 @@ root=$work/root
 mkdir -p "$root/bin" "$root/src"
 cp -R "$files/modules" "$files/plugins" "$root"
 cp "$busybox" "$root/bin/busybox"
-cp "$files/runsc" "$root/bin"
+cp -R "$files/runsc" "$files"/nft/* "$root/bin"
 cp -R scenarios examples docs "$root/src"
 
 # build_release builds a daemon on the last release, for the test of a rollback.

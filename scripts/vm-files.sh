@@ -7,6 +7,7 @@
 #   vmlinuz, modules/   Debian's Linux of that version; the modules sort in the order of loading
 #   plugins/            CNI plugins, from conda-forge
 #   runsc               gVisor, from Debian
+#   nft/                the command nft, from Debian, with the libraries that it needs
 #   cnitool             a runtime on the libcni of go.newest.mod, which loads drop-ins
 set -eu
 cd "$(dirname "$0")/.."
@@ -14,10 +15,11 @@ PATH=$PATH:/usr/sbin:/sbin
 
 kernel=${1:-6.12}
 modules="virtio_pci virtio_net veth bridge macvlan ipvlan tun ifb dummy 8021q sch_ingress sch_tbf cls_bpf cls_u32 cls_matchall act_mirred"
+modules="$modules crc32c_generic nf_tables nft_chain_nat nft_nat nft_redir"
 plugins="bridge ptp macvlan ipvlan bandwidth host-local static"
 plugins_version=1.3.0
 libcni_version=$(awk '$1 == "github.com/containernetworking/cni" {print $2}' go.newest.mod)
-contents=$(echo "$modules $plugins $plugins_version $libcni_version runsc" | cksum | cut -d' ' -f1)
+contents=$(echo "$modules $plugins $plugins_version $libcni_version runsc nft" | cksum | cut -d' ' -f1)
 folder=${XDG_CACHE_HOME:-$HOME/.cache}/podenroll/vm-$kernel-$contents
 
 say() { echo "vm-files: $*" >&2; }
@@ -29,7 +31,7 @@ on_path() { command -v "$1" >/dev/null; }
 
 install_tools() {
 	missing=
-	for pair in qemu-system-x86_64:qemu-system-x86 busybox:busybox-static cpio:cpio depmod:kmod xz:xz-utils; do
+	for pair in qemu-system-x86_64:qemu-system-x86 busybox:busybox-static cpio:cpio depmod:kmod xz:xz-utils nft:nftables; do
 		on_path "${pair%:*}" || missing="$missing ${pair#*:}"
 	done
 	[ -n "$missing" ] || return 0
@@ -52,7 +54,8 @@ fetch_kernel() {
 	depmod -b "$work/kernel" "$release"
 	# shellcheck disable=SC2086 # a list of words
 	modprobe -d "$work/kernel" -S "$release" --show-depends --all $modules >"$work/needed"
-	awk '$1 == "insmod" && !seen[$2]++ {print NR + 100, $2}' "$work/needed" | while read -r place module; do
+	# The emulated processor lacks what crc32c-intel needs.
+	awk '$1 == "insmod" && !/crc32c-intel/ && !seen[$2]++ {print NR + 100, $2}' "$work/needed" | while read -r place module; do
 		xz --decompress --force --stdout "$module" >"$work/vm/modules/$place.ko"
 	done
 	mv "$work"/kernel/boot/vmlinuz-* "$work/vm/vmlinuz"
@@ -62,6 +65,15 @@ fetch_runsc() {
 	(cd "$work" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download runsc) || die "apt cannot fetch runsc"
 	dpkg-deb -x "$work"/runsc_*.deb "$work/runsc"
 	mv "$work/runsc/usr/bin/runsc" "$work/vm"
+}
+
+# The guest has no C library, so nft is started by a copy of this machine's loader.
+copy_nft() {
+	mkdir -p "$work/vm/nft/nft.d"
+	# shellcheck disable=SC2046 # a list of paths
+	cp -L "$(command -v nft)" $(ldd "$(command -v nft)" | grep -o '/[^ ]*') "$work/vm/nft/nft.d"
+	printf '%s\n' '#!/bin/sh' 'exec /bin/nft.d/ld-linux-x86-64.so.2 --library-path /bin/nft.d /bin/nft.d/nft "$@"' >"$work/vm/nft/nft"
+	chmod +x "$work/vm/nft/nft"
 }
 
 fetch_plugins() {
@@ -75,13 +87,14 @@ fetch_plugins() {
 on_path apt-get && [ "$(uname -m)" = x86_64 ] || die "the VM needs an amd64 Debian"
 install_tools >&2
 if [ ! -d "$folder" ]; then
-	say "installing Linux $kernel, runsc, CNI plugins and cnitool in $folder"
+	say "installing Linux $kernel, runsc, nft, CNI plugins and cnitool in $folder"
 	mkdir -p "$(dirname "$folder")"
 	work=$(mktemp -d "$folder.XXXXXX")
 	trap 'rm -rf "$work"' EXIT
 	mkdir -p "$work/vm/modules" "$work/vm/plugins"
 	fetch_kernel >&2
 	fetch_runsc >&2
+	copy_nft >&2
 	fetch_plugins >&2
 	GOBIN=$work/vm GOFLAGS='' go install "github.com/containernetworking/cni/cnitool@$libcni_version"
 	mv "$work/vm" "$folder"
