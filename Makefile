@@ -29,7 +29,7 @@ test-oldest: ## Run those tests with the oldest supported Go, which the go comma
 test-host: ## Fail if adding podenroll raises the versions of a daemon on the oldest supported ones
 	scripts/test-host.sh
 
-KERNEL_PACKAGES ?= ./backend/kernel/... ./internal/testnet/... ./test/kernel/... ./test/docs ./cmd/...
+KERNEL_PACKAGES ?= ./backend/kernel/... ./internal/testnet/... ./test/kernel/... ./test/docs ./cmd/... ./examples/mesh ./examples/policy
 test-kernel: ## As root: run the tests on the real kernel, in namespaces of their own
 	$(GO) test -count=1 -p 1 -timeout 15m $(KERNEL_PACKAGES)
 
@@ -39,8 +39,9 @@ test-vm: ## Run the kernel tests on Debian's 6.1, which has no TCX, under qemu; 
 test-node: ## Show under a real kubelet, in a VM, that a gate lets no first packet pass; TESTFLAGS=-test.run=TestNode/cni picks one
 	scripts/test-node.sh $(TESTFLAGS)
 
+VM_EXAMPLES := ./examples/mesh/internal/dataplane ./examples/redirector/internal/dataplane
 test-network: ## Hold every hook to real packets on the networks that people run, in a VM, on Linux 6.12 and 6.1
-	KERNEL=6.12 PACKAGES=./test/network scripts/test-vm.sh $(TESTFLAGS)
+	KERNEL=6.12 PACKAGES="./test/network $(VM_EXAMPLES)" scripts/test-vm.sh $(TESTFLAGS)
 	KERNEL=6.1 PACKAGES=./test/network scripts/test-vm.sh $(TESTFLAGS)
 
 e2e: ## As root: run the agent against a real API server
