@@ -112,7 +112,7 @@ type Config struct {
 	Plan []Part
 	// LoadPlan returns a named plan when a pod first needs it, and again after a failure or
 	// [Backend.Unload]. Calls for different names are concurrent. The Backend takes references
-	// of its own to the programs right after it returns, so keep them open until Unload.
+	// of its own to the programs right after it returns, so keep them open until Unload has returned.
 	// Nil means that every name gives [backend.ErrUnknownPlan].
 	LoadPlan func(ctx context.Context, name string) ([]Part, error)
 

@@ -25,8 +25,9 @@ type Entry struct {
 // what programs write elsewhere. A full map gives [backend.ErrMapFull]. Keep the maps open.
 //
 // The entries are also asked for in order to delete them, when the pod has no Labels,
-// Annotations or Netns, and its plan may have changed. So a value may rest on anything, but
-// the maps and keys only on UID, Namespace, Name, ServiceAccount, IPs and Sandbox.Cookie.
+// Annotations or Netns, and its plan may have changed. So the maps and keys may rest
+// only on UID, Namespace, Name, ServiceAccount, IPs and Sandbox.Cookie. The value of an IP's key
+// must not rest on the sandbox, since two sandboxes of a pod can have the same IP.
 // No two pods may have the same key, unless it is by an IP that one has taken from the other.
 func MapEntries(entries func(backend.StepPod) []Entry) backend.Step {
 	if entries == nil {

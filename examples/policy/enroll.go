@@ -23,7 +23,7 @@ type options struct {
 
 // enrollOnKernel gives each group a plan, with a program that is loaded while a pod needs it.
 func enrollOnKernel(ctx context.Context, client kubernetes.Interface, o options, rules policies) error {
-	var mu sync.Mutex // so that no group is loaded between the two halves of its unloading
+	var mu sync.Mutex // guards programs
 	programs := dataplane.Programs{}
 	defer programs.Close()
 	o.kernel.LoadPlan = func(_ context.Context, group string) ([]kernel.Part, error) {
@@ -39,8 +39,9 @@ func enrollOnKernel(ctx context.Context, client kubernetes.Interface, o options,
 	defer node.Close()
 	return enroll(ctx, client, o, rules, node, func(group string) error {
 		mu.Lock()
-		defer mu.Unlock()
-		return errors.Join(node.Unload(group), programs.Unload(group))
+		program := programs.Take(group) // a later LoadPlan gets a new one
+		mu.Unlock()
+		return errors.Join(node.Unload(group), program.Close()) // Unload waits for an earlier one
 	})
 }
 

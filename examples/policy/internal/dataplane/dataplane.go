@@ -58,17 +58,17 @@ func (p Programs) Load(group string) (*ebpf.Program, error) {
 	return loaded.In, nil
 }
 
-// Unload closes a group's program, if it is loaded. It goes on running where it is attached.
-func (p Programs) Unload(group string) error {
+// Take forgets a group's program, and returns it or nil. Once closed, it goes on running where it is attached.
+func (p Programs) Take(group string) *ebpf.Program {
 	program := p[group]
 	delete(p, group)
-	return program.Close()
+	return program
 }
 
 // Close unloads all.
 func (p Programs) Close() (err error) {
 	for group := range p {
-		err = errors.Join(err, p.Unload(group))
+		err = errors.Join(err, p.Take(group).Close())
 	}
 	return err
 }
