@@ -2,7 +2,7 @@
 // may start: is this sandbox enforced?
 //
 // Packages gate/cni and gate/nri carry the question, and a kube.Enroller answers it.
-// docs/gate.md is the manual.
+// docs/reference/gate.md is the manual.
 package gate
 
 import (

@@ -19,5 +19,5 @@
 //
 // The client needs list and watch on pods and namespaces, patch on pods or
 // pods/status for the annotation and the condition, and create and patch on events.
-// docs/embedding.md is the manual.
+// docs/reference/kube.md is the manual.
 package kube

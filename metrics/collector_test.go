@@ -146,7 +146,7 @@ func TestNoLabelGrowsWithThePods(t *testing.T) {
 // The table in the manual is the promise, and its alert rules must keep working.
 func TestTheManualHasExactlyTheMetrics(t *testing.T) {
 	onNode(t, func(t *testing.T, n *node) {
-		manual, err := os.ReadFile("../docs/operations.md")
+		manual, err := os.ReadFile("../docs/reference/operations.md")
 		n.must(err)
 		registry := prometheus.NewRegistry()
 		registry.MustRegister(metrics.NewCollector(n.Machine), metrics.NewGateCollector(func() gate.Stats { return gate.Stats{} }))

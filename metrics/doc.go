@@ -13,5 +13,5 @@
 // Package ops mounts all of them, and the flight recorder, with one call.
 //
 // Everything is read from the machine at the time of the request: the package
-// has no goroutine and no state. docs/operations.md lists the metrics.
+// has no goroutine and no state. docs/reference/operations.md lists the metrics.
 package metrics

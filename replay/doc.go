@@ -1,5 +1,5 @@
 // Package replay plays scenarios: short YAML files that tell what happens on a
-// node and what must then be true. docs/scenarios.md describes the format.
+// node and what must then be true. docs/reference/scenarios.md describes the format.
 //
 // [Play] drives the production state machine on virtual time, over any
 // [backend.World]: the simulated kernel by default, the real one, or your own.

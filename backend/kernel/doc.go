@@ -16,6 +16,6 @@
 // runs. Outside a session the package holds no descriptor of any pod's namespace.
 //
 // It needs Linux 5.14 or later. [Preflight] tells what a node lacks, and
-// docs/kernel.md is the manual. On other systems the package compiles, and
+// docs/reference/kernel.md is the manual. On other systems the package compiles, and
 // [New] fails.
 package kernel

@@ -75,7 +75,7 @@ func TestPreflight(t *testing.T) {
 	}
 }
 
-// The capabilities that docs/kernel.md lists are enough, and each is needed.
+// The capabilities that docs/reference/kernel.md lists are enough, and each is needed.
 func TestCapabilities(t *testing.T) {
 	eachTCMode(t, func(r *rig) {
 		const admin, network, trace = unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SYS_PTRACE

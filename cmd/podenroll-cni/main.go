@@ -1,6 +1,6 @@
 // Command podenroll-cni is the chained CNI plugin that holds a pod until it is
 // enforced. The daemon installs it, and the container runtime runs it.
-// docs/gate-cni.md is the manual.
+// docs/reference/gate-cni.md is the manual.
 package main
 
 import (

@@ -165,7 +165,7 @@ func TestAgentAndUninstallNameBadInput(t *testing.T) {
 }
 
 func TestTheManualHasExactlyTheAgentsFlags(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/embedding.md")
+	manual, err := os.ReadFile("../../docs/reference/agent.md")
 	if err != nil {
 		t.Fatal(err)
 	}

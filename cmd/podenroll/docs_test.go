@@ -21,8 +21,8 @@ func readDoc(t *testing.T, name string) string {
 
 func TestTheDiagramInTheDocsIsTheTable(t *testing.T) {
 	diagram, err := graph("mermaid")
-	if err != nil || !strings.Contains(readDoc(t, "docs/lifecycle.md"), "```mermaid\n"+diagram+"```") {
-		t.Errorf("error %v; docs/lifecycle.md must have the output of podenroll graph --format mermaid:\n%s", err, diagram)
+	if err != nil || !strings.Contains(readDoc(t, "docs/reference/lifecycle.md"), "```mermaid\n"+diagram+"```") {
+		t.Errorf("error %v; docs/reference/lifecycle.md must have the output of podenroll graph --format mermaid:\n%s", err, diagram)
 	}
 }
 

@@ -3,7 +3,7 @@
 # and put its name below.
 #
 # Pods start unasked while the agent is down, unless containerd's configuration has
-# these lines. Read docs/gate-nri.md first: they hold every other pod of the node too.
+# these lines. Read docs/reference/gate-nri.md first: they hold every other pod of the node too.
 #
 #   [plugins."io.containerd.nri.v1.nri".default_validator]
 #     enable = true

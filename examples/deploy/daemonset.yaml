@@ -1,4 +1,4 @@
-# The agent with the CNI gate, for Kubernetes 1.30 or later. docs/deploy.md is the
+# The agent with the CNI gate, for Kubernetes 1.30 or later. docs/how-to/deploy.md is the
 # manual. Apply rbac.yaml first. Build the image from the Dockerfile beside this file,
 # and put its name below.
 #

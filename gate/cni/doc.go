@@ -6,5 +6,5 @@
 // [gate.Keeper]. The plugin stays when the daemon stops, and holds new pods until the
 // next one runs. [Uninstall] removes it, and [Inspect] tells whether it is in place.
 //
-// docs/gate-cni.md is the manual.
+// docs/reference/gate-cni.md is the manual.
 package cni

@@ -5,7 +5,7 @@
 // it creates each container. A [gate.Keeper] answers.
 //
 // NRI fails open. While no plugin is connected the runtime starts pods unasked, unless
-// its configuration lists the plugin under required_plugins. docs/gate-nri.md is the
+// its configuration lists the plugin under required_plugins. docs/reference/gate-nri.md is the
 // manual.
 package nri
 

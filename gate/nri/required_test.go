@@ -18,7 +18,7 @@ import (
 
 const tolerateMissing = "tolerate-missing-nri-plugins.noderesource.dev"
 
-// newStrictRuntime is configured as docs/gate-nri.md says.
+// newStrictRuntime is configured as docs/reference/gate-nri.md says.
 func newStrictRuntime(t *testing.T) *runtime {
 	r := newRuntimeWith(t, []adaptation.Option{adaptation.WithDefaultValidator(&validator.DefaultValidatorConfig{
 		Enable: true, RequiredPlugins: []string{"podenroll"}, TolerateMissingAnnotation: tolerateMissing,

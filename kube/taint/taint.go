@@ -2,7 +2,7 @@
 //
 // A node that has just joined a cluster can run pods before a daemon has put its gate
 // in place. So the node registers with a taint that keeps pods away, and the daemon
-// calls [Remove] once the gate is there. docs/deploy.md has the permissions.
+// calls [Remove] once the gate is there. docs/how-to/deploy.md has the permissions.
 package taint
 
 import (

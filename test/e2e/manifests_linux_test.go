@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 )
 
-// tolerateMissingPlugins is the annotation that docs/gate-nri.md has containerd heed.
+// tolerateMissingPlugins is the annotation that docs/reference/gate-nri.md has containerd heed.
 const tolerateMissingPlugins = "tolerate-missing-nri-plugins.noderesource.dev"
 
 func deployFile(name string) string { return filepath.Join("../../examples/deploy", name) }

@@ -158,7 +158,7 @@ func testSecondAgentWaits(n *node) {
 	}
 }
 
-// testTakeOver follows docs/migrating.md, from a daemon that attached by netlink.
+// testTakeOver follows docs/how-to/migrate.md, from a daemon that attached by netlink.
 func testTakeOver(n *node) {
 	const takeOver = "--take-over=foreign"
 	marked := func(name string) *pod {

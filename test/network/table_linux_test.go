@@ -73,14 +73,14 @@ func heading(t *testing.T, mode kernel.TCMode) string {
 // compareSection fails unless the manual has each measured line under the heading, and
 // then prints what it should have.
 func compareSection(t *testing.T, heading, head string, lines []string) {
-	manual, err := os.ReadFile("../../docs/networks.md")
+	manual, err := os.ReadFile("../../docs/reference/networks.md")
 	if err != nil {
 		t.Fatal(err)
 	}
 	_, section, _ := strings.Cut(string(manual), heading+"\n")
 	section, _, _ = strings.Cut(section, "\n#")
 	if slices.ContainsFunc(lines, func(line string) bool { return !strings.Contains(section, line) }) {
-		t.Errorf("docs/networks.md differs from what was measured, which follows")
+		t.Errorf("docs/reference/networks.md differs from what was measured, which follows")
 		fmt.Printf("%s\n\n%s%s\n", heading, head, strings.Join(lines, ""))
 	}
 }

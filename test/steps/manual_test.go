@@ -16,7 +16,7 @@ import (
 	"github.com/podenroll/podenroll/replay/replaytest"
 )
 
-// This file is the code of docs/steps.md.
+// This file is the code of docs/how-to/write-a-step.md.
 
 // IPSet is what the step acts on: the host's ipset in the daemon, and a map in tests.
 type IPSet interface {
@@ -105,7 +105,7 @@ func TestMembership(t *testing.T) {
 }
 
 func TestTheManualHasThisCode(t *testing.T) {
-	page, pageErr := os.ReadFile("../../docs/steps.md")
+	page, pageErr := os.ReadFile("../../docs/how-to/write-a-step.md")
 	code, codeErr := os.ReadFile("manual_test.go")
 	scenario, scenarioErr := os.ReadFile("testdata/half-done.yaml")
 	if err := errors.Join(pageErr, codeErr, scenarioErr); err != nil {

@@ -1,4 +1,4 @@
-// Package oracle holds a daemon to the guarantees of docs/lifecycle.md.
+// Package oracle holds a daemon to the guarantees of docs/concepts.md.
 // Observations go in and violations come out. It works out from the guarantees'
 // wording what may and must follow, and shares no decision with package fsm, not
 // even the backoff formula. It changes nothing outside itself, and does not know
