@@ -29,10 +29,10 @@ func (p *podSession) Attach(ctx context.Context, sandbox backend.Sandbox, name s
 	}
 	err = p.retrying(ctx, func() error { return p.attach(ctx, sandbox, part) })
 	p.attached = append(p.attached, name)
-	if err != nil {
-		return err
+	if err == nil {
+		p.finishPostponed(ctx, sandbox)
 	}
-	return p.finishPostponed(ctx, sandbox)
+	return err
 }
 
 func (p *podSession) attach(ctx context.Context, sandbox backend.Sandbox, part partID) error {

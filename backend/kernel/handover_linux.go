@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/podenroll/podenroll/backend"
-	"github.com/podenroll/podenroll/backend/kernel/internal/failure"
 	"github.com/podenroll/podenroll/backend/kernel/internal/hook"
 	"github.com/podenroll/podenroll/backend/kernel/internal/hook/xdp"
 	"github.com/podenroll/podenroll/backend/kernel/internal/point"
@@ -32,23 +31,21 @@ func (s *sandboxSession) isPostponed(kind backend.Part) bool {
 	return slices.Contains(s.pod.postponed, partID{kind: kind, name: s.set.name})
 }
 
-// finishPostponed goes over the postponed parts for as long as that finishes one, since they may
-// wait for each other.
-func (p *podSession) finishPostponed(ctx context.Context, sandbox backend.Sandbox) error {
+// finishPostponed goes over the postponed parts for as long as that ends one, since they may
+// wait for each other. A part's failure here is not that of the call, which is about another:
+// the inspection finds the part outdated, and its own next Attach tells why.
+func (p *podSession) finishPostponed(ctx context.Context, sandbox backend.Sandbox) {
 	for len(p.postponed) > 0 {
 		waiting := p.postponed
 		p.postponed = nil
 		for _, part := range waiting {
 			p.forgetView()
-			if err := p.retrying(ctx, func() error { return p.attach(ctx, sandbox, part) }); err != nil {
-				return failure.During("finish a postponed change", err)
-			}
+			_ = p.retrying(ctx, func() error { return p.attach(ctx, sandbox, part) })
 		}
 		if len(p.postponed) >= len(waiting) {
-			break
+			return
 		}
 	}
-	return nil
 }
 
 // mustWaitToChange reports whether putting the wanted program on h now would take a program
@@ -72,16 +69,17 @@ func (s *sandboxSession) mustWaitToChange(d *device, h hook.Hook) (bool, error) 
 // Parts that exchange programs in a circle would wait for ever, so they do not.
 func (s *sandboxSession) owesProgram(d *device, h hook.Hook, running uint32) (bool, error) {
 	for steps := range len(h.Chain) {
-		i := slices.IndexFunc(h.Chain, func(m hook.Member) bool { return uint32(m.Program.ID) == running })
-		if i < 0 {
+		heir := s.heirOf(h, running)
+		switch {
+		case heir == nil:
 			return steps > 0, nil
-		}
-		heir := h.Chain[i]
-		if heir.Part == h.Part {
+		case heir.name == h.Part:
 			return false, nil
+		case steps == 0 && d.programAt(heir, h.Point) == nil: // its place is on another hook
+			return s.as(heir).lacksProgram(d.Index, backend.TC, h.Point.Inbound())
 		}
 		theirs := s.hookAt(d, h.Point)
-		theirs.Part = heir.Part
+		theirs.Part = heir.name
 		seen, err := s.b.look(theirs)
 		if err != nil || seen.Found.ID == running {
 			return steps > 0, err
@@ -91,11 +89,22 @@ func (s *sandboxSession) owesProgram(d *device, h hook.Hook, running uint32) (bo
 	return false, nil
 }
 
-// mustWaitToRemove reports whether h runs the part's only program for a direction, while
-// another part that is to judge that direction is not in place.
+// heirOf returns the part to which the plan gives a program for h's direction, or nil.
+func (s *sandboxSession) heirOf(h hook.Hook, program uint32) *programSet {
+	for _, m := range h.Chain {
+		if uint32(m.Program.ID) == program {
+			return s.plan.setOf(m.Part)
+		}
+	}
+	return nil
+}
+
+// mustWaitToRemove reports whether another part is to do the work of the program on h, and is
+// not in place. If this part still has a hook for that direction, only the heir of the very
+// program counts. Otherwise it could be any part that judges the direction.
 func (s *sandboxSession) mustWaitToRemove(d *device, h hook.Hook, wanted []hook.Hook) (bool, error) {
-	sameDirection := func(other hook.Hook) bool { return other.Point.Inbound() == h.Point.Inbound() }
-	if slices.ContainsFunc(wanted, sameDirection) {
+	onlyMoves := slices.ContainsFunc(wanted, func(other hook.Hook) bool { return other.Point.Inbound() == h.Point.Inbound() })
+	if onlyMoves && len(s.plan.sets) == 1 {
 		return false, nil
 	}
 	seen, err := s.b.look(h)
@@ -104,7 +113,8 @@ func (s *sandboxSession) mustWaitToRemove(d *device, h hook.Hook, wanted []hook.
 	}
 	for _, set := range s.plan.sets {
 		for _, kind := range [...]backend.Part{backend.XDP, backend.TC} {
-			if !set.uses(kind) || set == s.set && kind == h.Point.Part() {
+			isThisPart := set == s.set && kind == h.Point.Part()
+			if !set.uses(kind) || isThisPart || onlyMoves && set != s.heirOf(h, seen.Found.ID) {
 				continue
 			}
 			if lacks, err := s.as(set).lacksProgram(d.Index, kind, h.Point.Inbound()); lacks || err != nil {

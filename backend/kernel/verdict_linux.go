@@ -207,8 +207,8 @@ const goFirst = "remove it, or have ours go first, with TCX or a lower TCPriorit
 
 // remedyForAhead is remedy for a program or filter that runs before ours on the hook.
 func (s *sandboxSession) remedyForAhead(d *device, p point.Point) string {
-	if p.Inbound() && s.set.programs[inbound] != nil {
-		return goFirst // whichever stack receives
+	if p == point.PodIngress || p.Inbound() && s.set.programs[inbound] != nil {
+		return goFirst // Inbound has no other place, whichever stack receives
 	}
 	return s.remedy(d, p)
 }

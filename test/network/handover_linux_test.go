@@ -5,11 +5,18 @@ import (
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/kernel"
+	"github.com/podenroll/podenroll/internal/testnet"
 )
 
-// changeCallByCall gives the pod a new plan, and sends it forbidden packets after each attach.
-// Every part must be in place in the end, without a second attempt.
+// changeCallByCall is changeAndSend for packets to the pod.
 func (r *planRig) changeCallByCall(parts ...kernel.Part) {
+	r.Helper()
+	r.changeAndSend(r.other, r.pod, parts...)
+}
+
+// changeAndSend gives the pod a new plan, and sends forbidden packets after each attach.
+// Every part must be in place in the end, without a second attempt.
+func (r *planRig) changeAndSend(from, to *testnet.Pod, parts ...kernel.Part) {
 	r.Helper()
 	session, report := r.inspectWith(parts)
 	defer session.Close()
@@ -18,7 +25,7 @@ func (r *planRig) changeCallByCall(parts ...kernel.Part) {
 			continue
 		}
 		r.must(session.Attach(r.Context(), r.pod.Sandbox(), part.Name))
-		if n := r.leaked(r.other, r.pod); n > 0 {
+		if n := r.leaked(from, to); n > 0 {
 			r.Errorf("after the attach of %s, %d forbidden packets pass", part.Name, n)
 		}
 	}
@@ -74,6 +81,28 @@ func TestWorkMovesBetweenXDPAndANamedPartWithoutAGap(t *testing.T) {
 	r.changeCallByCall(kernel.Part{Name: "xdp"}, kernel.Part{Name: "authz", Inbound: r.programs.TC})
 	r.changeCallByCall(kernel.Part{Name: "authz", Outbound: r.stamp(1, next)}, xdp)
 	r.wantOpenAfterLeaving()
+}
+
+func TestWorkMovesToAnotherPartOnAnotherHookWithoutAGap(t *testing.T) {
+	for _, name := range []string{"moves too", "stays on the peer"} {
+		t.Run(name, func(t *testing.T) {
+			r := newPlanRig(t, bridged, kernel.Config{})
+			first := kernel.Part{Name: "tc"}
+			if name == "moves too" {
+				first.Outbound = r.stamp(1, next)
+			} else {
+				r.cfg.TC = r.stamp(1, next)
+				r.restart()
+			}
+			r.give(kernel.Part{Name: "tc", Outbound: r.programs.TC})
+			// The last part can end the chain, which sends all Outbound programs into the pod.
+			r.changeAndSend(r.pod, r.other, first, kernel.Part{Name: "guard", Outbound: r.programs.TC}, kernel.Part{Name: "last", Outbound: r.stamp(2, ends)})
+			r.leave()
+			if n := r.leaked(r.pod, r.other); n != burst {
+				t.Errorf("after the teardown only %d of %d pass", n, burst)
+			}
+		})
+	}
 }
 
 func TestAPartKeepsItsWorkWhileItsSuccessorIsMissing(t *testing.T) {
