@@ -183,8 +183,8 @@ func (o *replayOptions) playOne(ctx context.Context, s *replay.Scenario, alone b
 		r.summary = incidentSummary(&report, o.pod)
 	}
 	if o.pod != "" && !filter.matched {
-		r.summary = []string{fmt.Sprintf("No pod matches --pod %q.", o.pod)}
-		fmt.Fprintf(o.errOut, "warning: %s has no pod that matches %q\n", plain.Text(s.File), o.pod)
+		r.summary = append(truncationLines(&report), fmt.Sprintf("No pod matches --pod %q. One whose intent was never known is not shown.", o.pod))
+		fmt.Fprintf(o.errOut, "warning: %s has no event about a pod that matches %q\n", plain.Text(s.File), o.pod)
 	}
 	page.Summary = r.summary
 	if o.html != "" {

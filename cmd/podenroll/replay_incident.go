@@ -65,9 +65,7 @@ const shownUnenforced = 10
 
 // incidentSummary returns the lines that end the play of a recording. They are safe for a terminal.
 func incidentSummary(report *replay.Report, pattern string) (lines []string) {
-	if report.Truncated {
-		lines = append(lines, fmt.Sprintf("The recording is truncated: nothing is known after %s.", timeline.Stamp(report.Began, report.Elapsed)))
-	}
+	lines = truncationLines(report)
 	scope := ""
 	if pattern != "" {
 		scope = fmt.Sprintf(" among %q", pattern)
@@ -85,6 +83,14 @@ func incidentSummary(report *replay.Report, pattern string) (lines []string) {
 	}
 	lines = append(lines, fmt.Sprintf("Unenforced%s, as far as the daemon knew: %s, %d still at the end.", scope, counted(len(all), "pod"), still))
 	return slices.Concat(lines, unenforcedLines(all[:still], report.Began), unenforcedLines(all[still:], report.Began))
+}
+
+// truncationLines returns one line for a recording that was cut short, and otherwise none.
+func truncationLines(report *replay.Report) []string {
+	if !report.Truncated {
+		return nil
+	}
+	return []string{fmt.Sprintf("The recording is truncated: nothing is known after %s.", timeline.Stamp(report.Began, report.Elapsed))}
 }
 
 func unenforcedLines(pods []replay.Unenforced, began time.Time) (lines []string) {

@@ -71,6 +71,8 @@ func TestPodNarrowsAllThreeViews(t *testing.T) {
 
 func TestAllThreeViewsSayThatARecordingIsTruncated(t *testing.T) {
 	recording := incident(t)
+	text, _, _ := views(t, recording[:len(recording)-20], "--pod=nobody")
+	wantIn(t, text, true, "The recording is truncated", "No pod matches")
 	text, asJSON, page := views(t, recording[:len(recording)-20])
 	wantIn(t, text, true, "The recording is truncated: nothing is known after 2031-05-06T07:14:09.000Z", "STILL")
 	wantIn(t, asJSON, true, `"truncated": true`)
