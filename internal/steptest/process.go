@@ -69,12 +69,11 @@ func (p *process) Ensure(ctx context.Context, pod backend.StepPod) error {
 	if p.dead {
 		return ErrKilled
 	}
-	p.rig.remember(pod)
-	err := p.change(ctx, pod, change{"Ensure", p.step.Ensure, p.rig.kit.AllSet, "it is not all set"})
-	if err == nil {
-		p.rig.done[pod.Sandbox.Cookie], _ = p.rig.Told(pod.UID, pod.Sandbox.Cookie)
+	if earlier, was := p.rig.Told(pod.UID, pod.Sandbox.Cookie); was && p.rig.kit.AllSet(earlier) {
+		p.rig.done[pod.Sandbox.Cookie] = earlier
 	}
-	return err
+	p.rig.remember(pod)
+	return p.change(ctx, pod, change{"Ensure", p.step.Ensure, p.rig.kit.AllSet, "it is not all set"})
 }
 
 func (p *process) Remove(ctx context.Context, pod backend.StepPod) error {

@@ -18,7 +18,7 @@ type Rig struct {
 	// byUID and byIP have each sandbox that has had an Ensure and no Remove, oldest first.
 	byUID map[string][]*backend.StepPod
 	byIP  map[netip.Addr][]*backend.StepPod
-	// done has, by cookie, what the last Ensure that succeeded was told.
+	// done has, by cookie, what an earlier Ensure was told that had its whole effect, even if it then failed.
 	done map[uint64]backend.StepPod
 }
 
