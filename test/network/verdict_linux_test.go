@@ -56,6 +56,25 @@ func TestAFilterBehindAShaperIsBypassedAndTheRemedyWorks(t *testing.T) {
 	}
 }
 
+func TestTheRemedyForAProgramAheadInThePodWorks(t *testing.T) {
+	r, pod, other := on(t, routed)
+	r.must(pod.Hook(pod.Veths[0].Index).AddFilter(r.stamp(9, ends), 1, 3))
+	cfg := kernel.Config{TCPodIngress: r.programs.TC, TCMode: kernel.TCClsBPF, TCPriority: 2, Strict: true}
+	daemon := r.start(cfg)
+	report, err := r.enroll(daemon, pod)
+	r.wantBypassed(report, err, "a lower TCPriority")
+	if n := r.leaked(other, pod); n != burst {
+		t.Errorf("only %d of %d forbidden packets pass", n, burst)
+	}
+	r.must(daemon.Close())
+
+	cfg.TCPriority = 1
+	r.enforce(r.start(cfg), pod)
+	if n := r.leaked(other, pod); n != 0 {
+		t.Errorf("the remedy lets %d forbidden packets pass", n)
+	}
+}
+
 func TestAnInterfaceWithoutEthernetIsRefused(t *testing.T) {
 	r, pod, _ := on(t, routed)
 	tun := &netlink.Tuntap{LinkAttrs: netlink.LinkAttrs{Name: "vpn0"}, Mode: netlink.TUNTAP_MODE_TUN, Flags: netlink.TUNTAP_NO_PI, Queues: 1, NonPersist: true}
