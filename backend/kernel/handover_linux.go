@@ -89,7 +89,7 @@ func (s *sandboxSession) owesProgram(d *device, h hook.Hook, running uint32) (bo
 	return false, nil
 }
 
-// heirOf returns the part to which the plan gives a program for h's direction, or nil.
+// heirOf returns the part to which the plan gives a program that can go on h's point, or nil.
 func (s *sandboxSession) heirOf(h hook.Hook, program uint32) *programSet {
 	for _, m := range h.Chain {
 		if uint32(m.Program.ID) == program {

@@ -73,7 +73,11 @@ func (p *process) Ensure(ctx context.Context, pod backend.StepPod) error {
 		p.rig.done[pod.Sandbox.Cookie] = earlier
 	}
 	p.rig.remember(pod)
-	return p.change(ctx, pod, change{"Ensure", p.step.Ensure, p.rig.kit.AllSet, "it is not all set"})
+	err := p.change(ctx, pod, change{"Ensure", p.step.Ensure, p.rig.kit.AllSet, "it is not all set"})
+	if err == nil {
+		delete(p.rig.done, pod.Sandbox.Cookie) // from now on, only all that it was told will do
+	}
+	return err
 }
 
 func (p *process) Remove(ctx context.Context, pod backend.StepPod) error {
