@@ -50,7 +50,7 @@ func testRecordAndReplay(n *node) {
 	}
 	for i, c := range want[1] {
 		if c.Error != "" {
-			want[1][i].Error = "error 1"
+			want[1][i].Error = "…: another program holds the hook: XDP program … (error 1)"
 		}
 	}
 	if diff := cmp.Diff(want, n.replay(anonymized), sameTime); diff != "" {
