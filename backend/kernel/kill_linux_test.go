@@ -3,6 +3,7 @@ package kernel_test
 import (
 	"bufio"
 	"errors"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -18,6 +19,8 @@ import (
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/internal/testnet"
 )
+
+var killsFlag = flag.Int("kills", 200, "how often the daemon is killed under traffic, for each TC mechanism")
 
 // process is a daemon in a process of its own.
 type process struct {
@@ -68,7 +71,7 @@ func (d *process) kill() {
 
 func TestKilledDaemonLeavesNoGap(t *testing.T) {
 	eachTCMode(t, func(r *rig) {
-		const kills = 200
+		kills := *killsFlag
 		steady := []*testnet.Pod{r.pod(1), r.pod(1), r.pod(1), r.pod(1)}
 
 		control := r.traffic(steady...)()
