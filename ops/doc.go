@@ -2,5 +2,5 @@
 // metrics, readiness, the status and the flight recorder, as "podenroll status" and
 // "podenroll record" expect them. [SaveRecordings] keeps the recording on disk, for after a crash.
 //
-// docs/reference/operations.md is the manual. For a single handler or collector, see package metrics.
+// docs/reference/operations.md and recordings.md are the manual. For a single handler or collector, see package metrics.
 package ops

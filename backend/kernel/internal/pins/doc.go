@@ -3,7 +3,7 @@
 // bpffs.
 //
 // A bpffs has no regular files, so what is not a pin is a folder or a symbolic
-// link. docs/reference/kernel.md describes the layout, which released daemons also read:
+// link. docs/reference/kernel-pins.md describes the layout, which released daemons also read:
 //
 //	version -> 1
 //	maps/NAME
