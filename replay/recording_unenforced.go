@@ -26,6 +26,9 @@ type Unenforced struct {
 	Still bool
 	// Cause is the last spell's last failure, or else how it began.
 	Cause string
+	// Routine tells that its only spell was that of every new pod: it ended without a failure,
+	// and the pod had not been enforced or annotated before.
+	Routine bool
 }
 
 // exposures finds the spells in a recording's moments.
@@ -39,6 +42,8 @@ type spell struct {
 	cause string
 	// proven tells that a part was missing or a call has failed.
 	proven bool
+	// troubled tells that a call has failed, or that the pod had been enforced or annotated.
+	troubled bool
 	// unheard tells that a daemon has started, at restart, and has not yet wanted the pod.
 	unheard bool
 	restart time.Duration
@@ -68,11 +73,15 @@ func (x *exposures) add(m *recorded.Moment, at time.Duration) {
 		s.cause = "a check found " + m.Found
 	}
 	if !m.FailingSince.IsZero() {
+		s.troubled = true
 		s.since = min(s.since, at-m.Time.Sub(m.FailingSince))
 	}
 }
 
 func (s *spell) take(t *recorded.Transition) {
+	if t.To == fsm.Failed || t.From == fsm.Attached || t.From == fsm.Annotated {
+		s.troubled = true
+	}
 	switch {
 	case t.To == fsm.Failed && t.Err != nil:
 		s.proven = true
@@ -89,7 +98,7 @@ func (x *exposures) follow(pod *recorded.Pod, at time.Duration) *spell {
 	switch {
 	case pod.Wanted && pod.Located && !pod.Enforced && !hasLeft:
 		if s == nil {
-			s = &spell{since: at}
+			s = &spell{since: at, troubled: pod.Annotated}
 			x.open[pod.UID] = s
 		}
 		s.unheard = false
@@ -112,6 +121,7 @@ func (x *exposures) end(uid string, at time.Duration, still bool) {
 	u := x.pods[uid]
 	u.Spells++
 	u.Total += at - s.since
+	u.Routine = u.Spells == 1 && !still && !s.troubled
 	u.Since, u.Still, u.Cause = s.since, still, cmp.Or(s.cause, "it was being set up")
 	if !s.proven {
 		u.Cause = "not inspected yet"

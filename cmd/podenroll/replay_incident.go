@@ -50,10 +50,11 @@ type unenforcedJSON struct {
 	Since     float64   `json:"since"`
 	SinceTime time.Time `json:"sinceTime,omitzero"`
 	Cause     string    `json:"cause"`
+	Routine   bool      `json:"routine"`
 }
 
 func newUnenforcedJSON(u *replay.Unenforced, began time.Time) unenforcedJSON {
-	j := unenforcedJSON{Pod: u.Pod, UID: u.UID, Still: u.Still, Seconds: u.Total.Seconds(), Spells: u.Spells, Since: u.Since.Seconds(), Cause: u.Cause}
+	j := unenforcedJSON{Pod: u.Pod, UID: u.UID, Still: u.Still, Seconds: u.Total.Seconds(), Spells: u.Spells, Since: u.Since.Seconds(), Cause: u.Cause, Routine: u.Routine}
 	if !began.IsZero() {
 		j.SinceTime = began.Add(u.Since)
 	}
@@ -82,7 +83,24 @@ func incidentSummary(report *replay.Report, pattern string) (lines []string) {
 		return append(lines, fmt.Sprintf("No wanted pod%s was unenforced, as far as the daemon knew.", scope))
 	}
 	lines = append(lines, fmt.Sprintf("Unenforced%s, as far as the daemon knew: %s, %d still at the end.", scope, counted(len(all), "pod"), still))
-	return slices.Concat(lines, unenforcedLines(all[:still], report.Began), unenforcedLines(all[still:], report.Began))
+	return slices.Concat(lines, unenforcedLines(all[:still], report.Began), pastLines(all[still:], report.Began))
+}
+
+// pastLines sums up the pods that only had their first set-up, which would crowd out the others.
+func pastLines(pods []replay.Unenforced, began time.Time) []string {
+	var troubled, routine []replay.Unenforced
+	for _, u := range pods {
+		if u.Routine {
+			routine = append(routine, u)
+		} else {
+			troubled = append(troubled, u)
+		}
+	}
+	if len(routine) < 2 {
+		return unenforcedLines(pods, began)
+	}
+	summed := fmt.Sprintf("  was    %d new pods until their first set-up had ended, for up to %v each", len(routine), timeline.Rounded(routine[0].Total))
+	return append(unenforcedLines(troubled, began), summed)
 }
 
 // truncationLines returns one line for a recording that was cut short, and otherwise none.

@@ -10,8 +10,13 @@ import (
 // incident returns the recording of a daemon on which shop/db fails from 07:09:09 on.
 func incident(t *testing.T) string {
 	t.Helper()
+	return recordingOf(t, `steps: [create: shop/web, create: bank/api, advance: 1m, fail: {op: tc.attach, error: EIO}, create: shop/db, advance: 5m, retry: shop/db]`)
+}
+
+// recordingOf returns a scenario's recording, as if it had begun at 07:08:09.
+func recordingOf(t *testing.T, steps string) string {
+	t.Helper()
 	scenario, file := filepath.Join(t.TempDir(), "steps.yaml"), filepath.Join(t.TempDir(), "node.yaml")
-	steps := `steps: [create: shop/web, create: bank/api, advance: 1m, fail: {op: tc.attach, error: EIO}, create: shop/db, advance: 5m, retry: shop/db]`
 	if err := os.WriteFile(scenario, []byte(steps), 0o600); err != nil {
 		t.Fatal(err)
 	}
@@ -54,6 +59,26 @@ func TestReplayEndsWithWhoIsUnenforcedByTheWallClock(t *testing.T) {
 	wantIn(t, asJSON, true, `"time": "2031-05-06T07:09:09Z"`, `"still": true`, `"sinceTime": "2031-05-06T07:09:09Z"`)
 	wantIn(t, page, true, still, `"began":"2031-05-06T07:08:09Z"`)
 	wantIn(t, text+asJSON+page, false, "truncated")
+}
+
+func TestOrdinaryStartsDoNotCrowdOutAnIncident(t *testing.T) {
+	text, _, _ := views(t, recordingOf(t, `
+steps:
+  - create: shop/rebooted
+  - reboot
+  - restart
+  - create: shop/drifted
+  - tamper: {pod: shop/drifted, remove: xdp}
+  - fail: {op: tc.attach, pod: shop/failed, error: EIO, times: 1}
+  - create: shop/failed
+  - advance: 1m
+  - slow: {op: xdp.attach, by: 2s}
+  - create: {pod: shop/new, count: 20}
+  - advance: 1m
+`))
+	_, end, _ := strings.Cut(text, "1 passed, 0 failed\n")
+	wantIn(t, end, true, "23 pods, 0 still", "shop/rebooted", "shop/drifted", "shop/failed", "20 new pods until their first set-up had ended, for up to 2")
+	wantIn(t, end, false, "shop/new")
 }
 
 func TestPodNarrowsAllThreeViews(t *testing.T) {
