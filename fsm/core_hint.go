@@ -12,6 +12,9 @@ const (
 	hintSpacing = 250 * time.Millisecond
 	// hintSlack is how long such a check may wait for a worker.
 	hintSlack = 500 * time.Millisecond
+	// hintPause is the least time from the end of a check to one that was hinted at meanwhile.
+	// Only a pod at rest gets a turn to write, so slow checks must not follow without a break.
+	hintPause = 50 * time.Millisecond
 )
 
 // Hint is [Machine.Hint].
@@ -25,13 +28,16 @@ func (c *Core) Hint(now time.Time, uid string) {
 	// pass begins after it.
 	p.Timing.Hint()
 	if p.checking() && !p.Timing.DueAt().IsZero() {
-		c.bringCheckForward(p)
+		c.bringCheckForward(p, c.now)
 	}
 	c.schedule(p)
 	c.recordEvent(tape.Hint, uid)
 }
 
-func (c *Core) bringCheckForward(p *tracked) {
-	at := latest(c.now, p.Attempt.Began().Add(hintSpacing))
+func (c *Core) bringCheckForward(p *tracked, notBefore time.Time) {
+	if p.Leads.FewestMisses() > 0 {
+		return // the next check is a fast retry of an ADD, which has only so many
+	}
+	at := latest(notBefore, p.Attempt.Began().Add(hintSpacing))
 	p.Timing.SetCheck(earliest(p.Timing.DueAt(), at), earliest(p.Timing.CheckBy(), at.Add(hintSlack)))
 }

@@ -55,7 +55,7 @@ func (c *Core) scheduleCheck(p *tracked) {
 	}
 	p.Timing.SetCheck(at, seen.Add(interval))
 	if p.Timing.Hinted() {
-		c.bringCheckForward(p)
+		c.bringCheckForward(p, c.now.Add(hintPause))
 	}
 	p.Attempt.SetLane(sched.Check)
 }

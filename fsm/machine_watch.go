@@ -10,7 +10,8 @@ import (
 
 // Hint says that a pod's parts may have changed, and brings its next check forward: to now, or
 // to 250 ms after the last one began. Unlike [Machine.Retry] it never ends a wait, so it is safe
-// in a storm. A dataplane that is a [backend.Watcher] calls it by itself.
+// in a storm. A dataplane that is a [backend.Watcher] calls it by itself. Like any check, this one
+// may pass over a step that has a longer interval: for such a step, use [Machine.Lost].
 func (m *Machine) Hint(uid string) {
 	m.mu.Lock()
 	defer m.unlock()

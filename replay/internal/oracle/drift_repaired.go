@@ -28,11 +28,11 @@ type checks struct {
 // hintedCheckWithin is how soon a hint must lead to a check, if a worker is free.
 const hintedCheckWithin = 250 * time.Millisecond
 
-// ToldHint comes before the daemon's Hint. It ends no wait.
+// ToldHint comes before the daemon's Hint. It ends no wait, not even that between the lookups of an ADD.
 func (o *Oracle) ToldHint(of *cluster.Pod) {
 	p := o.told(of)
 	p.checks.hinted = true
-	if p.checks.running() {
+	if p.checks.running() && !p.adds.waiting() {
 		p.nextCall.owe(min(p.nextCall.by, o.now+hintedCheckWithin), DriftRepaired)
 	}
 }

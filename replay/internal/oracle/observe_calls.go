@@ -292,7 +292,7 @@ func (o *Oracle) inspectedWanted(c *Call, report *backend.Report) {
 		p.lastLook.enforcedAt = o.now
 	}
 	p.nextCall.owe(nextCheck, DriftRepaired)
-	if p.checks.hinted {
+	if p.checks.hinted && !p.adds.waiting() {
 		p.nextCall.owe(min(nextCheck, o.now+hintedCheckWithin), DriftRepaired)
 	}
 	if p.whyUnproven() == "" {
