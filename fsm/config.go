@@ -108,7 +108,8 @@ type Config struct {
 
 	// Record is the most inputs that the flight recorder keeps: see
 	// [Machine.Recording]. Zero turns it off. An input takes about 15 bytes. However small
-	// Record is, the recorder also takes up to about 500 bytes for each pod.
+	// Record is, the recorder also takes up to about 500 bytes for each pod, and a few
+	// kilobytes for one that keeps failing.
 	Record int
 }
 

@@ -33,19 +33,27 @@ func (c *Core) Recording() Recording {
 // more, since it takes snapshots seldom. The snapshot that it did not take is made here, of a
 // Core that has replayed the excess.
 func unpackLast(packed tape.Packed, size int) Recording {
-	snapshot, inputs := packed.Entries()
-	whole := Recording{slices.Concat(snapshot, inputs)}
-	excess := tape.Excess(inputs, size)
-	if excess == 0 {
-		return whole
-	}
+	snapshot := packed.Snapshot()
 	var player recordingPlayer
-	for i := range len(snapshot) + excess {
-		if _, err := player.play(&whole.entries[i]); err != nil {
-			return whole // a bug, and this is the recording that shows it
+	var err error
+	play := func(e *tape.Entry) {
+		if err == nil {
+			_, err = player.play(e)
 		}
 	}
-	return Recording{slices.Concat(player.core.snapshot().Entries(), inputs[excess:])}
+	inputs := packed.Last(size, func(excess *tape.Entry) {
+		for i := range snapshot {
+			play(&snapshot[i])
+		}
+		snapshot = nil
+		play(excess)
+	})
+	if err != nil { // a bug, and this is the recording that shows it
+		snapshot, inputs = packed.Entries()
+	} else if snapshot == nil {
+		snapshot = player.core.snapshot().Entries()
+	}
+	return Recording{slices.Concat(snapshot, inputs)}
 }
 
 // Follower reads a flight recorder as it fills, to copy it elsewhere. The machine never waits

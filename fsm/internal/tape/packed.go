@@ -92,24 +92,61 @@ type Packed struct {
 	snapshot *Snapshot // may be nil
 	inputs   []block
 	skip     int // of the inputs
+	weight   int // of the inputs, if there is a snapshot
+}
+
+// Snapshot unpacks the snapshot, if there is one.
+func (p Packed) Snapshot() []Entry {
+	if p.snapshot == nil {
+		return nil
+	}
+	return p.snapshot.Entries()
 }
 
 // Entries unpacks it. Of the facts that the inputs have, it keeps those that are news.
 func (p Packed) Entries() (snapshot, inputs []Entry) {
-	if p.snapshot != nil {
-		snapshot = p.snapshot.Entries()
-	}
-	inputs = unpack(nil, p.inputs)[p.skip:]
-	last := map[string]Facts{}
-	for i := range inputs {
-		var news []Facts
-		for _, facts := range inputs[i].Facts {
-			if facts != last[facts.UID] {
-				last[facts.UID] = facts
-				news = append(news, facts)
-			}
+	p.eachInput(func(e *Entry) { inputs = append(inputs, *e) })
+	return p.Snapshot(), inputs
+}
+
+// Last returns the last inputs of [Ring.All] that fit a ring of that size, and at least one. Each
+// earlier one is lent to excess. Those are never unpacked all at once: with many pods they would
+// take far more memory than the machine.
+func (p Packed) Last(size int, excess func(*Entry)) (inputs []Entry) {
+	left := p.weight
+	p.eachInput(func(e *Entry) {
+		if len(inputs) == 0 && left > size && left > e.weight() {
+			left -= e.weight()
+			excess(e)
+		} else {
+			inputs = append(inputs, *e)
 		}
-		inputs[i].Facts = news
+	})
+	return inputs
+}
+
+// eachInput unpacks one block at a time.
+func (p Packed) eachInput(visit func(*Entry)) {
+	last := map[string]Facts{}
+	var entries []Entry
+	skip := p.skip
+	for i := range p.inputs {
+		entries = unpack(entries[:0], p.inputs[i:i+1])
+		for j := skip; j < len(entries); j++ {
+			entries[j].Facts = news(entries[j].Facts, last)
+			visit(&entries[j])
+		}
+		skip = max(skip-len(entries), 0)
 	}
-	return snapshot, inputs
+}
+
+// news returns the facts that differ from the last of their pods, and brings those up to date.
+func news(all []Facts, last map[string]Facts) (changed []Facts) {
+	for _, facts := range all {
+		if facts != last[facts.UID] {
+			last[facts.UID] = facts
+			changed = append(changed, facts)
+		}
+	}
+	return changed
 }

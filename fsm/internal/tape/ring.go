@@ -58,7 +58,11 @@ func (r *Ring) Count() uint64 { return r.count }
 
 // All returns the oldest snapshot that is left, and every input since.
 func (r *Ring) All() Packed {
-	return Packed{snapshot: cmp.Or(r.older.snapshot, r.newer.snapshot), inputs: slices.Concat(r.older.inputs, r.inputs.blocks())}
+	return Packed{
+		snapshot: cmp.Or(r.older.snapshot, r.newer.snapshot),
+		inputs:   slices.Concat(r.older.inputs, r.inputs.blocks()),
+		weight:   r.older.weight + r.newer.weight,
+	}
 }
 
 // After returns the inputs that came after the first count, or false if some have been dropped.
@@ -74,17 +78,6 @@ func (r *Ring) After(count uint64) (Packed, bool) {
 		}
 	}
 	return Packed{}, false
-}
-
-// Excess returns how many of the first inputs must go for the rest to fit a ring of that size.
-func Excess(inputs []Entry, size int) int {
-	for i := len(inputs) - 1; i >= 0; i-- {
-		size -= inputs[i].weight()
-		if size < 0 {
-			return min(i+1, len(inputs)-1)
-		}
-	}
-	return 0
 }
 
 // weight returns how many inputs an entry counts for.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"reflect"
+	"runtime"
 	"strings"
 	"testing"
 )
@@ -125,5 +126,43 @@ func TestAfterReturnsEachInputOnceOrSaysThatItIsGone(t *testing.T) {
 	}
 	if _, ok := ring.After(1); ok {
 		t.Error("the second input should be gone")
+	}
+}
+
+func liveBytes() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+func TestLastNeverHoldsTheWholeExcess(t *testing.T) {
+	const inputs, size = 100_000, 10
+	ring := NewRing(size, emptySnapshot(0))
+	feed(ring, inputs, inputs)
+	before, excess := liveBytes(), uint64(0)
+	last := ring.All().Last(size, func(e *Entry) {
+		if e.Call != excess {
+			t.Fatalf("input %d comes in place of %d", e.Call, excess)
+		}
+		excess++
+		if excess != inputs-size {
+			return
+		}
+		if held := liveBytes() - before; held > 4<<20 {
+			t.Errorf("%d bytes are held", held)
+		}
+	})
+	if excess != inputs-size || len(last) != size || last[0].Call != excess {
+		t.Errorf("%d inputs are excess, and %d are left", excess, len(last))
+	}
+}
+
+func TestLastKeepsAnInputThatIsTooLongToFit(t *testing.T) {
+	ring := NewRing(2, emptySnapshot(0))
+	feed(ring, 1, 1)
+	ring.Append(&Entry{Do: Why, Why: strings.Repeat("x", maxErrorText)})
+	if last := ring.All().Last(2, func(*Entry) {}); len(last) != 1 || last[0].Do != Why {
+		t.Errorf("got %+v", last)
 	}
 }
