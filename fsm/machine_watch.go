@@ -36,7 +36,12 @@ func watcherOf(config *Config) backend.Watcher {
 func (m *Machine) watch(ctx context.Context) {
 	told := ""
 	for ctx.Err() == nil {
-		if err := m.watchOnce(ctx); err != nil && ctx.Err() == nil && err.Error() != told {
+		began := m.clock.Now()
+		err := m.watchOnce(ctx)
+		if m.clock.Now().Sub(began) > m.core.settings.Retry.Period {
+			told = "" // it had recovered, so the same error is news
+		}
+		if err != nil && ctx.Err() == nil && err.Error() != told {
 			told = err.Error()
 			m.logger.Warn("drift is found only by the periodic checks", "error", told)
 		}

@@ -58,3 +58,21 @@ func TestAWatcherBringsARepairForwardAndIsStartedAgain(t *testing.T) {
 		}
 	})
 }
+
+func TestAWatchersErrorIsLoggedAgainOnlyAfterARecovery(t *testing.T) {
+	var changed chan string
+	onNode(t, func(config *fsm.Config) {
+		changed = make(chan string)
+		config.Backend = watchingBackend{config.Backend, changed}
+	}, func(n *node) {
+		for _, untilTheNext := range []time.Duration{10 * time.Second, 10 * time.Second, time.Minute, 0} {
+			changed <- ""
+			bubble.Wait()
+			n.advance(untilTheNext)
+		}
+		n.stop()
+		if times := strings.Count(n.log.String(), "the socket has broken"); times != 2 {
+			n.t.Errorf("three failures in a row and a later one are logged %d times:\n%s", times, &n.log)
+		}
+	})
+}
