@@ -161,7 +161,7 @@ func (c *Core) presumed(p *tracked) bool {
 		return !failing && p.state == Attaching
 	case p.Leads.OldProgramsRun():
 		return true
-	case !failing:
+	case !failing || p.Trouble.Overtaken() && p.state != Failed:
 		return !p.Attempt.Idle() || !p.Timing.DueAt().IsZero() // the attempt will tell
 	}
 	// It cannot be inspected. The fault may be this daemon's, and then it is the same

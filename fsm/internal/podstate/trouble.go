@@ -31,6 +31,12 @@ func (t *Trouble) Since() time.Time { return t.since }
 // LostSince returns since when every failure has been that of a lost sandbox, or zero.
 func (t *Trouble) LostSince() time.Time { return t.lostSince }
 
+// Overtaken reports whether the last failure was that of a sandbox which was not found, and
+// another is known of.
+func (t *Trouble) Overtaken() bool {
+	return t.failure != nil && t.failure.NotFound() && t.lostSince.IsZero()
+}
+
 // AttemptFailed takes the failure of an attempt or a check.
 func (t *Trouble) AttemptFailed(f *callerr.Failure, now time.Time) {
 	t.failure = f
