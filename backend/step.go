@@ -27,12 +27,12 @@ type Step interface {
 }
 
 // StepLister is a [Step] whose state outlives a reboot, as a file does. The dataplane's notes
-// do not, so it asks the step once after each start. Key such state by the pod's UID too:
-// cookies are used again after a reboot.
+// do not, so it asks the step after each start, and before a Remove for an IP that has gone to
+// another sandbox. Key such state by the pod's UID too: cookies are used again after a reboot.
 type StepLister interface {
 	Step
 	// List returns each pod and sandbox that it holds anything for, with the UID, the
-	// Sandbox's Cookie, the IPs, and whatever else Remove needs.
+	// Sandbox's Cookie, the IPs, and whatever else Remove needs. It may run beside other calls.
 	List(ctx context.Context) ([]StepPod, error)
 }
 

@@ -128,7 +128,10 @@ func (s *session) remove(ctx context.Context, step *step, n *Note, place *Place,
 	}
 	defer unlock()
 	pod := n.pod()
-	pod.IPs = s.runner.notes.ownIPs(n, staying)
+	pod.IPs, err = s.ownIPs(ctx, step, n, staying)
+	if err != nil {
+		return err
+	}
 	if place != nil {
 		pod.Sandbox = place.Sandbox
 		pod.Netns = place.Netns

@@ -182,14 +182,13 @@ func (b *notebook) delete(n *Note) error {
 	return nil
 }
 
-// ownIPs returns those of a note's IPs that are neither in a newer note, nor in one that stays.
-func (b *notebook) ownIPs(n *Note, staying []*Note) []netip.Addr {
+// heirs returns the notes that answer for one of n's IPs once n is gone: the newer ones, and
+// those that stay.
+func (b *notebook) heirs(n *Note, ip netip.Addr, staying []*Note) []*Note {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(n.IPs), func(ip netip.Addr) bool {
-		return slices.ContainsFunc(b.byIP[stepAddress{n.Step, ip}], func(other *Note) bool {
-			return other.Serial > n.Serial || slices.Contains(staying, other)
-		})
+	return slices.DeleteFunc(slices.Clone(b.byIP[stepAddress{n.Step, ip}]), func(other *Note) bool {
+		return other.Serial <= n.Serial && !slices.Contains(staying, other)
 	})
 }
 
