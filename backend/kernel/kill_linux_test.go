@@ -130,7 +130,7 @@ func TestKilledDaemonLeavesNoGap(t *testing.T) {
 
 		sum := stop()
 		r.Logf("%d kills, %d of them midway through an upgrade; %+v", kills, midway, sum)
-		if sum.leaked > 0 || sum.exchanges < kills {
+		if sum.leaked > 0 || sum.exchanges < uint64(kills) {
 			r.Errorf("want traffic, and no forbidden packet: %+v", sum)
 		}
 		r.programs = &testnet.Programs{XDPID: d.xdp, TCID: d.tc}
