@@ -3,6 +3,7 @@ package bench
 import (
 	"errors"
 	"log/slog"
+	"os"
 	"slices"
 	"testing"
 	"time"
@@ -53,6 +54,41 @@ func repairTime(b *testing.B, kind int) time.Duration {
 	return repaired.Sub(caused)
 }
 
+// wipeRepairTime is repairTime for a full node, on which every pin is removed at once.
+func wipeRepairTime(b *testing.B) time.Duration {
+	n := newNode(b, 250)
+	defer n.close(b)
+	n.loadPrograms(b)
+	dataplane, err := kernel.New(kernel.Config{PinPath: n.pinPath(), XDP: n.programs.XDP, TC: n.programs.TC, ControlMap: n.control})
+	check(b, err)
+	defer dataplane.Close()
+
+	attached := make(chan time.Time, 10*len(n.pods))
+	machine, stop := runMachine(b, fsm.Config{
+		Dataplane: dataplane, NoAnnotation: true, Settings: fsm.Settings{Verify: time.Hour}, Logger: slog.New(slog.DiscardHandler),
+		OnTransition: func(t fsm.Transition) {
+			if t.To == fsm.Attached {
+				attached <- t.Time
+			}
+		},
+	})
+	defer stop()
+	for _, pod := range n.pods {
+		check(b, machine.Update(pod))
+		receiveAfter(b, attached, time.Time{})
+	}
+	<-time.After(2 * time.Second) // the watcher has the last pods checked once more
+
+	caused := time.Now()
+	check(b, os.RemoveAll(n.pinPath()+"/pods"))
+	var repaired time.Time
+	for range n.pods {
+		repaired = receiveAfter(b, attached, caused)
+	}
+	n.verify(b)
+	return repaired.Sub(caused)
+}
+
 func receiveAfter(b *testing.B, times <-chan time.Time, start time.Time) time.Time {
 	b.Helper()
 	for limit := time.After(time.Minute); ; {
@@ -72,7 +108,9 @@ func BenchmarkDrift(b *testing.B) {
 	testnet.Require(b)
 	kinds := testnet.Drifts(&testnet.Programs{})
 	worst := make([]time.Duration, len(kinds))
+	var worstWipe time.Duration
 	for b.Loop() {
+		worstWipe = max(worstWipe, wipeRepairTime(b))
 		for kind := range kinds {
 			worst[kind] = max(worst[kind], repairTime(b, kind))
 		}
@@ -81,5 +119,6 @@ func BenchmarkDrift(b *testing.B) {
 		b.ReportMetric(worst[kind].Seconds(), drift.Name+"-s")
 	}
 	b.ReportMetric(slices.Max(worst).Seconds(), "worst-s")
+	b.ReportMetric(worstWipe.Seconds(), "every-pin-of-250-pods-s")
 	b.ReportMetric(0, "ns/op")
 }

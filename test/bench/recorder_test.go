@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"fmt"
 	"runtime"
 	"slices"
 	"syscall"
@@ -18,13 +19,16 @@ func processCPU(b *testing.B) time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
-// recorderCost takes the pods through three lifecycles, with a ring of that size. It returns
-// the CPU time, and the most live memory that the machine had after any of the six legs.
+// lifecycles is how many the pods of one measurement have in all.
+const lifecycles = 30_000
+
+// recorderCost takes the pods in and out, with a ring of that size. It returns the CPU time, and
+// the most live memory that the machine had after any leg.
 func recorderCost(b *testing.B, pods []fsm.Pod, record int) (cpu time.Duration, live float64) {
 	dataplane := &idle{parts: make([][3]backend.Finding, len(pods))}
 	before := liveHeap()
 	machine, stop := runMachine(b, fsm.Config{Backend: dataplane, Annotator: dataplane, Record: record, Settings: fsm.Settings{Verify: time.Hour}})
-	for _, intent := range slices.Repeat([]fsm.Intent{fsm.Wanted, fsm.Unwanted}, 3) {
+	for _, intent := range slices.Repeat([]fsm.Intent{fsm.Wanted, fsm.Unwanted}, lifecycles/len(pods)) {
 		start := processCPU(b)
 		dataplane.feed(b, machine, pods, intent)
 		for machine.Stats().Pods[fsm.Attached]+machine.Stats().Pods[fsm.Detached] > 0 {
@@ -40,9 +44,15 @@ func recorderCost(b *testing.B, pods []fsm.Pod, record int) (cpu time.Duration, 
 	return cpu, live
 }
 
-// The recorder on against off, with 10,000 pods. The large ring is the agent's default.
+// The recorder on against off. The large ring is the agent's default.
 func BenchmarkRecorder(b *testing.B) {
-	pods, _ := podsAndKeys(10_000)
+	for _, count := range []int{250, 10_000} {
+		b.Run(fmt.Sprint("pods=", count), func(b *testing.B) { compareRings(b, count) })
+	}
+}
+
+func compareRings(b *testing.B, count int) {
+	pods, _ := podsAndKeys(count)
 	sizes := [...]int{0, 100, 50_000}
 	var cpu [len(sizes)][]time.Duration
 	var live [len(sizes)]float64
@@ -54,7 +64,7 @@ func BenchmarkRecorder(b *testing.B) {
 		}
 	}
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(median(cpu[0])/float64(3*len(pods)), "off-ns/pod")
+	b.ReportMetric(median(cpu[0])/lifecycles, "off-ns/pod")
 	b.ReportMetric(live[0]/(1<<20), "off-MiB")
 	b.ReportMetric(median(cpu[1])/median(cpu[0]), "x-cpu-small-ring")
 	b.ReportMetric(median(cpu[2])/median(cpu[0]), "x-cpu-large-ring")

@@ -13,8 +13,11 @@ type row struct {
 
 const times = " times"
 
+// The large ring's memory counts only beside many pods: it holds 50,000 inputs however few they are.
 var recorderFigures = []string{
-	"Recorder x-cpu-small-ring", "Recorder x-cpu-large-ring", "Recorder x-memory-small-ring", "Recorder x-memory-large-ring",
+	"Recorder/pods=250 x-cpu-small-ring", "Recorder/pods=250 x-cpu-large-ring", "Recorder/pods=250 x-memory-small-ring",
+	"Recorder/pods=10000 x-cpu-small-ring", "Recorder/pods=10000 x-cpu-large-ring",
+	"Recorder/pods=10000 x-memory-small-ring", "Recorder/pods=10000 x-memory-large-ring",
 }
 
 var rows = []row{
