@@ -380,6 +380,9 @@ linters:
             - {pkg: github.com/podenroll/podenroll/proptest, desc: the CLI does not link rapid}
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # The oldest supported go-internal has no successor to it.
+      - {linters: [staticcheck], text: testscript.RunMain is deprecated}
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

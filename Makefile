@@ -1,19 +1,22 @@
 GO ?= go
 TESTFLAGS ?=
-LINT_VERSION := v2.15.0
+LINT_VERSION := v2.12.2
 GOLANGCI_LINT ?= bin/golangci-lint-$(LINT_VERSION)
 APIDIFF_VERSION := v0.0.0-20261211212107-2c960c75c82f
 APIDIFF ?= bin/apidiff-$(APIDIFF_VERSION)
 
 # DEPS=newest gives a target the versions of go.newest.mod, and not the oldest
-# supported ones of go.mod.
+# supported ones of go.mod. DEPS=oldest gives it the oldest supported Go too, which
+# the go command fetches.
 NEWEST := -modfile=$(CURDIR)/go.newest.mod
 ifeq ($(DEPS),newest)
 export GOFLAGS := $(shell $(GO) env GOFLAGS) '$(NEWEST)'
+else ifeq ($(DEPS),oldest)
+export GOTOOLCHAIN := go$(shell awk '$$1 == "go" {print $$2}' go.mod)
+export GOEXPERIMENT := synctest
 else ifneq ($(DEPS),)
-$(error DEPS is "$(DEPS)": want newest, or nothing)
+$(error DEPS is "$(DEPS)": want newest, oldest, or nothing)
 endif
-OLDEST_GO := go$(shell awk '$$1 == "go" {print $$2}' go.mod)
 
 .PHONY: help test test-oldest test-host update-newest image-binary test-kernel test-vm test-network test-node e2e lint apidiff tidy cross explore mutants soak fuzz bench dist test-dist
 
@@ -24,7 +27,7 @@ test: ## Run the tests that need no root; TESTFLAGS=-race adds the race detector
 	$(GO) test -short $(TESTFLAGS) ./...
 
 test-oldest: ## Run those tests with the oldest supported Go, which the go command fetches
-	GOTOOLCHAIN=$(OLDEST_GO) GOEXPERIMENT=synctest $(GO) test -short $(TESTFLAGS) ./...
+	$(MAKE) test DEPS=oldest
 
 test-host: ## Fail if adding podenroll raises the versions of a daemon on the oldest supported ones
 	scripts/test-host.sh

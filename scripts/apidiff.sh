@@ -17,6 +17,9 @@ trap 'rm -rf "$work"' EXIT
 mkdir "$work/source"
 git archive --output="$work/source.tar" "$release_commit"
 tar -xf "$work/source.tar" -C "$work/source"
+# With today's libraries, which are compiled anyway.
+cp go.newest.mod "$work/source/go.mod"
+cp go.newest.sum "$work/source/go.sum"
 
 module=$(go list -m)
 (cd "$work/source" && "$apidiff" -m -w "$work/old" "$module")

@@ -96,7 +96,7 @@ if [ ! -d "$folder" ]; then
 	fetch_runsc >&2
 	copy_nft >&2
 	fetch_plugins >&2
-	GOBIN=$work/vm GOFLAGS='' go install "github.com/containernetworking/cni/cnitool@$libcni_version"
+	GOBIN=$work/vm GOFLAGS='' GOTOOLCHAIN='' GOEXPERIMENT='' go install "github.com/containernetworking/cni/cnitool@$libcni_version"
 	mv "$work/vm" "$folder"
 fi
 echo "$folder"

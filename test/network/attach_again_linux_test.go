@@ -18,6 +18,9 @@ import (
 	"github.com/podenroll/podenroll/internal/testnet"
 )
 
+// This file's name makes its tests run early. They change XDP programs under traffic, which is
+// when the emulated kernel is likeliest to die, and scripts/test-vm.sh then starts over.
+
 const jumboMTU = 9000
 
 // xdpJudge loads an XDP program that drops forbidden packets.
