@@ -51,7 +51,7 @@ func (k *Kernel) checkOwner(uid string, ns *namespace) error {
 func (d *daemon) Attach(ctx context.Context, uid string, sandbox backend.Sandbox, part backend.Part) error {
 	return d.call(ctx, part.AttachOp(), uid, func(ctx context.Context) error {
 		k := d.kernel
-		ns := k.byCookie[sandbox.Cookie]
+		ns := k.byCookie.get(sandbox.Cookie)
 		if ns == nil {
 			return backend.ErrNoSandbox
 		}
@@ -128,7 +128,7 @@ func (d *daemon) Detach(ctx context.Context, uid string, sandbox backend.Sandbox
 		}
 		for _, m := range k.markers[uid] {
 			if k.exists(m) {
-				errs = append(errs, k.detachHooks(ctx, k.byCookie[m.cookie], m, part))
+				errs = append(errs, k.detachHooks(ctx, k.byCookie.get(m.cookie), m, part))
 			}
 		}
 		// What a failing interface still has stays.
@@ -146,7 +146,7 @@ func (k *Kernel) detachHooks(ctx context.Context, ns *namespace, m *marker, part
 }
 
 // exists reports whether a marker's sandbox is still there.
-func (k *Kernel) exists(m *marker) bool { return k.byCookie[m.cookie] != nil }
+func (k *Kernel) exists(m *marker) bool { return k.byCookie.get(m.cookie) != nil }
 
 // mark returns the pod's marker of a sandbox, which it makes if need be.
 func (k *Kernel) mark(uid string, ns *namespace) *marker {

@@ -20,7 +20,7 @@ func (d *daemon) Inspect(ctx context.Context, uid string, sandbox backend.Sandbo
 		}
 		for _, m := range k.markers[uid] {
 			k.reportMarker(&report, uid, m)
-			if ns := k.byCookie[m.cookie]; ns != nil && ns.cookie != sandbox.Cookie && len(ns.interfaces) > 0 {
+			if ns := k.byCookie.get(m.cookie); ns != nil && ns.cookie != sandbox.Cookie && len(ns.interfaces) > 0 {
 				report.Others = append(report.Others, ns.sandbox())
 			}
 		}
@@ -32,7 +32,7 @@ func (d *daemon) Inspect(ctx context.Context, uid string, sandbox backend.Sandbo
 // inspectMarked reports the worst of the marked sandboxes that still exist.
 func (d *daemon) inspectMarked(report *backend.Report, uid string) {
 	for _, m := range d.kernel.markers[uid] {
-		ns := d.kernel.byCookie[m.cookie]
+		ns := d.kernel.byCookie.get(m.cookie)
 		if ns == nil {
 			continue
 		}
@@ -71,7 +71,7 @@ func (k *Kernel) namedSandbox(uid string, sandbox backend.Sandbox) *namespace {
 	if owner, ok := k.owners[sandbox.Cookie]; ok && owner != uid {
 		return nil
 	}
-	return k.byCookie[sandbox.Cookie]
+	return k.byCookie.get(sandbox.Cookie)
 }
 
 // unmarkedControl reports whether the sandbox has control state and no marker.

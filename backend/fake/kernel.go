@@ -31,7 +31,7 @@ type Kernel struct {
 	setAside map[string]int // how often, by UID: it makes each path a new one
 
 	byUID    map[string]*namespace // the runtime's view, which a Backend never reads
-	byCookie map[uint64]*namespace
+	byCookie cookieTable[*namespace]
 	byPath   map[string]*namespace
 	byIP     map[netip.Addr][]*namespace // oldest first
 
@@ -77,7 +77,7 @@ func NewKernel() *Kernel {
 }
 
 func (k *Kernel) boot() {
-	k.byUID, k.byCookie = map[string]*namespace{}, map[uint64]*namespace{}
+	k.byUID, k.byCookie = map[string]*namespace{}, nil
 	k.byPath, k.byIP = map[string]*namespace{}, map[netip.Addr][]*namespace{}
 	k.loaded, k.control = map[string]*programs{}, map[uint64]bool{}
 	k.markers, k.owners = map[string][]*marker{}, map[uint64]string{}

@@ -106,7 +106,7 @@ func (s *baseSession) locked(work func(k *Kernel) error) error {
 func (s *baseSession) Visit(_ context.Context, sandbox backend.Sandbox, fn func(plans.Place) error) error {
 	var place plans.Place
 	err := s.locked(func(k *Kernel) error {
-		ns := k.byCookie[sandbox.Cookie]
+		ns := k.byCookie.get(sandbox.Cookie)
 		if ns == nil {
 			return backend.ErrNoSandbox
 		}
@@ -121,7 +121,7 @@ func (s *baseSession) Visit(_ context.Context, sandbox backend.Sandbox, fn func(
 
 func (s *baseSession) Exists(_ context.Context, cookie uint64) (exists bool, err error) {
 	err = s.locked(func(k *Kernel) error {
-		exists = k.owners[cookie] == s.uid && k.byCookie[cookie] != nil
+		exists = k.owners[cookie] == s.uid && k.byCookie.get(cookie) != nil
 		return nil
 	})
 	return exists, err
@@ -129,7 +129,7 @@ func (s *baseSession) Exists(_ context.Context, cookie uint64) (exists bool, err
 
 func (s *baseSession) Mark(_ context.Context, sandbox backend.Sandbox) error {
 	return s.locked(func(k *Kernel) error {
-		ns := k.byCookie[sandbox.Cookie]
+		ns := k.byCookie.get(sandbox.Cookie)
 		if ns == nil {
 			return backend.ErrNoSandbox
 		}

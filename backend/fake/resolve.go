@@ -63,7 +63,7 @@ func (k *Kernel) findMarked(pod backend.Pod) *namespace {
 		return nil
 	}
 	for _, m := range slices.Backward(k.markers[pod.UID]) {
-		if ns := k.byCookie[m.cookie]; ns != nil && ns.holdsAny(pod.IPs) {
+		if ns := k.byCookie.get(m.cookie); ns != nil && ns.holdsAny(pod.IPs) {
 			return ns
 		}
 	}

@@ -27,7 +27,8 @@ func (k *Kernel) CreateSandbox(uid string, ips []netip.Addr, interfaces int) (st
 	for range interfaces {
 		ns.addInterface()
 	}
-	k.byUID[uid], k.byCookie[ns.cookie], k.byPath[ns.path] = ns, ns, ns
+	k.byUID[uid], k.byPath[ns.path] = ns, ns
+	k.byCookie.set(ns.cookie, ns)
 	for _, ip := range ips {
 		k.byIP[ip] = append(k.byIP[ip], ns)
 	}
@@ -81,7 +82,7 @@ func (k *Kernel) DestroySandbox(uid string) error {
 func (k *Kernel) DestroyAside(_ string, cookie uint64) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.destroy(k.byCookie[cookie])
+	k.destroy(k.byCookie.get(cookie))
 	return nil
 }
 
@@ -104,6 +105,6 @@ func (k *Kernel) destroy(ns *namespace) {
 		delete(k.byUID, ns.uid)
 	}
 	delete(k.foreignOnHost, ns.cookie)
-	delete(k.byCookie, ns.cookie)
+	k.byCookie.set(ns.cookie, nil)
 	delete(k.byPath, ns.path)
 }

@@ -12,13 +12,14 @@ func (k *Kernel) Truth(uid string) (backend.Truth, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	truth := k.sandboxTruth(k.byUID[uid])
-	for _, m := range k.markers[uid] {
+	markers, notes := k.markers[uid], k.notes[uid]
+	for _, m := range markers {
 		truth.Stale = truth.Stale || !k.exists(m)
 	}
-	for i := range k.notes[uid] {
-		truth.Stale = truth.Stale || k.byCookie[k.notes[uid][i].Cookie] == nil
+	for i := range notes {
+		truth.Stale = truth.Stale || k.byCookie.get(notes[i].Cookie) == nil
 	}
-	truth.Clean = len(k.markers[uid])+len(k.notes[uid]) == 0 && !truth.Control && truth.XDP.Covered+truth.TC.Covered == 0
+	truth.Clean = len(markers)+len(notes) == 0 && !truth.Control && truth.XDP.Covered+truth.TC.Covered == 0
 	return truth, nil
 }
 
@@ -26,7 +27,7 @@ func (k *Kernel) Truth(uid string) (backend.Truth, error) {
 func (k *Kernel) TruthAside(_ string, cookie uint64) (backend.Truth, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return k.sandboxTruth(k.byCookie[cookie]), nil
+	return k.sandboxTruth(k.byCookie.get(cookie)), nil
 }
 
 // sandboxTruth takes nil for a sandbox that is gone.

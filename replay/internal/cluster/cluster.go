@@ -11,6 +11,7 @@ import (
 	"iter"
 	"maps"
 	"net/netip"
+	"strconv"
 	"strings"
 
 	"github.com/podenroll/podenroll/backend"
@@ -19,7 +20,7 @@ import (
 
 // Cluster has the pods of one node.
 type Cluster struct {
-	byUID  map[string]*Pod
+	all    []*Pod          // by their numbers, less one
 	byName map[string]*Pod // the newest of each name
 	newest []*Pod          // the same, in the order in which the names were first used
 
@@ -75,7 +76,7 @@ type Pod struct {
 // New returns a cluster with no pods.
 func New() *Cluster {
 	return &Cluster{
-		byUID: map[string]*Pod{}, byName: map[string]*Pod{}, unclean: map[*Pod]bool{},
+		byName: map[string]*Pod{}, unclean: map[*Pod]bool{},
 		addresses: addresses{holders: map[netip.Addr]int{}},
 	}
 }
@@ -91,11 +92,14 @@ type Spec struct {
 	Unlisted bool
 }
 
+// uidPrefix is followed by the pod's number.
+const uidPrefix = "00000000-0000-4000-8000-"
+
 // Add makes a pod with a new UID and no sandbox. An earlier pod of that name must
 // have been deleted. The watch tells of the new one after [Cluster.Publish].
 func (c *Cluster) Add(name string, spec Spec) *Pod {
-	number := len(c.byUID) + 1
-	uid := fmt.Sprintf("00000000-0000-4000-8000-%012d", number)
+	number := len(c.all) + 1
+	uid := fmt.Sprintf("%s%012d", uidPrefix, number)
 	namespace, shortName, _ := strings.Cut(name, "/")
 	pod := &Pod{
 		Name: name, UID: uid, Number: number, Deleted: spec.Unlisted, Unlisted: spec.Unlisted, Truth: Truth{Truth: backend.Truth{Clean: true}},
@@ -108,7 +112,7 @@ func (c *Cluster) Add(name string, spec Spec) *Pod {
 		c.version++ // nothing is published, and its first real mirror needs another UID
 	}
 	c.takeName(pod)
-	c.byUID[uid] = pod
+	c.all = append(c.all, pod)
 	c.present = append(c.present, pod)
 	return pod
 }
@@ -128,10 +132,16 @@ func (c *Cluster) takeName(pod *Pod) {
 }
 
 // Len returns how many pods there have been.
-func (c *Cluster) Len() int { return len(c.byUID) }
+func (c *Cluster) Len() int { return len(c.all) }
 
 // ByUID returns a pod, deleted or not, or nil.
-func (c *Cluster) ByUID(uid string) *Pod { return c.byUID[uid] }
+func (c *Cluster) ByUID(uid string) *Pod {
+	number, err := strconv.Atoi(strings.TrimPrefix(uid, uidPrefix))
+	if err != nil || number < 1 || number > len(c.all) || c.all[number-1].UID != uid {
+		return nil
+	}
+	return c.all[number-1]
+}
 
 // ByName returns the newest pod of a name, deleted or not, or nil.
 func (c *Cluster) ByName(name string) *Pod { return c.byName[name] }
