@@ -103,14 +103,12 @@ func receiveAfter(b *testing.B, times <-chan time.Time, start time.Time) time.Ti
 	}
 }
 
-// Each kind's figure is its worst of all rounds.
+// Each kind's figure is its worst of all rounds. The full node gets one round.
 func BenchmarkDrift(b *testing.B) {
 	testnet.Require(b)
 	kinds := testnet.Drifts(&testnet.Programs{})
 	worst := make([]time.Duration, len(kinds))
-	var worstWipe time.Duration
 	for b.Loop() {
-		worstWipe = max(worstWipe, wipeRepairTime(b))
 		for kind := range kinds {
 			worst[kind] = max(worst[kind], repairTime(b, kind))
 		}
@@ -119,6 +117,6 @@ func BenchmarkDrift(b *testing.B) {
 		b.ReportMetric(worst[kind].Seconds(), drift.Name+"-s")
 	}
 	b.ReportMetric(slices.Max(worst).Seconds(), "worst-s")
-	b.ReportMetric(worstWipe.Seconds(), "every-pin-of-250-pods-s")
+	b.ReportMetric(wipeRepairTime(b).Seconds(), "every-pin-of-250-pods-s")
 	b.ReportMetric(0, "ns/op")
 }

@@ -57,10 +57,12 @@ func compareRings(b *testing.B, count int) {
 	var cpu [len(sizes)][]time.Duration
 	var live [len(sizes)]float64
 	for b.Loop() {
-		for i, size := range sizes {
-			took, bytes := recorderCost(b, pods, size)
-			cpu[i] = append(cpu[i], took)
-			live[i] = max(live[i], bytes)
+		for range 2 { // the difference is small beside the noise
+			for i, size := range sizes {
+				took, bytes := recorderCost(b, pods, size)
+				cpu[i] = append(cpu[i], took)
+				live[i] = max(live[i], bytes)
+			}
 		}
 	}
 	b.ReportMetric(0, "ns/op")

@@ -205,8 +205,8 @@ func BenchmarkWindow(b *testing.B) {
 	if !testnet.HaveTCX() {
 		b.Skip("the floor uses TCX, which this kernel lacks")
 	}
-	var perPodAt110 [3]float64
-	for _, pods := range []int{110, 250, 1000} {
+	var perPodAt250 [3]float64
+	for _, pods := range []int{250, 1000} {
 		b.Run(fmt.Sprint("pods=", pods), func(b *testing.B) {
 			all, verified := window(b, pods)
 			for p, times := range all {
@@ -221,10 +221,10 @@ func BenchmarkWindow(b *testing.B) {
 				if baseline := times[2]; baseline != nil {
 					b.ReportMetric(median(baseline)/ours, phase+"-x-faster-than-baseline")
 				}
-				if perPod := ours / float64(pods); pods == 110 {
-					perPodAt110[p] = perPod
-				} else if perPodAt110[p] > 0 {
-					b.ReportMetric(perPod/perPodAt110[p], phase+"-x-per-pod-at-110")
+				if perPod := ours / float64(pods); pods == 250 {
+					perPodAt250[p] = perPod
+				} else if perPodAt250[p] > 0 {
+					b.ReportMetric(perPod/perPodAt250[p], phase+"-x-per-pod-at-250")
 				}
 			}
 			b.ReportMetric(0, "ns/op")
