@@ -311,6 +311,18 @@ func TestSandboxTakenByAStaleIPIsGivenBack(t *testing.T) {
 	})
 }
 
+func TestStaleIPDoesNotLeadToAPodWithTwoSandboxes(t *testing.T) {
+	r := newRig(t)
+	r.startWith(kernel.FromProc(""), kernel.FromNetnsDirs(r.node.NetnsDir))
+	p, lingering := r.pod(1), r.pod(1)
+	r.process(p, p)
+	r.process(p, lingering)
+	uid, _ := newIdentity()
+	r.wantUnresolved(backend.Pod{UID: uid, IPs: p.IPs}, backend.ErrNoSandbox)
+	r.wantUnresolved(backend.Pod{UID: uid, IPs: lingering.IPs}, backend.ErrNoSandbox)
+	r.wantResolved(pathless(p), p)
+}
+
 func TestVisitorWithTheSameIPCannotTakeASandbox(t *testing.T) {
 	eachWrapping(t, func(r *rig) {
 		r.startWith(kernel.FromProc(""))

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"unique"
 
 	"golang.org/x/sys/unix"
 
@@ -23,9 +24,17 @@ type Proc struct {
 type procIndex struct {
 	// paths has the namespace files of each pod's processes, by UID.
 	paths map[string][]string
-	// pods has the UIDs of each process that is in a pod. None ever leaves its pod,
-	// so a rescan does not read their cgroups again. A reused PID has another inode.
-	pods map[fsread.Entry][]string
+	// members has each process that is in a pod. None ever leaves its pod, so a rescan
+	// does not read their cgroups again. A reused PID has another inode.
+	members map[fsread.Entry]membership
+}
+
+// membership is where a process belongs.
+type membership struct {
+	// uids has its pods, outermost first.
+	uids []string
+	// container is the same for processes that have the same cgroups.
+	container unique.Handle[string]
 }
 
 // NewProc returns the source for the proc file system at root.
@@ -56,31 +65,35 @@ func (p *Proc) Rescan(ctx context.Context) error {
 	return err
 }
 
-// HomeOfAnother implements [ProcessView]. A pod lives in a namespace if it has a
-// process there, and none elsewhere but on the host. Any process of uid's own
+// HomeOfAnother implements [ProcessView]. A pod lives in a namespace if one of its containers
+// has a process there, and none elsewhere but on the host. So a pod can live in two, as while an
+// old sandbox lingers, and does not live where a container only visits. Any process of uid's own
 // there makes the answer no.
 func (p *Proc) HomeOfAnother(uid string, inode, hostInode uint64) bool {
-	found := false
-	for pod, paths := range p.scan.remembered().paths {
-		inside, elsewhere := whereabouts(paths, inode, hostInode)
-		if inside && pod == uid {
-			return false
-		}
-		if inside && !elsewhere {
-			found = true
+	index := p.scan.remembered()
+	if own, _ := whereabouts(index.paths[uid], inode, hostInode); own {
+		return false
+	}
+	containers := map[unique.Handle[string]][]string{}
+	for process, belongs := range index.members {
+		containers[belongs.container] = append(containers[belongs.container], p.namespaceFile(process))
+	}
+	for _, paths := range containers {
+		if inside, elsewhere := whereabouts(paths, inode, hostInode); inside && !elsewhere {
+			return true
 		}
 	}
-	return found
+	return false
 }
 
 // Residents implements [ProcessView]. A process that is in the pod's cgroup is its own,
 // also if that lies within another pod's.
 func (p *Proc) Residents(uid string, inode uint64) (own, foreign bool) {
-	for process, uids := range p.scan.remembered().pods {
+	for process, belongs := range p.scan.remembered().members {
 		if found, exists := inodeOf(p.namespaceFile(process)); !exists || found != inode {
 			continue
 		}
-		if slices.Contains(uids, uid) {
+		if slices.Contains(belongs.uids, uid) {
 			own = true
 		} else {
 			foreign = true
@@ -141,12 +154,12 @@ func (p *Proc) search(previous procIndex) (procIndex, error) {
 		return procIndex{}, fmt.Errorf("scan %q: %w", p.root, err)
 	}
 
-	pods := map[fsread.Entry][]string{}
+	members := map[fsread.Entry]membership{}
 	cgroups := make([]byte, 0, 4096)
 	var incomplete error
 	for _, process := range processes {
-		if uids, known := previous.pods[process]; known {
-			pods[process] = uids
+		if belongs, known := previous.members[process]; known {
+			members[process] = belongs
 			continue
 		}
 		cgroups, err = fsread.AppendFile(cgroups[:0], root, process.Name+"/cgroup")
@@ -157,10 +170,10 @@ func (p *Proc) search(previous procIndex) (procIndex, error) {
 			continue
 		}
 		if uids := podsInCgroups(cgroups); len(uids) > 0 {
-			pods[process] = uids
+			members[process] = membership{uids, unique.Make(string(cgroups))}
 		}
 	}
-	return procIndex{pods: pods, paths: p.pathsByPod(processes, pods)}, incomplete
+	return procIndex{members: members, paths: p.pathsByPod(processes, members)}, incomplete
 }
 
 // listProcesses sorts by PID, so that the same processes always give the same answer.
@@ -176,11 +189,11 @@ func listProcesses(root int) ([]fsread.Entry, error) {
 	return processes, nil
 }
 
-func (p *Proc) pathsByPod(processes []fsread.Entry, pods map[fsread.Entry][]string) map[string][]string {
+func (p *Proc) pathsByPod(processes []fsread.Entry, members map[fsread.Entry]membership) map[string][]string {
 	paths := map[string][]string{}
 	nested := map[string][]string{}
 	for _, process := range processes {
-		uids := pods[process]
+		uids := members[process].uids
 		if len(uids) == 0 {
 			continue
 		}

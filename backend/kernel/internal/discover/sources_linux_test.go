@@ -114,6 +114,7 @@ func TestHomeOfAnother(t *testing.T) {
 		"another lives there":             {[]process{{"here", other}, {"elsewhere", asking}}, true},
 		"and has a monitor on the host":   {[]process{{"host", other}, {"here", other}}, true},
 		"another only visits":             {[]process{{"here", other}, {"elsewhere", other}}, false},
+		"another has two sandboxes":       {[]process{{"here", other + "/old"}, {"elsewhere", other + "/new"}}, true},
 		"the pod has a process there too": {[]process{{"here", other}, {"here", asking}}, false},
 	} {
 		p := newFakeProc(t)
