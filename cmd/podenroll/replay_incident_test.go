@@ -23,7 +23,7 @@ func recordingOf(t *testing.T, steps string) string {
 	if output, err := runCLI(t, "replay", "--record", file, scenario); err != nil || strings.Contains(output, "as far as the daemon knew") {
 		t.Fatalf("%v: a scenario's play has no summary:\n%s", err, output)
 	}
-	return strings.Replace(readFile(t, file), "2000-01-01T00:00:00Z", "2031-05-06T07:08:09Z", 1)
+	return strings.ReplaceAll(readFile(t, file), "2000-01-01T00:00:00Z", "2031-05-06T07:08:09Z")
 }
 
 // views returns the text, the JSON and the page of a recording, whose replay must exit with 0.

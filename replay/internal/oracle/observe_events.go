@@ -27,6 +27,9 @@ func (o *Oracle) ToldUpdate(of *cluster.Pod, update *fsm.Pod, shown *cluster.San
 	case p.location.differsFrom(shown):
 		p.location.moveTo(shown, firstUpdate)
 		newSandbox = !sameLocation(shown, p.location.added)
+		if !newSandbox && p.notesOn(shown) == nil {
+			p.evidence.news = true // the ADD's sandbox is gone, and the API may mean another
+		}
 	}
 
 	p.intent.update(update, o.uninstalling)
