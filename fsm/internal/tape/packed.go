@@ -6,7 +6,7 @@ import (
 )
 
 // blockSize is the size in bytes at which a block is full.
-const blockSize = 4 << 10
+const blockSize = 16 << 10
 
 // packer packs entries into blocks. The zero packer is ready.
 type packer struct {
