@@ -32,7 +32,9 @@ type Step interface {
 type StepLister interface {
 	Step
 	// List returns each pod and sandbox that it holds anything for, with the UID, the
-	// Sandbox's Cookie, the IPs, and whatever else Remove needs. It may run beside other calls.
+	// Sandbox's Cookie, the IPs, and whatever else Remove needs. It may run beside other calls, also
+	// of List, and must then leave out no pod that those are not about. Once Ensure has
+	// succeeded for an IP's next holder, that one must be listed, or the IP is taken from it.
 	List(ctx context.Context) ([]StepPod, error)
 }
 
@@ -46,7 +48,7 @@ type StepPod struct {
 	Plan string
 	Details
 	// IPs has those of the pod's addresses that this sandbox holds. For Remove it leaves out
-	// any that a newer sandbox, of any pod, has taken over.
+	// any that a newer sandbox, of any pod, has taken over; see also [StepLister].
 	IPs     []netip.Addr
 	Sandbox Sandbox
 	// Netns is nil if the sandbox is gone. It is valid until the call returns.

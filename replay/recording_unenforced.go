@@ -26,8 +26,8 @@ type Unenforced struct {
 	Still bool
 	// Cause is the last spell's last failure, or else how it began.
 	Cause string
-	// Routine tells that its only spell was that of every new pod: it ended without a failure,
-	// and the pod had not been enforced or annotated before.
+	// Routine tells that its only spell was like that of every new pod: it ended with the pod
+	// enforced, no call failed, and the recording shows no enforcement or annotation before it.
 	Routine bool
 }
 
@@ -44,6 +44,8 @@ type spell struct {
 	proven bool
 	// troubled tells that a call has failed, or that the pod had been enforced or annotated.
 	troubled bool
+	// enforced tells that this is how it has ended.
+	enforced bool
 	// unheard tells that a daemon has started, at restart, and has not yet wanted the pod.
 	unheard bool
 	restart time.Duration
@@ -104,6 +106,7 @@ func (x *exposures) follow(pod *recorded.Pod, at time.Duration) *spell {
 		s.unheard = false
 		return s
 	case s != nil:
+		s.enforced = pod.Enforced
 		x.end(pod.UID, at, false)
 	}
 	return nil
@@ -121,7 +124,7 @@ func (x *exposures) end(uid string, at time.Duration, still bool) {
 	u := x.pods[uid]
 	u.Spells++
 	u.Total += at - s.since
-	u.Routine = u.Spells == 1 && !still && !s.troubled
+	u.Routine = u.Spells == 1 && s.enforced && !s.troubled
 	u.Since, u.Still, u.Cause = s.since, still, cmp.Or(s.cause, "it was being set up")
 	if !s.proven {
 		u.Cause = "not inspected yet"

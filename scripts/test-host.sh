@@ -49,6 +49,7 @@ echo "== a host on $GOTOOLCHAIN"
 embed host "$checkout"
 kept
 go build -o /dev/null .
+GOEXPERIMENT='' go list -deps . >/dev/null # a host sets no experiment, whatever the caller does
 awk 'NR == FNR {was[$1] = $2; next}
 	$1 in was && was[$1] != $2 {print "also raised:", $1, was[$1], "to", $2; n++}
 	END {print "the host keeps its pinned versions; of its other modules, " n + 0 " are raised"}' before after

@@ -99,8 +99,9 @@ func pastLines(pods []replay.Unenforced, began time.Time) []string {
 	if len(routine) < 2 {
 		return unenforcedLines(pods, began)
 	}
-	summed := fmt.Sprintf("  was    %d new pods until their first set-up had ended, for up to %v each", len(routine), timeline.Rounded(routine[0].Total))
-	return append(unenforcedLines(troubled, began), summed)
+	slowest := &routine[0]
+	summed := fmt.Sprintf("  was    %d pods until they were set up, at the first attempt; the longest %s, for %v", len(routine), slowest.Pod, timeline.Rounded(slowest.Total))
+	return append(unenforcedLines(troubled, began), plain.Text(summed))
 }
 
 // truncationLines returns one line for a recording that was cut short, and otherwise none.

@@ -75,10 +75,15 @@ steps:
   - slow: {op: xdp.attach, by: 2s}
   - create: {pod: shop/new, count: 20}
   - advance: 1m
+  - create: shop/abandoned
+  - advance: 1s
+  - unenroll: shop/abandoned
+  - advance: 1m
 `))
 	_, end, _ := strings.Cut(text, "1 passed, 0 failed\n")
-	wantIn(t, end, true, "23 pods, 0 still", "shop/rebooted", "shop/drifted", "shop/failed", "20 new pods until their first set-up had ended, for up to 2")
-	wantIn(t, end, false, "shop/new")
+	wantIn(t, end, true, "24 pods, 0 still", "was    shop/rebooted", "was    shop/drifted", "was    shop/failed", "was    shop/abandoned")
+	wantIn(t, end, true, "20 pods until they were set up, at the first attempt; the longest shop/new-")
+	wantIn(t, end, false, "was    shop/new")
 }
 
 func TestPodNarrowsAllThreeViews(t *testing.T) {
