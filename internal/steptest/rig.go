@@ -20,6 +20,8 @@ type Rig struct {
 	byIP  map[netip.Addr][]*backend.StepPod
 	// done has, by cookie, what an earlier Ensure was told that had its whole effect, even if it then failed.
 	done map[uint64]backend.StepPod
+	// lists tells that the step is a [backend.StepLister], and so keeps something for each pod.
+	lists bool
 }
 
 // New returns a Rig that calls accuse with each fault that it finds in the step.
@@ -37,6 +39,7 @@ func New(kit backend.StepKit, accuse func(uid, fault string)) (*Rig, error) {
 func (r *Rig) Start() backend.Step {
 	p := &process{rig: r, step: r.kit.New()}
 	if lister, lists := p.step.(backend.StepLister); lists {
+		r.lists = true
 		return listingProcess{p, lister}
 	}
 	return p
@@ -71,12 +74,13 @@ func (r *Rig) NothingLeft(uid string) bool {
 	return !slices.ContainsFunc(r.byUID[uid], r.hasRemains)
 }
 
-// hasRemains leaves out the IPs that a later sandbox answers for.
+// hasRemains leaves out the IPs that a later sandbox answers for. In a step that lists, an earlier
+// one does too until its Remove: if this one's Ensure has had an effect, the pod's own entry shows it.
 func (r *Rig) hasRemains(pod *backend.StepPod) bool {
 	own := *pod
 	own.IPs = slices.DeleteFunc(slices.Clone(pod.IPs), func(ip netip.Addr) bool {
 		holders := r.byIP[ip]
-		return holders[len(holders)-1] != pod
+		return holders[len(holders)-1] != pod || r.lists && len(holders) > 1
 	})
 	return !r.kit.NothingLeft(own)
 }
