@@ -75,13 +75,13 @@ func deletionCost(b *testing.B, pods int) time.Duration {
 	}
 	check(b, n.Settle())
 	runtime.GC()
-	before := cpuTime(b)
+	before := processCPU(b)
 	for _, pod := range n.pods[:deleted] {
 		start := time.Now()
 		machine.Delete(pod.UID)
 		receiveAfter(b, cleared, start)
 	}
-	used := cpuTime(b) - before
+	used := processCPU(b) - before
 	if left, err := dataplane.List(b.Context()); len(left) != len(n.pods)-deleted {
 		b.Fatalf("%d of %d pods are left after %d deletions: %v", len(left), len(n.pods), deleted, err)
 	}

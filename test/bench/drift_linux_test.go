@@ -8,10 +8,26 @@ import (
 	"testing"
 	"time"
 
+	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/kernel"
 	"github.com/podenroll/podenroll/fsm"
 	"github.com/podenroll/podenroll/internal/testnet"
 )
+
+// runWithoutChecks runs a machine that only its watcher tells of drift. Attached gets the time
+// of each pod's transitions to that state.
+func (n *node) runWithoutChecks(b *testing.B, dataplane backend.Dataplane) (machine *fsm.Machine, attached <-chan time.Time, stop func()) {
+	times := make(chan time.Time, 100*len(n.pods))
+	machine, stop = runMachine(b, fsm.Config{
+		Dataplane: dataplane, NoAnnotation: true, Settings: fsm.Settings{Verify: time.Hour}, Logger: slog.New(slog.DiscardHandler),
+		OnTransition: func(t fsm.Transition) {
+			if t.To == fsm.Attached {
+				times <- t.Time
+			}
+		},
+	})
+	return machine, times, stop
+}
 
 // repairTime returns how long it takes from one kind of drift until the machine has verified
 // its repair. The drift comes at the worst time, right after the watcher has looked.
@@ -25,16 +41,9 @@ func repairTime(b *testing.B, kind int) time.Duration {
 	check(b, err)
 	defer dataplane.Close()
 
-	found, attached := make(chan time.Time, 100), make(chan time.Time, 100)
+	found := make(chan time.Time, 100)
 	seen := watched{dataplane, map[string]func(){pod.UID: func() { found <- time.Now() }}}
-	machine, stop := runMachine(b, fsm.Config{
-		Dataplane: seen, NoAnnotation: true, Settings: fsm.Settings{Verify: time.Hour}, Logger: slog.New(slog.DiscardHandler),
-		OnTransition: func(t fsm.Transition) {
-			if t.To == fsm.Attached {
-				attached <- t.Time
-			}
-		},
-	})
+	machine, attached, stop := n.runWithoutChecks(b, seen)
 	defer stop()
 	check(b, machine.Update(n.pods[0]))
 	enrolled := receiveAfter(b, attached, time.Time{})
@@ -63,15 +72,7 @@ func wipeRepairTime(b *testing.B) time.Duration {
 	check(b, err)
 	defer dataplane.Close()
 
-	attached := make(chan time.Time, 10*len(n.pods))
-	machine, stop := runMachine(b, fsm.Config{
-		Dataplane: dataplane, NoAnnotation: true, Settings: fsm.Settings{Verify: time.Hour}, Logger: slog.New(slog.DiscardHandler),
-		OnTransition: func(t fsm.Transition) {
-			if t.To == fsm.Attached {
-				attached <- t.Time
-			}
-		},
-	})
+	machine, attached, stop := n.runWithoutChecks(b, dataplane)
 	defer stop()
 	for _, pod := range n.pods {
 		check(b, machine.Update(pod))

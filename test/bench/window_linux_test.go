@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -232,12 +231,6 @@ func BenchmarkWindow(b *testing.B) {
 	}
 }
 
-func cpuTime(b *testing.B) time.Duration {
-	var usage syscall.Rusage
-	check(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-}
-
 // Each round is one verify interval of 250 converged pods, with the watcher running.
 func BenchmarkIdle(b *testing.B) {
 	testnet.Require(b)
@@ -255,11 +248,11 @@ func BenchmarkIdle(b *testing.B) {
 	<-time.After(2 * time.Second) // the watcher has the last pods checked once more
 	interval := time.NewTicker(period)
 	defer interval.Stop()
-	before := cpuTime(b)
+	before := processCPU(b)
 	for b.Loop() {
 		<-interval.C
 	}
-	used := cpuTime(b) - before
+	used := processCPU(b) - before
 	n.verify(b)
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(100*float64(used)/float64(b.Elapsed()), "%-of-a-core")
