@@ -31,7 +31,7 @@ type Kernel struct {
 	setAside map[string]int // how often, by UID: it makes each path a new one
 
 	byUID    map[string]*namespace // the runtime's view, which a Backend never reads
-	byCookie cookieTable[*namespace]
+	byCookie cookieTable
 	byPath   map[string]*namespace
 	byIP     map[netip.Addr][]*namespace // oldest first
 
