@@ -11,6 +11,7 @@ import (
 	"github.com/podenroll/podenroll/backend/kernel/internal/discover"
 	"github.com/podenroll/podenroll/backend/kernel/internal/netns"
 	"github.com/podenroll/podenroll/backend/kernel/internal/pins"
+	"github.com/podenroll/podenroll/backend/kernel/internal/rtnl"
 )
 
 var errAmbiguousWithoutIP = errors.New("the pod has processes in several network namespaces without an address, and nothing shows which is its sandbox")
@@ -24,6 +25,8 @@ type sandboxChoice struct {
 	b   *Backend
 	pod backend.Pod
 
+	// interfaces are those of the candidate that was taken, if it took a list to tell.
+	interfaces []rtnl.Interface
 	// seenMarkers are those of the pod's markers whose sandboxes were among the candidates.
 	seenMarkers []*pins.Marker
 	// withoutIP have a way out to the host, and no address.
@@ -112,11 +115,16 @@ func (c *sandboxChoice) tryWithIP(ns *netns.Netns, candidate discover.Candidate,
 			return false, err
 		}
 	}
-	found, err := c.b.exitOf(ns, c.pod.IPs)
+	interfaces, err := ns.Route.Interfaces()
+	if err != nil {
+		return false, err
+	}
+	found, err := c.b.exitOf(ns, interfaces, c.pod.IPs)
 	if err != nil {
 		return false, err
 	}
 	if found.reachesHost() || marked && found == noInterface {
+		c.interfaces = interfaces
 		return true, nil
 	}
 	// Two may be sandboxes all the same: one that an ADD named earlier, and one that the

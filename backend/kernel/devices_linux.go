@@ -44,7 +44,7 @@ func (s *sandboxSession) listDevices(ctx context.Context) error {
 }
 
 func (s *sandboxSession) readDevices(ctx context.Context) error {
-	interfaces, err := s.ns.Route.Interfaces()
+	interfaces, err := s.takeInterfaces()
 	if err != nil {
 		return err
 	}
@@ -66,6 +66,16 @@ func (s *sandboxSession) readDevices(ctx context.Context) error {
 		})
 	}
 	return s.placePrograms()
+}
+
+// takeInterfaces uses up the list that Resolve has left, or else reads one.
+func (s *sandboxSession) takeInterfaces() ([]rtnl.Interface, error) {
+	listed := s.pod.listed
+	s.pod.listed = nil
+	if listed != nil && s.ns == s.pod.kept && !s.ledger.Marked() {
+		return listed, nil
+	}
+	return s.ns.Route.Interfaces()
 }
 
 // learnHostID returns the sandbox's number for the host's namespace. The kernel

@@ -25,13 +25,9 @@ const (
 
 func (e exit) reachesHost() bool { return e == directExit || e == indirectExit }
 
-// exitOf returns the best exit of ns. None leads through another namespace with one of the
-// pod's IPs: that would be the sandbox, and ns nested in it.
-func (b *Backend) exitOf(ns *netns.Netns, podIPs []netip.Addr) (exit, error) {
-	interfaces, err := ns.Route.Interfaces()
-	if err != nil {
-		return noExit, err
-	}
+// exitOf returns the best exit of ns, given its interfaces. None leads through another
+// namespace with one of the pod's IPs: that would be the sandbox, and ns nested in it.
+func (b *Backend) exitOf(ns *netns.Netns, interfaces []rtnl.Interface, podIPs []netip.Addr) (exit, error) {
 	if direct, err := ns.Touches(b.host, interfaces); err != nil {
 		return noExit, err
 	} else if direct {

@@ -59,7 +59,11 @@ func (b *Backend) couldBeSandboxOf(pod backend.Pod, other backend.Sandbox) (bool
 	if !holdsIP || b.isHomeOfAnother(pod.UID, ns) {
 		return false, err
 	}
-	found, err := b.exitOf(ns, pod.IPs)
+	interfaces, err := ns.Route.Interfaces()
+	if err != nil {
+		return false, err
+	}
+	found, err := b.exitOf(ns, interfaces, pod.IPs)
 	return found.reachesHost(), err
 }
 

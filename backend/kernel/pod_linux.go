@@ -6,13 +6,14 @@ import (
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/kernel/internal/netns"
+	"github.com/podenroll/podenroll/backend/kernel/internal/rtnl"
 	"github.com/podenroll/podenroll/internal/plans"
 )
 
 // podSession is one pod, for the length of an attempt, or of one call of a backend.Backend.
 // It is a [plans.Base]. From call to call it keeps
 //   - the namespace that was last named to it, for as long as its path still leads to it;
-//   - what the last inspection read there, for the attaches that follow.
+//   - what Resolve or the last inspection read there, for the calls that follow.
 type podSession struct {
 	b        *Backend
 	uid      string
@@ -25,6 +26,9 @@ type podSession struct {
 	borrowed *loadedPlan
 
 	kept *netns.Netns
+	// listed has the interfaces of kept, if Resolve has read them and the sandbox is unmarked. They
+	// serve one inspection. That can find nothing enforced, so no claim rests on their age.
+	listed []rtnl.Interface
 	// view is the sandbox of kept, with its ledger and devices. It is nil if they must be read anew.
 	view *sandboxSession
 	// attached has the parts that have been attached since view was read.
@@ -62,6 +66,7 @@ func (p *podSession) Close() {
 
 func (p *podSession) release() {
 	p.forgetView()
+	p.listed = nil
 	if p.kept != nil {
 		p.kept.Close()
 		p.kept = nil

@@ -31,14 +31,15 @@ func (p *podSession) Resolve(ctx context.Context, pod backend.Pod) (sandbox back
 		return backend.Sandbox{}, err
 	}
 	err = retryInterrupted(ctx, func() (err error) {
-		sandbox, err = p.b.resolve(ctx, pod, p.keep)
+		sandbox, err = p.resolve(ctx, pod)
 		return err
 	})
 	return sandbox, err
 }
 
-// resolve hands the namespace to keep, if it still has it open at the end.
-func (b *Backend) resolve(ctx context.Context, pod backend.Pod, keep func(*netns.Netns)) (backend.Sandbox, error) {
+// resolve keeps the namespace, if it still has it open at the end.
+func (p *podSession) resolve(ctx context.Context, pod backend.Pod) (backend.Sandbox, error) {
+	b := p.b
 	if len(pod.IPs) == 0 {
 		return backend.Sandbox{}, fmt.Errorf("%w: the pod has no IP to recognise it by", backend.ErrNoSandbox)
 	}
@@ -71,7 +72,10 @@ func (b *Backend) resolve(ctx context.Context, pod backend.Pod, keep func(*netns
 	if err != nil {
 		return choice.fallBack(err)
 	}
-	keep(ns)
+	p.keep(ns)
+	if !b.cfg.Observe && b.store.MarkerOf(ns.Cookie) == nil {
+		p.listed = choice.interfaces
+	}
 	choice.remember(ns.Sandbox())
 	return ns.Sandbox(), nil
 }

@@ -29,14 +29,6 @@ type procIndex struct {
 	members map[fsread.Entry]membership
 }
 
-// membership is where a process belongs.
-type membership struct {
-	// uids has its pods, outermost first.
-	uids []string
-	// container is the same for processes that have the same cgroups.
-	container unique.Handle[string]
-}
-
 // NewProc returns the source for the proc file system at root.
 func NewProc(root string) *Proc {
 	p := &Proc{root: filepath.Clean(root)}
@@ -154,26 +146,25 @@ func (p *Proc) search(previous procIndex) (procIndex, error) {
 		return procIndex{}, fmt.Errorf("scan %q: %w", p.root, err)
 	}
 
-	members := map[fsread.Entry]membership{}
-	cgroups := make([]byte, 0, 4096)
-	var incomplete error
+	members := make(map[fsread.Entry]membership, len(previous.members))
+	var unread []fsread.Entry
 	for _, process := range processes {
 		if belongs, known := previous.members[process]; known {
 			members[process] = belongs
-			continue
-		}
-		cgroups, err = fsread.AppendFile(cgroups[:0], root, process.Name+"/cgroup")
-		if err != nil {
-			if !fsread.IsGone(err) && incomplete == nil {
-				incomplete = fmt.Errorf("scan %q: read a process's cgroups: %w", p.root, err)
-			}
-			continue
-		}
-		if uids := podsInCgroups(cgroups); len(uids) > 0 {
-			members[process] = membership{uids, unique.Make(string(cgroups))}
+		} else {
+			unread = append(unread, process)
 		}
 	}
-	return procIndex{members: members, paths: p.pathsByPod(processes, members)}, incomplete
+	found, err := readMemberships(root, unread)
+	for i, belongs := range found {
+		if len(belongs.uids) > 0 {
+			members[unread[i]] = belongs
+		}
+	}
+	if err != nil {
+		err = fmt.Errorf("scan %q: read a process's cgroups: %w", p.root, err)
+	}
+	return procIndex{members: members, paths: p.pathsByPod(processes, members)}, err
 }
 
 // listProcesses sorts by PID, so that the same processes always give the same answer.

@@ -119,20 +119,19 @@ func (s *Store) addToIndex(m *Marker) {
 	s.byCookie[m.Cookie] = m
 }
 
-// writeMarker makes m's folder and indexes it, unless the sandbox is another pod's.
+// writeMarker indexes m and makes its folder, unless the sandbox is another pod's. The files
+// are made outside the lock, which every call of every pod needs.
 func (s *Store) writeMarker(m *Marker, path string) error {
 	const what = "write the pod's marker"
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	indexed := s.byCookie[m.Cookie]
-	if indexed != nil && indexed != m {
-		return indexed.Conflict()
+	isNew, err := s.reserve(m)
+	if err != nil {
+		return err
 	}
 	if err := s.makeMarkerFolder(m); err != nil {
+		if isNew {
+			s.unindex(m)
+		}
 		return failure.During(what, err)
-	}
-	if indexed == nil {
-		s.addToIndex(m)
 	}
 	if err := unix.Symlink(path, m.file(netnsName)); err != nil {
 		return failure.During(what, err)
@@ -141,11 +140,28 @@ func (s *Store) writeMarker(m *Marker, path string) error {
 	return nil
 }
 
+// reserve indexes m, unless it is indexed or its sandbox has another marker.
+func (s *Store) reserve(m *Marker) (isNew bool, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch indexed := s.byCookie[m.Cookie]; indexed {
+	case m:
+		return false, nil
+	case nil:
+		s.addToIndex(m)
+		return true, nil
+	default:
+		return false, indexed.Conflict()
+	}
+}
+
 func (s *Store) makeMarkerFolder(m *Marker) error {
 	if err := makeRecord(m.dir); !errors.Is(err, unix.ENOENT) {
 		return err
 	}
 	// The pin folder has been wiped, or hidden by a new mount.
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if err := s.prepare(); err != nil {
 		return err
 	}
@@ -157,10 +173,14 @@ func (s *Store) removeMarker(m *Marker) error {
 	if err := backend.Join(remove(m.file(newNetnsName)), remove(m.file(netnsName)), remove(m.dir)); err != nil {
 		return failure.During("remove the pod's marker", err)
 	}
+	s.unindex(m)
+	return nil
+}
+
+func (s *Store) unindex(m *Marker) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.dropFromIndex(m)
-	return nil
 }
 
 func (s *Store) dropFromIndex(m *Marker) {
