@@ -22,6 +22,8 @@ type device struct {
 	inside bool
 	// eligible tells that Config.Interfaces has chosen it.
 	eligible bool
+	// filterless marks the hooks on which the inspection has found no filter.
+	filterless [point.Count]bool
 	placement
 }
 

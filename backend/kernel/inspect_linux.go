@@ -194,6 +194,7 @@ func (s *sandboxSession) inspectHooks(part backend.Part, report *backend.Report)
 			if err != nil {
 				return backend.Finding{}, failure.During(d.Name, err)
 			}
+			d.filterless[h.Point] = seen.Filterless
 			if s.b.refuses(seen.Verdict) {
 				seen.Condition = backend.Missing
 			}

@@ -67,7 +67,7 @@ func (f *Feed[T]) take(spent []T) []T {
 	f.waiting = spent[:0]
 	if len(batch) == 0 {
 		f.draining = false
-		f.waiting = nil
+		f.waiting = emptied(spent)
 	}
 	return batch
 }
@@ -79,4 +79,16 @@ func (f *Feed[T]) deliver(item T) {
 		}
 	}()
 	f.observe(item)
+}
+
+// keptRoom is for how many items a Feed keeps room while none waits. Most drains have one or two.
+const keptRoom = 16
+
+// emptied returns the batch's memory for the next drain, unless it is a burst's.
+func emptied[T any](batch []T) []T {
+	if cap(batch) > keptRoom {
+		return nil
+	}
+	clear(batch)
+	return batch[:0]
 }

@@ -40,6 +40,8 @@ type Hook struct {
 	Want *programs.Program
 	// OnNetkit puts Want on the netkit hook that comes before the peer's ingress.
 	OnNetkit bool
+	// Filterless is that of the inspection which the change follows.
+	Filterless bool
 
 	// Pod and Host are the two namespaces.
 	Pod, Host *netns.Netns
@@ -66,6 +68,8 @@ type Observation struct {
 	Ours bool
 	// Redirector is the kind of a filter ahead of ours that redirects packets, or "".
 	Redirector string
+	// Filterless tells that the hook's filters were listed, and there were none.
+	Filterless bool
 }
 
 // Target returns the interface that the hook is on.

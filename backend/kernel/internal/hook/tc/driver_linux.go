@@ -57,6 +57,7 @@ func (d *Driver) Look(h hook.Hook) (hook.Observation, error) {
 	withFilters := d.Mode == ModeClsBPF || !entries.pinAlone() || h.Want != nil && h.Want.EndsChain
 	found, err := d.list(h, withFilters)
 	seen := d.observe(found, h, entries)
+	seen.Filterless = withFilters && err == nil && len(found.filters) == 0
 	if seen.Ours {
 		// If only the filters could not be listed, ours is a TCX program and Outdated.
 		// The repair then meets the error.
@@ -114,7 +115,8 @@ func (d *Driver) beginChange(h hook.Hook) (chain, error) {
 	if err := h.Ledger.DropSecondPins(h.Point, h.Interface.Index); err != nil {
 		return chain{}, err
 	}
-	found, err := d.list(h, true)
+	// With TCX only a filter of ours would matter, and none can have come since the inspection.
+	found, err := d.list(h, d.Mode == ModeClsBPF || !h.Filterless)
 	if err != nil {
 		return chain{}, err
 	}
