@@ -47,6 +47,8 @@ func (b *Backend) open() error {
 		return err
 	}
 
+	b.numbers = netns.Numbers{Host: b.host, ReadOnly: b.cfg.Observe}
+	b.watcher = drift.Watcher{Numbers: &b.numbers, Root: b.cfg.PinPath}
 	b.identifier = &programs.Identifier{
 		Current:    b.heldPrograms(),
 		HeldBefore: b.store.HasHeld,
@@ -54,7 +56,10 @@ func (b *Backend) open() error {
 		Owner:      identity.Hash,
 		ByTag:      b.cfg.Observe,
 	}
-	b.xdp = &xdp.Driver{Mode: xdp.Mode(b.cfg.XDPMode), Netlink: b.cfg.XDPNetlink, Programs: b.identifier, Pins: b.store}
+	b.xdp = &xdp.Driver{
+		Mode: xdp.Mode(b.cfg.XDPMode), Netlink: b.cfg.XDPNetlink,
+		Programs: b.identifier, Pins: b.store, LastPinnedAt: b.watcher.Holdings.LastPinnedAt,
+	}
 	b.tc = &tc.Driver{
 		Mode:         tcMode,
 		KernelHasTCX: kernelHasTCX,
@@ -68,8 +73,6 @@ func (b *Backend) open() error {
 		},
 	}
 	b.neighbours = &neighbours.Survey{Host: b.host, Programs: b.identifier, KernelHasTCX: kernelHasTCX}
-	b.numbers = netns.Numbers{Host: b.host, ReadOnly: b.cfg.Observe}
-	b.watcher = drift.Watcher{Numbers: &b.numbers, Root: b.cfg.PinPath}
 	b.cgroups = &cgroup.Driver{Cgroups: cgroup.Finder{Root: b.cfg.CgroupRoot}, Programs: b.identifier, Pins: b.store}
 	if err := b.openPlans(); err != nil {
 		return err

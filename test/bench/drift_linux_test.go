@@ -72,13 +72,22 @@ func wipeRepairTime(b *testing.B) time.Duration {
 	check(b, err)
 	defer dataplane.Close()
 
-	machine, attached, stop := n.runWithoutChecks(b, dataplane)
+	found := make(chan time.Time, 100*len(n.pods))
+	seen := watched{dataplane, map[string]func(){}}
+	for _, pod := range n.pods {
+		seen.enforced[pod.UID] = func() { found <- time.Now() }
+	}
+	machine, attached, stop := n.runWithoutChecks(b, seen)
 	defer stop()
 	for _, pod := range n.pods {
 		check(b, machine.Update(pod))
 		receiveAfter(b, attached, time.Time{})
 	}
 	<-time.After(2 * time.Second) // the watcher has the last pods checked once more
+	// An event brings a check, which shows when the watcher looks.
+	disturbed := time.Now()
+	check(b, n.Netlink.LinkSetAlias(testnet.Link(n.sandboxes[0].Veths[0].Peer), "disturbed"))
+	receiveAfter(b, found, disturbed)
 
 	caused := time.Now()
 	check(b, os.RemoveAll(n.pinPath()+"/pods"))
@@ -117,7 +126,8 @@ func BenchmarkDrift(b *testing.B) {
 	for kind, drift := range kinds {
 		b.ReportMetric(worst[kind].Seconds(), drift.Name+"-s")
 	}
-	b.ReportMetric(slices.Max(worst).Seconds(), "worst-s")
-	b.ReportMetric(wipeRepairTime(b).Seconds(), "every-pin-of-250-pods-s")
+	wipe := wipeRepairTime(b)
+	b.ReportMetric(wipe.Seconds(), "every-pin-of-250-pods-s")
+	b.ReportMetric(max(wipe, slices.Max(worst)).Seconds(), "worst-s")
 	b.ReportMetric(0, "ns/op")
 }

@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"unsafe"
 
+	"github.com/cilium/ebpf/link"
 	"golang.org/x/sys/unix"
 )
 
@@ -22,19 +23,19 @@ type state [24]byte
 
 // Hold opens the link that is pinned at path.
 func Hold(path string) (Held, error) {
-	link, err := OpenPinned(path)
+	pinned, err := OpenPinned(path)
 	if err != nil {
 		return Held{}, err
 	}
-	file, isOpen := link.handle.(interface{ FD() int })
+	file, isOpen := pinned.handle.(interface{ FD() int })
 	if !isOpen {
-		link.Close()
+		pinned.Close()
 		return Held{}, os.ErrNotExist
 	}
-	held := Held{link: link, fd: file.FD()}
+	held := Held{link: pinned, fd: file.FD()}
 	held.first, err = stateOf(held.fd)
 	if err != nil {
-		link.Close()
+		pinned.Close()
 	}
 	return held, err
 }
@@ -45,6 +46,18 @@ func (h Held) Changed() bool {
 	runtime.KeepAlive(h.link.handle)
 	return err != nil || now != h.first
 }
+
+// Renewed returns the link with its present state taken for the right one. Attached is false
+// once it has been detached.
+func (h Held) Renewed() (_ Held, attached bool) {
+	now, stateErr := stateOf(h.fd)
+	described, err := infoOf(h.link.handle)
+	h.first = now
+	return h, stateErr == nil && err == nil && described.Attached()
+}
+
+// ID returns the link's.
+func (h Held) ID() link.ID { return h.link.ID }
 
 // Close closes the descriptor.
 func (h Held) Close() { h.link.Close() }

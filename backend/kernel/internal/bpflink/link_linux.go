@@ -81,9 +81,16 @@ func opened(handle link.Link, err error) (Link, error) {
 
 // describe takes over handle, and closes it on failure.
 func describe(handle link.Link) (Link, error) {
-	info, err := handle.Info()
+	l, err := infoOf(handle)
 	if err != nil {
 		handle.Close()
+	}
+	return l, err
+}
+
+func infoOf(handle link.Link) (Link, error) {
+	info, err := handle.Info()
+	if err != nil {
 		return Link{}, err
 	}
 	l := Link{ID: info.ID, Program: info.Program, handle: handle}

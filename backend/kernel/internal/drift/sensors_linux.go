@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/podenroll/podenroll/backend/kernel/internal/bpflink"
 	"github.com/podenroll/podenroll/backend/kernel/internal/failure"
 	"github.com/podenroll/podenroll/backend/kernel/internal/fsread"
 	"github.com/podenroll/podenroll/backend/kernel/internal/netns"
@@ -22,6 +21,9 @@ type sensors struct {
 	root    string
 	// rootSeen changes when the pin folder is moved, or hidden by a mount.
 	rootSeen fileID
+	holdings *Holdings
+	// looks counts the calls of read.
+	looks uint64
 
 	pods map[string]*watchedPod
 	// These give the UID for what an event names.
@@ -32,7 +34,7 @@ type sensors struct {
 
 type watchedPod struct {
 	sandboxes []Sandbox
-	links     []bpflink.Held
+	links     []heldLink
 	watches   []int
 	// missing has the folders that could not be watched, since they did not exist.
 	missing []string
@@ -51,9 +53,9 @@ func idOf(path string) fileID {
 
 func exists(path string) bool { return idOf(path) != fileID{} }
 
-func openSensors(host *netns.Netns, root string) (*sensors, error) {
+func openSensors(host *netns.Netns, root string, holdings *Holdings) (*sensors, error) {
 	s := &sensors{
-		host: host, root: root, rootSeen: idOf(root),
+		host: host, root: root, rootSeen: idOf(root), holdings: holdings,
 		pods: map[string]*watchedPod{}, byNetns: map[rtnl.NetnsID]string{}, byPeer: map[int]string{}, byWatch: map[int]string{},
 	}
 	err := host.Run(func() (err error) {
@@ -73,16 +75,18 @@ func openSensors(host *netns.Netns, root string) (*sensors, error) {
 
 func (s *sensors) close() {
 	for uid := range s.pods {
-		s.unset(uid)
+		s.forget(uid)
 	}
 	s.inotify.close()
 	s.events.Close()
 }
 
-// set begins to watch a pod, and takes what it finds for the right state.
+// set watches a pod anew, and takes what it finds for the right state.
 func (s *sensors) set(uid string, sandboxes []Sandbox) error {
+	earlier := s.unset(uid)
 	pod := &watchedPod{sandboxes: sandboxes}
 	s.pods[uid] = pod
+	defer func() { pod.links = s.holdings.carryOver(earlier, pod.links, s.looks) }()
 	for _, sandbox := range sandboxes {
 		if id, known := sandbox.Number.ID(); known {
 			s.byNetns[id] = uid
@@ -102,7 +106,7 @@ func (s *sensors) set(uid string, sandboxes []Sandbox) error {
 	return nil
 }
 
-// watchFolder opens the links only once the folder is watched, so that none is held past its pin.
+// watchFolder opens the links only once the folder is watched, so that no pin goes unseen.
 func (s *sensors) watchFolder(uid, folder string) error {
 	pod := s.pods[uid]
 	watch, err := s.inotify.add(folder)
@@ -116,7 +120,7 @@ func (s *sensors) watchFolder(uid, folder string) error {
 		if !file.Type().IsRegular() {
 			continue // no pin
 		}
-		held, err := bpflink.Hold(folder + "/" + file.Name())
+		held, err := s.holdings.hold(folder + "/" + file.Name())
 		if errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) {
 			return err
 		}
@@ -127,15 +131,16 @@ func (s *sensors) watchFolder(uid, folder string) error {
 	return err
 }
 
-func (s *sensors) unset(uid string) {
+// forget stops watching a pod.
+func (s *sensors) forget(uid string) { s.holdings.letGo(s.unset(uid)...) }
+
+// unset takes down a pod's sensors, but for its links, which it hands to the caller.
+func (s *sensors) unset(uid string) []heldLink {
 	pod := s.pods[uid]
 	if pod == nil {
-		return
+		return nil
 	}
 	delete(s.pods, uid)
-	for _, held := range pod.links {
-		held.Close()
-	}
 	for _, watch := range pod.watches {
 		s.inotify.remove(watch)
 		delete(s.byWatch, watch)
@@ -148,17 +153,19 @@ func (s *sensors) unset(uid string) {
 			release(s.byPeer, peer, uid)
 		}
 	}
+	return pod.links
 }
 
-// release leaves a number alone that has gone to another pod.
-func release[K comparable](owners map[K]string, number K, uid string) {
-	if owners[number] == uid {
-		delete(owners, number)
+// release leaves a key alone that has gone to another owner.
+func release[K, V comparable](owners map[K]V, key K, owner V) {
+	if owners[key] == owner {
+		delete(owners, key)
 	}
 }
 
 // read adds the pods to suspects for which a sensor has gone off.
 func (s *sensors) read(suspects map[string]bool) error {
+	s.looks++
 	lostEvents, err := s.readEvents(suspects)
 	if err != nil {
 		return err
@@ -175,8 +182,9 @@ func (s *sensors) read(suspects map[string]bool) error {
 	rootBefore := s.rootSeen
 	s.rootSeen = idOf(s.root)
 	suspectAll := lostEvents || lostWatches || s.rootSeen != rootBefore
+	needsALook := func(l heldLink) bool { return l.letGoAt == s.looks || l.Changed() }
 	for uid, pod := range s.pods {
-		if suspectAll || slices.ContainsFunc(pod.links, bpflink.Held.Changed) || slices.ContainsFunc(pod.missing, exists) {
+		if suspectAll || slices.ContainsFunc(pod.links, needsALook) || slices.ContainsFunc(pod.missing, exists) {
 			suspects[uid] = true
 		}
 	}

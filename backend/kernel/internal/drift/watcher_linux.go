@@ -35,6 +35,8 @@ type Watcher struct {
 	Numbers *netns.Numbers
 	// Root is the pin folder.
 	Root string
+	// Holdings is filled while Run runs.
+	Holdings Holdings
 
 	mu sync.Mutex
 	// pods has the sandboxes by UID and cookie.
@@ -104,7 +106,7 @@ func (w *Watcher) Run(ctx context.Context, hint func(uid string)) error {
 		return err
 	}
 	defer end()
-	sensors, err := openSensors(w.Numbers.Host, w.Root)
+	sensors, err := openSensors(w.Numbers.Host, w.Root, &w.Holdings)
 	if err != nil {
 		return err
 	}
@@ -135,11 +137,11 @@ func (w *Watcher) look(sensors *sensors, hint func(uid string)) error {
 		return err
 	}
 	for uid := range suspects {
-		sensors.unset(uid)
 		// The end of a sandbox is no drift: there is nothing to repair, and the host is about
 		// to tell of it. A check would only set off a search for the next sandbox.
 		sandboxes := w.living(uid)
 		if len(sandboxes) == 0 {
+			sensors.forget(uid)
 			continue
 		}
 		if err := sensors.set(uid, sandboxes); err != nil {

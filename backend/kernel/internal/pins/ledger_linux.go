@@ -151,7 +151,7 @@ func (l *Ledger) OpenLink(e Entry) (bpflink.Link, error) {
 	if !l.Has(e) {
 		return bpflink.Link{}, nil
 	}
-	return bpflink.OpenPinned(l.pathOf(e))
+	return bpflink.OpenPinned(l.PathOf(e))
 }
 
 // PinLink pins a link as e, in place of any other.
@@ -191,7 +191,7 @@ func (l *Ledger) Forget(e Entry) error {
 
 // unlink removes an entry, and with the last of the named parts their folder.
 func (l *Ledger) unlink(e Entry) error {
-	if err := remove(l.pathOf(e)); err != nil {
+	if err := remove(l.PathOf(e)); err != nil {
 		return err
 	}
 	l.entries = slices.DeleteFunc(l.entries, func(other Entry) bool { return other == e })

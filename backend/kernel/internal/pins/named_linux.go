@@ -13,8 +13,8 @@ import (
 // The entries of named parts are in a folder of their own, because v0.1.0 cannot remove a
 // marker with an entry that it does not know.
 
-// pathOf returns where an entry is, or would be.
-func (l *Ledger) pathOf(e Entry) string {
+// PathOf returns where an entry is, or would be.
+func (l *Ledger) PathOf(e Entry) string {
 	if e.Part == "" {
 		return l.Marker.file(e.name())
 	}
@@ -25,10 +25,10 @@ func (l *Ledger) pathOf(e Entry) string {
 func (l *Ledger) create(e Entry, makeFile func(path string) error) error {
 	delete(l.linkIDs, e)
 	if e.Part == "" {
-		return makeFile(l.pathOf(e))
+		return makeFile(l.PathOf(e))
 	}
 	l.Marker.hasParts = true
-	return l.store.inFolder(l.Marker.partsDir, func() error { return makeFile(l.pathOf(e)) })
+	return l.store.inFolder(l.Marker.partsDir, func() error { return makeFile(l.PathOf(e)) })
 }
 
 func (l *Ledger) readNamed() error {
@@ -122,7 +122,7 @@ func (l *Ledger) MovePin(from, to Entry) error {
 		return err
 	}
 	defer old.Close()
-	if err := l.create(to, func(path string) error { return os.Rename(l.pathOf(from), path) }); err != nil {
+	if err := l.create(to, func(path string) error { return os.Rename(l.PathOf(from), path) }); err != nil {
 		return failure.During("pin the link", err)
 	}
 	if !l.Has(to) {

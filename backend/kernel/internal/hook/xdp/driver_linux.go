@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/link"
 	"golang.org/x/sys/unix"
 
 	"github.com/podenroll/podenroll/backend"
@@ -34,6 +35,8 @@ type Driver struct {
 	Netlink  bool
 	Programs *programs.Identifier
 	Pins     *pins.Store
+	// LastPinnedAt returns the link that is known to have had a pin, or zero.
+	LastPinnedAt func(path string) link.ID
 
 	// searching is held during the search for a link without a pin, when the hooks
 	// of other pods may show a stand-in.

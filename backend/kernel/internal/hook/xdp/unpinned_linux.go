@@ -21,7 +21,7 @@ var errLinkNotFound = fmt.Errorf("a link without a pin holds the XDP hook: %w", 
 // program of ours and has no pin that we can see.
 //
 // The kernel tells a link's interface index and not its namespace, and most pods
-// have the same index and program. So the link is found by trial:
+// have the same index and program. So unless the link is remembered, it is found by trial:
 //  1. List the candidates: the links with that index and program, and no pin.
 //  2. Load a stand-in that only jumps to the program.
 //  3. Switch the candidates to it, one by one, until it shows on this interface.
@@ -40,6 +40,10 @@ func (d *Driver) withUnpinnedLink(h hook.Hook, use func(bpflink.Link) error) err
 	if !found.Ours {
 		return backend.Join(err, errLinkNotFound)
 	}
+	if remembered := d.openRemembered(h, id); remembered.Attached() {
+		defer remembered.Close()
+		return use(remembered)
+	}
 	pinned, err := d.Pins.PinnedLinkIDs(h.Pin())
 	if err != nil {
 		return err
@@ -57,6 +61,21 @@ func (d *Driver) withUnpinnedLink(h hook.Hook, use func(bpflink.Link) error) err
 		return err
 	}
 	return use(holder)
+}
+
+// openRemembered returns the link that last had the hook's pin, if it passes the test that a
+// pinned one must: it has the hook's index, and the program id. Otherwise the Link is zero.
+func (d *Driver) openRemembered(h hook.Hook, id ebpf.ProgramID) bpflink.Link {
+	last := d.LastPinnedAt(h.Ledger.PathOf(h.Pin()))
+	if last == 0 {
+		return bpflink.Link{}
+	}
+	remembered, err := bpflink.OpenByID(last)
+	if err != nil || remembered.Index != h.Interface.Index || remembered.Program != id {
+		remembered.Close()
+		return bpflink.Link{} // the trial meets any error that matters
+	}
+	return remembered
 }
 
 // findHolder does steps 2 to 4, for candidates that run the program id.
