@@ -21,8 +21,8 @@ import (
 func TestMain(m *testing.M) { testnet.Main(m) }
 
 func check(b *testing.B, err error) {
-	b.Helper()
 	if err != nil {
+		b.Helper() // only here: it takes longer than an update does
 		b.Fatal(err)
 	}
 }
