@@ -32,6 +32,7 @@ type Core struct {
 
 	epoch, now time.Time
 	pods       map[string]*tracked
+	roster     []*tracked           // the same pods, in no order: it is far quicker to go through
 	names      map[podName]*tracked // of the pods that are listed
 	lastSerial uint64
 	census     census

@@ -19,13 +19,13 @@ func (c *Core) Audit() error {
 // books is what the Core counts or indexes, beside the pods themselves.
 type books struct {
 	census
-	names, writerSlots, calls, timers, planHolds int
+	pods, names, writerSlots, calls, timers, planHolds int
 }
 
 // checkInvariants has all that must hold between two inputs, and spans types.
 func (c *Core) checkInvariants() error {
-	var counted books
-	for _, p := range c.pods {
+	counted := books{pods: len(c.roster)}
+	for _, p := range c.roster {
 		if err := p.checkInvariants(c.observing); err != nil {
 			return fmt.Errorf("pod %q is %v, and %w", p.uid, p.state, err)
 		}
@@ -37,7 +37,7 @@ func (c *Core) checkInvariants() error {
 		counted.timers += oneIf(p.timer.Queued())
 	}
 	counted.calls += oneIf(c.listing.call != nil)
-	kept := books{census: c.census, names: len(c.names), writerSlots: c.writers.Taken(), calls: len(c.calls.byID), timers: c.timers.Len()}
+	kept := books{census: c.census, pods: len(c.pods), names: len(c.names), writerSlots: c.writers.Taken(), calls: len(c.calls.byID), timers: c.timers.Len()}
 	for _, holders := range c.planHolders {
 		kept.planHolds += holders
 	}

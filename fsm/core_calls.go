@@ -67,6 +67,7 @@ func (c *Core) launch(p *tracked, call *Call) {
 	inflight := c.calls.allocate()
 	*inflight = inflightCall{id: call.ID, op: call.Op, pod: p, started: c.now, mirrorUID: call.Pod.MirrorUID, version: call.Pod.Version}
 	c.register(inflight, slotKind(p))
+	c.recordSubject(p)
 }
 
 // slotKind takes nil for the list.

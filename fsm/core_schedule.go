@@ -24,7 +24,7 @@ func (c *Core) schedule(p *tracked) {
 		p.Startup.HadItsTurn()
 	}
 	if p.forgettable() {
-		delete(c.pods, p.uid)
+		c.forget(p)
 	}
 }
 

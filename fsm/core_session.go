@@ -60,7 +60,7 @@ func (c *Core) endSession(p *tracked) {
 
 // endSessions is for a driver that stops. If the Core goes on, each attempt opens another.
 func (c *Core) endSessions() {
-	for _, p := range c.pods {
+	for _, p := range c.roster {
 		c.endSession(p)
 	}
 }

@@ -118,7 +118,7 @@ func TestAnUpdateThatChangesNothingAllocatesNothing(t *testing.T) {
 // snapshot needs it.
 func TestEveryFieldOfAPodIsInTheSnapshotOrDecidesNothing(t *testing.T) {
 	stored := strings.Fields("Pod uid name state since backendCall writeCall timer place")
-	onlyReported := strings.Fields("history limiter warned details session sessionDetails")
+	onlyReported := strings.Fields("history limiter warned details session sessionDetails rosterIndex onTape")
 	for _, field := range reflect.VisibleFields(reflect.TypeFor[tracked]()) {
 		if len(field.Index) == 1 && !slices.Contains(stored, field.Name) && !slices.Contains(onlyReported, field.Name) {
 			t.Errorf("tracked.%s is in no snapshot", field.Name)

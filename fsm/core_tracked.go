@@ -2,7 +2,6 @@ package fsm
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -10,6 +9,7 @@ import (
 	"github.com/podenroll/podenroll/clock"
 	"github.com/podenroll/podenroll/fsm/internal/noticelimit"
 	"github.com/podenroll/podenroll/fsm/internal/podstate"
+	"github.com/podenroll/podenroll/fsm/internal/tape"
 )
 
 // tracked is a pod that a Core holds. A field that bears on a decision must also be in
@@ -36,6 +36,9 @@ type tracked struct {
 	history []change
 	limiter *noticelimit.Limiter // nil until there is something to tell
 	warned  warnings
+
+	rosterIndex int
+	onTape      tape.Bookmark // for the recorder alone
 }
 
 type podName struct{ namespace, name string }
@@ -57,12 +60,33 @@ func (c *Core) track(uid string) *tracked {
 	p.timer = clock.Entry[*tracked]{Value: p, Rank: c.lastSerial}
 	p.place = clock.Entry[*tracked]{Value: p, Rank: c.lastSerial}
 	c.pods[uid] = p
+	p.rosterIndex = len(c.roster)
+	c.roster = append(c.roster, p)
 	return p
+}
+
+// holds reports whether a pod that was tracked has not been forgotten since.
+func (c *Core) holds(p *tracked) bool {
+	return p.rosterIndex < len(c.roster) && c.roster[p.rosterIndex] == p
+}
+
+// forget is the inverse of track.
+func (c *Core) forget(p *tracked) {
+	if !c.holds(p) {
+		return
+	}
+	delete(c.pods, p.uid)
+	last := len(c.roster) - 1
+	moved := c.roster[last]
+	moved.rosterIndex = p.rosterIndex
+	c.roster[p.rosterIndex] = moved
+	c.roster[last] = nil
+	c.roster = c.roster[:last]
 }
 
 // sortedPods returns the pods in the order in which they became known.
 func (c *Core) sortedPods() []*tracked {
-	return slices.SortedFunc(maps.Values(c.pods), func(a, b *tracked) int { return cmp.Compare(a.timer.Rank, b.timer.Rank) })
+	return slices.SortedFunc(slices.Values(c.roster), func(a, b *tracked) int { return cmp.Compare(a.timer.Rank, b.timer.Rank) })
 }
 
 // checking reports whether the pod's backend calls are a check, not an attempt.

@@ -34,8 +34,9 @@ type Machine struct {
 	uninstalled      chan struct{} // closed once it is so; nil if nobody has asked
 	// expirable has what ends each call's context, unless the clock is the real one.
 	expirable map[uint64]context.CancelCauseFunc
-	// spare is the job for the next call that needs a worker of its own.
-	spare *job
+	// spare is the job for the next call that needs a worker of its own, and finished one that
+	// may follow it, or nil.
+	spare, finished *job
 	// ended has the sessions that unlock is to close.
 	ended []backend.Session
 

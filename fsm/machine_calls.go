@@ -66,6 +66,8 @@ func (j *job) Run() workers.Job {
 	more := m.takeCall(j, now)
 	m.dispatch(now)
 	if !more {
+		*j = job{}
+		m.finished = j
 		return nil
 	}
 	return j
@@ -86,7 +88,10 @@ func (j *job) endContext(now time.Time) (timedOut bool) {
 func (m *Machine) dispatch(now time.Time) {
 	for m.takeCall(m.spare, now) {
 		m.run.pool.Start(m.spare)
-		m.spare = &job{}
+		m.spare, m.finished = m.finished, nil
+		if m.spare == nil {
+			m.spare = &job{}
+		}
 	}
 	if m.run.active() {
 		m.run.wakeIfSooner(m.core.Deadline(), m.core.Err())

@@ -63,15 +63,19 @@ func (c *Core) record(uid string, e *tape.Entry) {
 		r.addFacts(c, uid)
 	}
 	e.At, e.Seen, e.Draws, e.Then, e.Facts = tape.Since(c.epoch, c.now), r.seen, r.draws, r.then, r.facts
-	r.ring.Append(e)
+	var bookmark *tape.Bookmark
+	if len(r.facts) == 1 && r.last != nil {
+		bookmark = &r.last.onTape
+	}
+	r.ring.Append(e, bookmark)
 }
 
+// addFacts leaves last at the pod with that UID, or nil.
 func (r *recorder) addFacts(c *Core, uid string) {
 	if n := len(r.facts); n > 0 && r.facts[n-1].UID == uid {
 		return
 	}
-	// Only an Unmanaged pod can have been forgotten.
-	if r.last == nil || r.last.uid != uid || r.last.state == Unmanaged {
+	if r.last == nil || r.last.uid != uid || !c.holds(r.last) {
 		r.last = c.pods[uid]
 	}
 	if r.last == nil {
@@ -146,6 +150,13 @@ func (c *Core) recordVersion(p *tracked) {
 	}
 }
 
+// recordSubject notes the pod that the input is about, or nil.
+func (c *Core) recordSubject(p *tracked) {
+	if c.recorder != nil {
+		c.recorder.last = p
+	}
+}
+
 func (c *Core) recordEvent(do tape.Input, uid string) {
 	if c.recorder != nil {
 		c.record(uid, &tape.Entry{Do: do, UID: uid})
@@ -160,8 +171,14 @@ func (c *Core) recordPod(do tape.Input, pod *Pod) {
 	}
 }
 
+// recordCall takes a zero Call for a step that has ended without one.
 func (c *Core) recordCall(call *Call) {
-	if c.recorder != nil {
+	r := c.recorder
+	switch {
+	case r == nil:
+	case r.last != nil && r.last.uid == call.Pod.UID && c.isRoutine(r.last):
+		c.recordRoutine(r.last, &tape.Routine{Call: call.ID, Op: call.Op})
+	default:
 		c.record(call.Pod.UID, &tape.Entry{Do: tape.Next, Call: call.ID, Op: call.Op, UID: call.Pod.UID})
 	}
 }
@@ -170,22 +187,44 @@ func (c *Core) recordResult(call *inflightCall, r *Result, failure *callerr.Fail
 	if c.recorder == nil {
 		return
 	}
-	e := tape.Entry{Do: tape.Result, Call: r.ID, Op: call.op, Error: tape.StoreFailure(failure), Aborted: r.Aborted}
+	var report *tape.Report
+	if failure == nil && call.op == backend.OpInspect {
+		report = &c.recorder.report
+		report.Store(&r.Report)
+	}
+	if failure == nil && !r.Aborted && len(r.UIDs) == 0 && call.pod != nil && c.isRoutine(call.pod) {
+		c.recordRoutine(call.pod, &tape.Routine{IsResult: true, Call: r.ID, Op: call.op, Report: report, Cookie: r.Sandbox.Cookie, Version: r.Version})
+		return
+	}
+	c.recordFullResult(call, r, failure, report)
+}
+
+func (c *Core) recordFullResult(call *inflightCall, r *Result, failure *callerr.Failure, report *tape.Report) {
+	e := tape.Entry{Do: tape.Result, Call: r.ID, Op: call.op, Error: tape.StoreFailure(failure), Aborted: r.Aborted, Report: report}
 	if failure == nil {
 		e.Cookie, e.UIDs, e.Version = r.Sandbox.Cookie, r.UIDs, r.Version
 	}
-	if failure == nil && call.op == backend.OpInspect {
-		e.Report = &c.recorder.report
-		e.Report.Store(&r.Report)
-		if c.foundDrift() {
-			e.Found = tape.StoreFound(r.Report.Hooks)
-		}
+	if report != nil && c.foundDrift() {
+		e.Found = tape.StoreFound(r.Report.Hooks)
 	}
 	uid := ""
 	if call.pod != nil {
 		uid = call.pod.uid
 	}
 	c.record(uid, &e)
+}
+
+// isRoutine reports whether the input in progress, which is about a call of the pod, has had no
+// effect that a [tape.Routine] lacks the fields for.
+func (c *Core) isRoutine(p *tracked) bool {
+	return len(c.recorder.moves) == 0 && len(c.recorder.draws) == 0 && c.holds(p)
+}
+
+// recordRoutine is record for such an input.
+func (c *Core) recordRoutine(p *tracked, routine *tape.Routine) {
+	routine.At, routine.Seen = tape.Since(c.epoch, c.now), c.recorder.seen
+	routine.Facts, routine.Bookmark = p.facts(), &p.onTape
+	c.recorder.ring.AppendRoutine(routine)
 }
 
 // foundDrift reports whether the input in progress is a check that has found a part faulty.

@@ -18,7 +18,7 @@ func (c *Core) snapshot() *tape.Snapshot {
 	return tape.NewSnapshot(&start, func(add func(uint64, *tape.Entry)) {
 		// One entry serves for every pod in turn.
 		e := &tape.Entry{At: at, Do: tape.OnePod, Pod: &tape.Pod{}, State: &tape.PodState{}, Facts: make([]tape.Facts, 1)}
-		for _, p := range c.pods {
+		for _, p := range c.roster {
 			told := p.asTold()
 			storePod(e.Pod, &told)
 			c.storeState(e.State, p)

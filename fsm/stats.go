@@ -167,7 +167,7 @@ func (c *Core) Stats() Stats {
 		s.Calls[op] = calls.export()
 	}
 	var states [len(stateNames)]int
-	for _, p := range c.pods {
+	for _, p := range c.roster {
 		states[p.state]++
 		s.Ready = s.Ready && !p.Startup.BlocksReadiness()
 		if !p.Halted() {

@@ -93,7 +93,7 @@ func (c *Core) Status(uid string) (Status, bool) {
 // Statuses is [Machine.Statuses].
 func (c *Core) Statuses() []Status {
 	all := make([]Status, 0, len(c.pods))
-	for _, p := range c.pods {
+	for _, p := range c.roster {
 		all = append(all, c.status(p))
 	}
 	slices.SortFunc(all, func(a, b Status) int {

@@ -38,6 +38,16 @@ func median(samples []time.Duration) float64 {
 	return float64(slices.Sorted(slices.Values(samples))[len(samples)/2])
 }
 
+// medianRatio takes samples that were measured in pairs.
+func medianRatio(samples, references []time.Duration) float64 {
+	ratios := make([]float64, len(samples))
+	for i := range ratios {
+		ratios[i] = float64(samples[i]) / float64(references[i])
+	}
+	slices.Sort(ratios)
+	return ratios[len(ratios)/2]
+}
+
 func liveHeap() float64 {
 	var stats runtime.MemStats
 	runtime.GC()

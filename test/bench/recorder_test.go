@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"fmt"
 	"runtime"
 	"slices"
 	"syscall"
@@ -19,16 +18,13 @@ func processCPU(b *testing.B) time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
-// lifecycles is how many the pods of one measurement have in all.
-const lifecycles = 30_000
-
-// recorderCost takes the pods in and out, with a ring of that size. It returns the CPU time, and
-// the most live memory that the machine had after any leg.
-func recorderCost(b *testing.B, pods []fsm.Pod, record int) (cpu time.Duration, live float64) {
+// recorderCost takes the pods in and out several times, with a ring of that size. It returns the
+// CPU time, and the most live memory that the machine had after any leg.
+func recorderCost(b *testing.B, pods []fsm.Pod, times, record int) (cpu time.Duration, live float64) {
 	dataplane := &idle{parts: make([][3]backend.Finding, len(pods))}
 	before := liveHeap()
 	machine, stop := runMachine(b, fsm.Config{Backend: dataplane, Annotator: dataplane, Record: record, Settings: fsm.Settings{Verify: time.Hour}})
-	for _, intent := range slices.Repeat([]fsm.Intent{fsm.Wanted, fsm.Unwanted}, lifecycles/len(pods)) {
+	for _, intent := range slices.Repeat([]fsm.Intent{fsm.Wanted, fsm.Unwanted}, times) {
 		start := processCPU(b)
 		dataplane.feed(b, machine, pods, intent)
 		for machine.Stats().Pods[fsm.Attached]+machine.Stats().Pods[fsm.Detached] > 0 {
@@ -46,30 +42,31 @@ func recorderCost(b *testing.B, pods []fsm.Pod, record int) (cpu time.Duration, 
 
 // The recorder on against off. The large ring is the agent's default.
 func BenchmarkRecorder(b *testing.B) {
-	for _, count := range []int{250, 10_000} {
-		b.Run(fmt.Sprint("pods=", count), func(b *testing.B) { compareRings(b, count) })
-	}
+	b.Run("pods=250", func(b *testing.B) { compareRings(b, 250, 16, 10) })
+	b.Run("pods=10000", func(b *testing.B) { compareRings(b, 10_000, 3, 3) })
 }
 
-func compareRings(b *testing.B, count int) {
+// compareRings makes so many turns in each round. The machine's speed drifts by more than the
+// recorder costs, so a turn has the three sizes back to back, and its own ratios.
+func compareRings(b *testing.B, count, times, turns int) {
 	pods, _ := podsAndKeys(count)
 	sizes := [...]int{0, 100, 50_000}
 	var cpu [len(sizes)][]time.Duration
 	var live [len(sizes)]float64
 	for b.Loop() {
-		for range 2 { // the difference is small beside the noise
+		for range turns {
 			for i, size := range sizes {
-				took, bytes := recorderCost(b, pods, size)
+				took, bytes := recorderCost(b, pods, times, size)
 				cpu[i] = append(cpu[i], took)
 				live[i] = max(live[i], bytes)
 			}
 		}
 	}
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(median(cpu[0])/lifecycles, "off-ns/pod")
+	b.ReportMetric(median(cpu[0])/float64(count*times), "off-ns/pod")
 	b.ReportMetric(live[0]/(1<<20), "off-MiB")
-	b.ReportMetric(median(cpu[1])/median(cpu[0]), "x-cpu-small-ring")
-	b.ReportMetric(median(cpu[2])/median(cpu[0]), "x-cpu-large-ring")
+	b.ReportMetric(medianRatio(cpu[1], cpu[0]), "x-cpu-small-ring")
+	b.ReportMetric(medianRatio(cpu[2], cpu[0]), "x-cpu-large-ring")
 	b.ReportMetric(live[1]/live[0], "x-memory-small-ring")
 	b.ReportMetric(live[2]/live[0], "x-memory-large-ring")
 }

@@ -55,7 +55,8 @@ type Snapshot struct {
 	BlocksReadiness bool
 }
 
-// Snapshot returns what [Restore] makes the Pod anew from.
+// Snapshot returns what [Restore] makes the Pod anew from. It shares the Pod's slices, so it holds
+// only until that changes.
 func (p *Pod) Snapshot() Snapshot {
 	e, c, a, notes := &p.Evidence, &p.Claim, &p.Attempt, p.Plan.read()
 	return Snapshot{
@@ -64,9 +65,9 @@ func (p *Pod) Snapshot() Snapshot {
 
 		Goal: p.Desire.goal, Paused: p.Desire.basis == paused, HeldByRuntime: p.Desire.basis == heldByRuntime,
 
-		Plan: p.Plan.name, EarlierPlans: notes.earlier, FailingParts: notes.failing, LostParts: slices.Clone(notes.lost),
+		Plan: p.Plan.name, EarlierPlans: notes.earlier, FailingParts: notes.failing, LostParts: notes.lost,
 
-		Shown: p.Leads.shown, LastAdded: p.Leads.lastAdded, Leads: slices.Clone(p.Leads.list), MarkersKnown: p.Leads.markersKnown,
+		Shown: p.Leads.shown, LastAdded: p.Leads.lastAdded, Leads: p.Leads.list, MarkersKnown: p.Leads.markersKnown,
 
 		Cookie: e.sandbox.Cookie, Report: e.report, Inspected: e.inspected, Lost: e.lost, Enforced: e.Enforced(), Faulty: e.Faulty(),
 		Witnessed: e.witnessed, Owned: e.owned, Suspected: e.suspected,
@@ -77,7 +78,7 @@ func (p *Pod) Snapshot() Snapshot {
 
 		Step: a.step, Lane: a.lane, HoldsWriterSlot: a.holdsWriterSlot, Recalled: a.recalled, Pruned: a.pruned, Miss: a.miss, Began: a.began, FirstSeen: a.firstSeen,
 
-		Changed: slices.Clone(p.Work.changed), FailedChanges: slices.Clone(p.Work.failures),
+		Changed: p.Work.changed, FailedChanges: p.Work.failures,
 
 		Failures: p.Timing.Failures(), DueAt: p.Timing.dueAt, SteadySince: p.Timing.steadySince, CheckBy: p.Timing.checkBy, Hinted: p.Timing.hinted,
 

@@ -16,11 +16,12 @@ type coder struct {
 	// Times and call numbers are packed as differences from these, the last entry's.
 	at   Offset
 	call uint64
-	// subject is the UID that the last entry was about.
-	subject string
+	// subject is the place of the UID that the last entry was about.
+	subject uint32
 }
 
-// block is some packed entries. Texts are shared with the machine, not copied.
+// block is some packed entries. They name a text by its place in texts, counted from 1, or by 0
+// if it is empty. Texts are shared with the machine, not copied.
 type block struct {
 	bytes   []byte
 	texts   []string
@@ -36,8 +37,16 @@ func number[T integer](c *coder, value *T) {
 	if c.unpacking {
 		*value = T(c.take())
 	} else {
-		c.bytes = binary.AppendUvarint(c.bytes, uint64(*value))
+		c.put(uint64(*value))
 	}
+}
+
+// put is binary.AppendUvarint in place. Storing a whole slice costs more than the rest of it.
+func (c *coder) put(value uint64) {
+	for ; value >= 0x80; value >>= 7 {
+		c.bytes = append(c.bytes, byte(value)|0x80)
+	}
+	c.bytes = append(c.bytes, byte(value))
 }
 
 func (c *coder) take() uint64 {
@@ -53,39 +62,48 @@ func near[T ~uint64 | ~int64](c *coder, value *T, base T) {
 		c.bytes = c.bytes[size:]
 		*value = base + T(difference)
 	} else {
-		c.bytes = binary.AppendVarint(c.bytes, int64(*value-base))
+		c.putDifference(int64(*value - base))
 	}
 }
+
+// putDifference is binary.AppendVarint in place.
+func (c *coder) putDifference(value int64) { c.put(uint64(value<<1 ^ value>>63)) }
 
 func text[T ~string](c *coder, value *T) {
 	if c.unpacking {
-		*value = T(c.takeText())
+		*value = T(c.textAt(uint32(c.take())))
 	} else {
-		c.putText(string(*value))
+		c.put(uint64(c.placeOf(string(*value))))
 	}
 }
 
-func (c *coder) takeText() string {
-	if place := c.take(); place > 0 {
-		return c.texts[place-1]
+func (c *coder) textAt(place uint32) string {
+	if place == 0 {
+		return ""
 	}
-	return ""
+	return c.texts[place-1]
 }
 
-// putText packs the text's place in texts, counted from 1.
-func (c *coder) putText(s string) {
+// placeOf adds the text, unless it is the subject or has been used of late.
+func (c *coder) placeOf(s string) uint32 {
 	n := len(s)
 	if n == 0 {
-		c.bytes = append(c.bytes, 0)
-		return
+		return 0
+	}
+	if s == c.textAt(c.subject) {
+		return c.subject
 	}
 	sample := uint32(s[0]) + uint32(n)<<4 + uint32(s[max(n-3, 0)])<<8 + uint32(s[max(n-2, 0)])<<16 + uint32(s[n-1])<<24
 	place := &c.recent[sample*2654435761>>22]
-	if i := int(*place) - 1; i < 0 || i >= len(c.texts) || c.texts[i] != s {
-		c.texts = append(c.texts, s)
-		*place = uint32(len(c.texts))
+	if int(*place) > len(c.texts) || c.textAt(*place) != s {
+		*place = c.addText(s)
 	}
-	c.bytes = binary.AppendUvarint(c.bytes, uint64(*place))
+	return *place
+}
+
+func (c *coder) addText(s string) (place uint32) {
+	c.texts = append(c.texts, s)
+	return uint32(len(c.texts))
 }
 
 func (c *coder) flags(values ...*bool) {
@@ -111,7 +129,7 @@ func bit(set bool, place int) uint64 {
 // list codes a slice's length, and returns the slice for its items to be coded.
 func list[T any](c *coder, items *[]T) []T {
 	if !c.unpacking {
-		c.bytes = binary.AppendUvarint(c.bytes, uint64(len(*items)))
+		c.put(uint64(len(*items)))
 	} else if length := c.take(); length > 0 {
 		*items = make([]T, length)
 	}

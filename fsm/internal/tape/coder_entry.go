@@ -54,19 +54,27 @@ func fill(e *Entry, has uint64, subject string) {
 	}
 }
 
-// entry takes any but a start.
-func (c *coder) entry(e *Entry) {
-	has, subject := outline(e)
-	has |= bit(subject == c.subject, sameSubject)
-	number(c, &has)
-	if has&(1<<sameSubject) == 0 {
-		text(c, &subject)
+// putOutline takes the place of the subject.
+func (c *coder) putOutline(has uint64, subject uint32) {
+	c.put(has | bit(subject == c.subject, sameSubject))
+	if subject != c.subject {
+		c.put(uint64(subject))
 		c.subject = subject
 	}
-	subject = c.subject
-	if c.unpacking {
-		fill(e, has, subject)
+}
+
+// unpack reads an outline, and what follows it.
+func (c *coder) unpack(e *Entry) {
+	has := c.take()
+	if has&(1<<sameSubject) == 0 {
+		c.subject = uint32(c.take())
 	}
+	fill(e, has, c.textAt(c.subject))
+	c.entry(e, has)
+}
+
+// entry codes what follows the outline, of any entry but a start.
+func (c *coder) entry(e *Entry, has uint64) {
 	if has&(1<<isNext|1<<isResult) == 0 {
 		text(c, &e.Do)
 	}
@@ -76,7 +84,7 @@ func (c *coder) entry(e *Entry) {
 	text(c, &e.Op)
 	if has&(1<<hasThen) != 0 {
 		for i := range list(c, &e.Then) {
-			c.transition(&e.Then[i], subject)
+			c.transition(&e.Then[i], c.textAt(c.subject))
 		}
 	}
 	if has&(1<<hasReport) != 0 {
@@ -178,10 +186,14 @@ func (c *coder) report(report **Report) {
 		return
 	}
 	r := *report
-	c.flags(&r.Running, &r.Control.Owned, &r.XDP.Owned, &r.TC.Owned)
+	hasLists := len(r.Others)+len(r.Parts) > 0
+	c.flags(&r.Running, &r.Control.Owned, &r.XDP.Owned, &r.TC.Owned, &hasLists)
 	number(c, &r.Control.Condition)
 	number(c, &r.XDP.Condition)
 	number(c, &r.TC.Condition)
+	if !hasLists {
+		return
+	}
 	c.numberList(&r.Others)
 	for i := range list(c, &r.Parts) {
 		part := &r.Parts[i]

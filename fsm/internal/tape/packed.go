@@ -5,45 +5,71 @@ import (
 	"slices"
 )
 
-// blockSize is the size in bytes at which a block is full.
-const blockSize = 16 << 10
+// A block is full once it has less than blockSlack left of its blockSize bytes. Few entries are longer.
+const blockSize, blockSlack = 4 << 10, 128
 
-// packer packs entries into blocks. The zero packer is ready.
+// packer packs entries into blocks, which share their texts. It only ever appends, so what it has
+// handed out never changes. The zero packer is ready.
 type packer struct {
 	full []block
 	open coder
+	// finished counts the calls of finish.
+	finished uint32
 }
 
-func (p *packer) add(e *Entry) {
+// Bookmark saves looking for a pod's UID among a ring's texts. Its owner keeps it with the pod,
+// for one ring. The zero value is ready.
+type Bookmark struct{ finished, place uint32 }
+
+// add takes the bookmark of the entry's subject, or nil.
+func (p *packer) add(e *Entry, bookmark *Bookmark) {
+	c := p.begin()
+	has, subject := outline(e)
+	c.putOutline(has, p.placeOf(subject, bookmark))
+	c.entry(e, has)
+	p.end()
+}
+
+// begin returns the coder for an entry, which end must follow.
+func (p *packer) begin() *coder {
 	if p.open.recent == nil {
 		p.open.recent = new([1024]uint32)
 	}
-	p.open.entry(e)
+	return &p.open
+}
+
+func (p *packer) end() {
 	p.open.entries++
-	if len(p.open.bytes) >= blockSize {
-		p.closeBlock()
+	if len(p.open.bytes) > blockSize-blockSlack {
+		p.full = append(p.full, block{bytes: p.open.bytes, entries: p.open.entries})
+		p.open = coder{block: block{bytes: make([]byte, 0, blockSize), texts: p.open.texts}, recent: p.open.recent}
 	}
 }
 
-func (p *packer) closeBlock() {
-	p.full = append(p.full, p.open.clone())
-	clear(p.open.texts)
-	p.open = coder{block: block{bytes: p.open.bytes[:0], texts: p.open.texts[:0]}, recent: p.open.recent}
+func (p *packer) placeOf(subject string, bookmark *Bookmark) uint32 {
+	if bookmark == nil {
+		return p.open.placeOf(subject)
+	}
+	if bookmark.place == 0 || bookmark.finished != p.finished {
+		*bookmark = Bookmark{finished: p.finished, place: p.open.addText(subject)}
+	}
+	return bookmark.place
 }
 
-// blocks returns all that has been added, in blocks that never change.
-func (p *packer) blocks() []block { return append(slices.Clip(p.full), p.open.clone()) }
-
-// finish returns the same, and begins anew.
-func (p *packer) finish() []block {
-	p.closeBlock()
-	blocks := p.full
-	p.full = nil
+// blocks returns all that has been added.
+func (p *packer) blocks() []block {
+	blocks := slices.Concat(p.full, []block{p.open.block})
+	for i := range blocks {
+		blocks[i].texts = p.open.texts
+	}
 	return blocks
 }
 
-func (b *block) clone() block {
-	return block{bytes: slices.Clone(b.bytes), texts: slices.Clone(b.texts), entries: b.entries}
+// finish returns the same, and begins anew.
+func (p *packer) finish() []block {
+	blocks := p.blocks()
+	*p = packer{open: coder{recent: p.open.recent}, finished: p.finished + 1}
+	return blocks
 }
 
 func unpack(entries []Entry, blocks []block) []Entry {
@@ -52,7 +78,7 @@ func unpack(entries []Entry, blocks []block) []Entry {
 		entries = slices.Grow(entries, b.entries)
 		for range b.entries {
 			entries = append(entries, Entry{})
-			c.entry(&entries[len(entries)-1])
+			c.unpack(&entries[len(entries)-1])
 		}
 	}
 	return entries
@@ -69,8 +95,8 @@ type Snapshot struct {
 func NewSnapshot(start *Entry, pods func(add func(rank uint64, e *Entry))) *Snapshot {
 	var p packer
 	pods(func(rank uint64, e *Entry) {
-		e.Call = rank // which a pod's entry has no other use for
-		p.add(e)
+		e.Call = rank         // which a pod's entry has no other use for
+		p.add(e, &Bookmark{}) // no pod comes twice
 	})
 	return &Snapshot{start: *start, pods: p.finish()}
 }

@@ -43,11 +43,16 @@ func (r *Ring) Rotate(snapshot *Snapshot) {
 	r.newer = segment{snapshot: snapshot}
 }
 
-// Append keeps an input. It holds on to no more of the entry than its texts.
-func (r *Ring) Append(e *Entry) {
-	r.inputs.add(e)
+// Append keeps an input. It holds on to no more of the entry than its texts. The bookmark is
+// that of the pod of the entry's only Facts, or nil.
+func (r *Ring) Append(e *Entry, bookmark *Bookmark) {
+	r.inputs.add(e, bookmark)
+	r.appended(e.weight())
+}
+
+func (r *Ring) appended(weight int) {
 	r.count++
-	r.newer.weight += e.weight()
+	r.newer.weight += weight
 	if r.older.snapshot != nil && r.newer.weight >= r.half {
 		r.older = segment{}
 	}

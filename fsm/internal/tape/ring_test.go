@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"reflect"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -67,13 +68,57 @@ func TestEveryFieldSurvivesPacking(t *testing.T) {
 	fields := 0
 	eachField(reflect.ValueOf(&e).Elem(), "", func(path string) {
 		fields++
-		p.add(&e)
+		p.add(&e, nil)
 		if got := unpack(nil, p.blocks()); !reflect.DeepEqual(got[len(got)-1], e) {
 			t.Errorf("%s is lost: name it in coder_entry.go", path)
 		}
 	})
 	if fields < 100 {
 		t.Errorf("only %d fields were tried", fields)
+	}
+}
+
+func TestARoutinePacksAsTheEntryThatItStandsFor(t *testing.T) {
+	r := Routine{Facts: Facts{UID: "a"}}
+	var short, long packer
+	check := func(path string) {
+		e := Entry{Do: Next, UID: r.Facts.UID, At: r.At, Call: r.Call, Op: r.Op, Facts: []Facts{r.Facts}, Report: r.Report, Cookie: r.Cookie, Version: r.Version, Seen: r.Seen}
+		if r.IsResult {
+			e.Do, e.UID = Result, ""
+		}
+		short.addRoutine(&r)
+		long.add(&e, nil)
+		got, want := unpack(nil, short.blocks()), unpack(nil, long.blocks())
+		if !reflect.DeepEqual(got, want) {
+			t.Fatalf("with %s, got %+v, want %+v", path, got[len(got)-1], want[len(want)-1])
+		}
+	}
+	for i, field := range reflect.VisibleFields(reflect.TypeFor[Routine]()) {
+		if field.Name != "Bookmark" {
+			eachField(reflect.ValueOf(&r).Elem().Field(i), field.Name, check)
+			r.Facts.UID = "a"
+		}
+	}
+}
+
+func TestABookmarkLastsForOneSegment(t *testing.T) {
+	ring := NewRing(6, emptySnapshot(0))
+	var bookmarks [2]Bookmark
+	var want []string
+	for _, pod := range []int{0, 1, 0, 1, 1} {
+		if ring.NeedsSnapshot(0) {
+			ring.Rotate(emptySnapshot(0))
+		}
+		want = append(want, fmt.Sprint("pod", pod))
+		ring.AppendRoutine(&Routine{Facts: Facts{UID: want[len(want)-1]}, Bookmark: &bookmarks[pod]})
+	}
+	var got []string
+	_, inputs := ring.All().Entries()
+	for _, e := range inputs {
+		got = append(got, e.UID)
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
@@ -84,7 +129,7 @@ func feed(ring *Ring, pods, inputs int) (snapshots int) {
 			ring.Rotate(emptySnapshot(ring.Count()))
 			snapshots++
 		}
-		ring.Append(&Entry{Do: Next, Call: ring.Count(), Facts: []Facts{{UID: "a"}}})
+		ring.Append(&Entry{Do: Next, Call: ring.Count(), Facts: []Facts{{UID: "a"}}}, nil)
 	}
 	return snapshots
 }
@@ -161,7 +206,7 @@ func TestLastNeverHoldsTheWholeExcess(t *testing.T) {
 func TestLastKeepsAnInputThatIsTooLongToFit(t *testing.T) {
 	ring := NewRing(2, emptySnapshot(0))
 	feed(ring, 1, 1)
-	ring.Append(&Entry{Do: Why, Why: strings.Repeat("x", maxErrorText)})
+	ring.Append(&Entry{Do: Why, Why: strings.Repeat("x", maxErrorText)}, nil)
 	if last := ring.All().Last(2, func(*Entry) {}); len(last) != 1 || last[0].Do != Why {
 		t.Errorf("got %+v", last)
 	}
