@@ -15,7 +15,7 @@ import (
 func (c *Core) snapshot() *tape.Snapshot {
 	at := tape.Since(c.epoch, c.now)
 	start := tape.Entry{At: at, Do: tape.Start, Core: c.storeCore(), Explained: true}
-	return tape.NewSnapshot(&start, func(add func(uint64, *tape.Entry)) {
+	return tape.NewSnapshot(&start, len(c.roster), func(add func(uint64, *tape.Entry)) {
 		// One entry serves for every pod in turn.
 		e := &tape.Entry{At: at, Do: tape.OnePod, Pod: &tape.Pod{}, State: &tape.PodState{}, Facts: make([]tape.Facts, 1)}
 		for _, p := range c.roster {

@@ -4,6 +4,9 @@ import (
 	"encoding/binary"
 	"math"
 	"net/netip"
+	"slices"
+
+	"github.com/podenroll/podenroll/backend"
 )
 
 // coder packs values into a block, or unpacks them from one. One function serves both
@@ -12,7 +15,7 @@ type coder struct {
 	unpacking bool
 	block
 	// recent has, by a hash, where in texts a text may be already. Nil when unpacking.
-	recent *[1024]uint32
+	recent *[512]uint32
 	// Times and call numbers are packed as differences from these, the last entry's.
 	at   Offset
 	call uint64
@@ -84,17 +87,14 @@ func (c *coder) textAt(place uint32) string {
 	return c.texts[place-1]
 }
 
-// placeOf adds the text, unless it is the subject or has been used of late.
+// placeOf adds the text, unless it has been used of late.
 func (c *coder) placeOf(s string) uint32 {
 	n := len(s)
 	if n == 0 {
 		return 0
 	}
-	if s == c.textAt(c.subject) {
-		return c.subject
-	}
 	sample := uint32(s[0]) + uint32(n)<<4 + uint32(s[max(n-3, 0)])<<8 + uint32(s[max(n-2, 0)])<<16 + uint32(s[n-1])<<24
-	place := &c.recent[sample*2654435761>>22]
+	place := &c.recent[sample*2654435761>>23]
 	if int(*place) > len(c.texts) || c.textAt(*place) != s {
 		*place = c.addText(s)
 	}
@@ -104,6 +104,33 @@ func (c *coder) placeOf(s string) uint32 {
 func (c *coder) addText(s string) (place uint32) {
 	c.texts = append(c.texts, s)
 	return uint32(len(c.texts))
+}
+
+// usualOps take one byte, and no look among the texts.
+var usualOps = [...]backend.Op{
+	"", backend.OpInspect, backend.OpResolve, backend.OpControlSet, backend.OpXDPAttach, backend.OpTCAttach, "annotate",
+	backend.OpTCDetach, backend.OpXDPDetach, backend.OpControlClear, "unannotate",
+}
+
+func (c *coder) op(op *backend.Op) {
+	place := slices.Index(usualOps[:], *op) + 1
+	number(c, &place)
+	if place == 0 {
+		text(c, op)
+	} else if c.unpacking {
+		*op = usualOps[place-1]
+	}
+}
+
+// uid is short for the subject's.
+func (c *coder) uid(uid *string) {
+	other := bit(*uid != c.textAt(c.subject), 0)
+	number(c, &other)
+	if other != 0 {
+		text(c, uid)
+	} else if c.unpacking {
+		*uid = c.textAt(c.subject)
+	}
 }
 
 func (c *coder) flags(values ...*bool) {

@@ -81,7 +81,7 @@ func (c *coder) entry(e *Entry, has uint64) {
 	near(c, &e.At, c.at)
 	near(c, &e.Call, c.call)
 	c.at, c.call = e.At, e.Call
-	text(c, &e.Op)
+	c.op(&e.Op)
 	if has&(1<<hasThen) != 0 {
 		for i := range list(c, &e.Then) {
 			c.transition(&e.Then[i], c.textAt(c.subject))
@@ -169,7 +169,7 @@ func (c *coder) pod(pod **Pod) {
 		return
 	}
 	p := *pod
-	text(c, &p.UID)
+	c.uid(&p.UID)
 	text(c, &p.MirrorUID)
 	text(c, &p.Namespace)
 	text(c, &p.Name)

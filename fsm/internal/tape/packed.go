@@ -33,7 +33,7 @@ func (p *packer) add(e *Entry, bookmark *Bookmark) {
 // begin returns the coder for an entry, which end must follow.
 func (p *packer) begin() *coder {
 	if p.open.recent == nil {
-		p.open.recent = new([1024]uint32)
+		p.open.recent = new([512]uint32)
 	}
 	return &p.open
 }
@@ -90,10 +90,11 @@ type Snapshot struct {
 	pods  []block
 }
 
-// NewSnapshot packs the entries that pods adds. They may come in any order, and are put in
+// NewSnapshot packs the count entries that pods adds. They may come in any order, and are put in
 // that of their ranks when they are unpacked.
-func NewSnapshot(start *Entry, pods func(add func(rank uint64, e *Entry))) *Snapshot {
+func NewSnapshot(start *Entry, count int, pods func(add func(rank uint64, e *Entry))) *Snapshot {
 	var p packer
+	p.open.texts = make([]string, 0, 2*count+count/8) // a UID and a name each, and some namespaces
 	pods(func(rank uint64, e *Entry) {
 		e.Call = rank         // which a pod's entry has no other use for
 		p.add(e, &Bookmark{}) // no pod comes twice

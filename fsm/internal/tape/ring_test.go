@@ -135,7 +135,7 @@ func feed(ring *Ring, pods, inputs int) (snapshots int) {
 }
 
 func emptySnapshot(call uint64) *Snapshot {
-	return NewSnapshot(&Entry{Do: Start, Call: call}, func(func(uint64, *Entry)) {})
+	return NewSnapshot(&Entry{Do: Start, Call: call}, 0, func(func(uint64, *Entry)) {})
 }
 
 func TestTheRingDropsItsOlderHalf(t *testing.T) {

@@ -37,7 +37,7 @@ func (p *packer) addRoutine(r *Routine) {
 	c.putDifference(int64(r.At - c.at))
 	c.putDifference(int64(r.Call - c.call))
 	c.at, c.call = r.At, r.Call
-	c.put(uint64(c.placeOf(string(r.Op))))
+	c.op(&r.Op)
 	if r.Report != nil {
 		c.report(&r.Report)
 	}
