@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -27,9 +28,15 @@ import (
 const burst = 50
 
 // enrollAll is the keeper of a daemon that wants every pod.
-type enrollAll struct{ machine *fsm.Machine }
+type enrollAll struct {
+	machine *fsm.Machine
+	// latest is how long the last enrollment took.
+	latest *atomic.Int64
+}
 
 func (k enrollAll) Admit(ctx context.Context, s gate.Sandbox) error {
+	start := time.Now()
+	defer func() { k.latest.Store(int64(time.Since(start))) }()
 	return k.machine.Enroll(ctx, fsm.Pod{UID: s.PodUID, Namespace: s.Namespace, Name: s.Name, IPs: s.IPs, NetnsPath: s.NetnsPath})
 }
 
@@ -41,6 +48,8 @@ type gatedNode struct {
 	ptp, plugin, socket string
 	// empty is a Go program that does nothing: the floor for any plugin in Go.
 	empty string
+
+	latestEnrollment atomic.Int64
 }
 
 // start runs the daemon and its gate.
@@ -58,7 +67,7 @@ func (n *gatedNode) start(b *testing.B) (stop func()) {
 	n.socket = config.Socket
 	check(b, os.WriteFile(filepath.Join(config.ConfDir, "10-pods.conflist"), []byte(`{"cniVersion": "1.0.0", "name": "pods", "plugins": [{"type": "ptp"}]}`), 0o600))
 	ctx, cancel := context.WithCancel(b.Context())
-	go func() { ended <- cni.Run(ctx, enrollAll{machine}, config) }()
+	go func() { ended <- cni.Run(ctx, enrollAll{machine, &n.latestEnrollment}, config) }()
 	select {
 	case <-ready:
 	case err := <-ended:
@@ -77,6 +86,9 @@ type addition struct {
 	pod              *testnet.Pod
 	result           []byte
 	ptp, ours, empty time.Duration
+	// Two parts of ours, which are known only for a pod that is added alone: the
+	// plugin when it need not ask the daemon, and the daemon's work.
+	exempt, enrollment time.Duration
 }
 
 // add runs a plugin's ADD, and returns the time from its exec to its exit.
@@ -105,6 +117,11 @@ func (n *gatedNode) addByPTP(a *addition) (err error) {
 
 func (n *gatedNode) addByOurs(a *addition) (err error) {
 	a.ours, err = a.add(n.plugin, fmt.Sprintf(`"socket": %q, "prevResult": %s`, n.socket, a.result))
+	return err
+}
+
+func (n *gatedNode) addAsExempt(a *addition) (err error) {
+	a.exempt, err = a.add(n.plugin, fmt.Sprintf(`"exempt": ["shop"], "prevResult": %s`, a.result))
 	return err
 }
 
@@ -164,6 +181,8 @@ func (n *gatedNode) round(b *testing.B) (alone, together []*addition) {
 	for _, a := range alone {
 		check(b, n.addByPTP(a))
 		check(b, n.addByOurs(a))
+		a.enrollment = time.Duration(n.latestEnrollment.Load())
+		check(b, n.addAsExempt(a))
 		check(b, n.addByNothing(a))
 		n.verify(b, a.pod)
 	}
@@ -221,5 +240,11 @@ func BenchmarkGateADD(b *testing.B) {
 	}
 	report("median", median, alone)
 	report("p99", p99, together)
+	var exempt, enrollment []time.Duration
+	for _, a := range alone {
+		exempt, enrollment = append(exempt, a.exempt), append(enrollment, a.enrollment)
+	}
+	b.ReportMetric(median(exempt)/1e6, "exempt-pod-ms-median")
+	b.ReportMetric(median(enrollment)/1e6, "enrollment-ms-median")
 	b.ReportMetric(0, "ns/op")
 }
