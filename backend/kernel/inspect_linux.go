@@ -3,6 +3,7 @@ package kernel
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/kernel/internal/failure"
@@ -35,6 +36,7 @@ func (p *podSession) Inspect(ctx context.Context, sandbox backend.Sandbox) (repo
 }
 
 func (p *podSession) inspect(ctx context.Context, sandbox backend.Sandbox) (backend.Report, error) {
+	began := time.Now()
 	given, others, err := p.sandboxes(sandbox)
 	if err != nil {
 		return backend.Report{}, err
@@ -66,6 +68,10 @@ func (p *podSession) inspect(ctx context.Context, sandbox backend.Sandbox) (back
 		addOwnership(&report, other)
 	}
 	report.Others = living
+	needsWork := func(other backend.Report) bool { return other.Running && !other.Enforced() }
+	if report.Enforced() && !slices.ContainsFunc(otherReports, needsWork) {
+		p.b.watcher.Holdings.FoundInOrder(p.uid, began)
+	}
 	return report, nil
 }
 

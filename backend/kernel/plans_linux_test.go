@@ -312,3 +312,31 @@ func TestXDPByNetlink(t *testing.T) {
 		})
 	}
 }
+
+// The first inspection of a new sandbox uses the list of interfaces that Resolve has read.
+func TestAnInterfaceThatComesDuringAnAttemptIsNotOverlooked(t *testing.T) {
+	r := newRig(t)
+	r.startWith(kernel.FromNetnsDirs(r.node.NetnsDir))
+	p := r.pod(1)
+	session := r.daemon.Open(targetOf(p, ""))
+	defer session.Close()
+	sandbox, err := session.Resolve(t.Context(), pathless(p))
+	r.must(err)
+	r.must(p.AddVeth())
+	attempt := func() backend.Report {
+		_, err := session.Inspect(t.Context(), sandbox)
+		r.must(err)
+		for _, part := range []backend.Part{backend.Control, backend.XDP, backend.TC} {
+			r.must(session.Attach(t.Context(), sandbox, part.String()))
+		}
+		report, err := session.Inspect(t.Context(), sandbox)
+		r.must(err)
+		return report
+	}
+	report := attempt()
+	if toPod, fromPod := r.leaks(p, p.Veths[1]); report.Protected() == (toPod || fromPod) {
+		t.Fatalf("Protected is %t, and packets pass: %t to the pod, %t from it", report.Protected(), toPod, fromPod)
+	}
+	attempt()
+	r.wantCurrent(p)
+}

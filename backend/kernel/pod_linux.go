@@ -27,7 +27,7 @@ type podSession struct {
 
 	kept *netns.Netns
 	// listed has the interfaces of kept, if Resolve has read them and the sandbox is unmarked. They
-	// serve one inspection. That can find nothing enforced, so no claim rests on their age.
+	// serve one inspection, which cannot find the pod enforced. The one that does reads them anew.
 	listed []rtnl.Interface
 	// view is the sandbox of kept, with its ledger and devices. It is nil if they must be read anew.
 	view *sandboxSession

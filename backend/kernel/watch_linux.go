@@ -11,7 +11,7 @@ import (
 var _ backend.Watcher = (*Backend)(nil)
 
 // Watch implements [backend.Watcher]. Within 0.7 s it names each pod that has had a change to
-// a link, a pin, a filter or an interface. It holds a descriptor for each pinned link until ctx
+// a link, a pin, a filter or an interface. It holds a descriptor for each link until ctx
 // ends or the Backend is closed. One call may run at a time.
 func (b *Backend) Watch(ctx context.Context, hint func(uid string)) error {
 	if err := b.checkMayChange(); err != nil {

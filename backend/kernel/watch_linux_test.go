@@ -5,14 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"os"
-	"path/filepath"
 	"sync"
 	"testing"
 	"time"
-
-	"github.com/cilium/ebpf/link"
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/kernel"
@@ -129,61 +125,17 @@ func repairDrift(r *rig, drift testnet.Drift) {
 
 	r.must(drift.Cause(p, r.cfg.PinPath))
 	r.wantHints(given, p)
-	r.awaitLeak(p, drift.Direction, true) // without the hint nothing is repaired, and a link without a pin is let go
+	r.awaitLeak(p, drift.Direction, !drift.OnlyUnpins()) // without the hint nothing is repaired
+	hinted := time.Now()
 	machine.Hint(p.UID)
+	r.must(testnet.Eventually(func() error {
+		if status, _ := machine.Status(p.UID); status.State != fsm.Annotated || status.Since.Before(hinted) {
+			return fmt.Errorf("the pod is not repaired: %+v", status)
+		}
+		return nil
+	}))
+	r.must(r.daemon.Close()) // so the watcher holds no link
 	r.awaitLeak(p, drift.Direction, false)
-}
-
-// pinnedLinks returns the ID of each link that is pinned for a built-in part, by its path.
-func (r *rig) pinnedLinks() map[string]link.ID {
-	r.Helper()
-	paths, err := filepath.Glob(r.cfg.PinPath + "/pods/*/*-[0-9]*")
-	r.must(err)
-	ids := map[string]link.ID{}
-	for _, path := range paths {
-		pinned, err := link.LoadPinnedLink(path, nil)
-		if err != nil {
-			continue // a filter's record
-		}
-		info, err := pinned.Info()
-		r.must(errors.Join(err, pinned.Close()))
-		ids[path] = info.ID
-	}
-	return ids
-}
-
-// The control is in TestDriftIsRepairedAheadOfTheCheck: without a repair, such a link is let go.
-func TestLinksThatLoseTheirPinsGetThemBackWithoutAGap(t *testing.T) {
-	r := newRig(t)
-	r.start()
-	pods := []*testnet.Pod{r.enroll(r.pod(1)), r.enroll(r.pod(2)), r.enroll(r.pod(1))}
-	before := r.pinnedLinks()
-	if len(before) < 4 {
-		t.Fatalf("the pinned links are %v, want one for each interface at least", before)
-	}
-	// The watcher waits for the repairs, so that their speed does not count.
-	var repairing sync.Mutex
-	given := r.watch(func() {
-		repairing.Lock()
-		defer repairing.Unlock()
-	})
-	r.wantHints(given, pods...)
-
-	r.withoutGap(func() {
-		r.must(os.RemoveAll(r.cfg.PinPath))
-		for heard := map[string]bool{}; len(heard) < len(pods); {
-			heard[r.nextHint(given)] = true
-		}
-		repairing.Lock()
-		for _, p := range pods {
-			r.enroll(p)
-		}
-		repairing.Unlock()
-		r.stop() // which leaves the links to their pins
-	}, pods...)
-	if after := r.pinnedLinks(); !maps.Equal(after, before) {
-		t.Errorf("the pinned links are %v, and were %v", after, before)
-	}
 }
 
 func TestAHintIsOnlyForThePodThatHasDrifted(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
@@ -24,6 +25,11 @@ type Drift struct {
 	Cause func(pod *Pod, pinPath string) error
 }
 
+// OnlyUnpins reports whether the drift leaves the program attached while a watcher holds its link.
+func (d Drift) OnlyUnpins() bool {
+	return strings.HasSuffix(d.Name, "-pin-removed") || d.Name == "pin-folder-wiped"
+}
+
 // Drifts returns the kinds of drift that the backend's watcher must see on this kernel.
 func Drifts(programs *Programs) []Drift {
 	named := []kernel.Part{{Name: "guard", Inbound: programs.TC}}
@@ -34,6 +40,7 @@ func Drifts(programs *Programs) []Drift {
 	drifts := []Drift{
 		{"xdp-link-detached", xdpByLink, ToPod, detachPinned},
 		{"xdp-link-replaced", xdpByLink, ToPod, replacePinned(ebpf.XDP)},
+		{"xdp-link-replaced-and-unpinned", xdpByLink, ToPod, replaceAndUnpin(ebpf.XDP)},
 		{"xdp-pin-removed", xdpByLink, ToPod, removePin},
 		{"xdp-netlink-removed", xdpByNetlink, ToPod, func(p *Pod, _ string) error { return p.SetXDP(p.Veths[0], nil, link.XDPDriverMode) }},
 		{"filter-on-host-removed", filterOnHost, FromPod, func(p *Pod, _ string) error { return removeOnly(p.node.HostHook(p.Veths[0].Peer)) }},
@@ -50,6 +57,7 @@ func Drifts(programs *Programs) []Drift {
 	return append(drifts,
 		Drift{"tcx-link-detached", tcx, FromPod, detachPinned},
 		Drift{"tcx-link-replaced", tcx, FromPod, replacePinned(ebpf.SchedCLS)},
+		Drift{"tcx-link-replaced-and-unpinned", tcx, FromPod, replaceAndUnpin(ebpf.SchedCLS)},
 		Drift{"tcx-pin-removed", tcx, FromPod, removePin},
 		Drift{"named-link-detached", kernel.Config{Plan: named}, ToPod, detachPinned},
 		Drift{"named-pin-removed", kernel.Config{Plan: named}, ToPod, removePin},
@@ -88,6 +96,12 @@ func replacePinned(kind ebpf.ProgramType) func(*Pod, string) error {
 			return err
 		}
 		return errors.Join(pinned.Update(foreign), foreign.Close())
+	}
+}
+
+func replaceAndUnpin(kind ebpf.ProgramType) func(*Pod, string) error {
+	return func(pod *Pod, pinPath string) error {
+		return errors.Join(replacePinned(kind)(pod, pinPath), removePin(pod, pinPath))
 	}
 }
 

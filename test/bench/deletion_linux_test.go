@@ -17,22 +17,23 @@ import (
 // emptied tells when an inspection has found nothing left in a sandbox that is gone.
 type emptied struct {
 	*kernel.Backend
-	times chan time.Time
+	sightings chan sighting
 }
 
 func (e emptied) Open(target backend.Target) backend.Session {
-	return emptiedSession{e.Backend.Open(target), e.times}
+	return emptiedSession{e.Backend.Open(target), target.UID, e.sightings}
 }
 
 type emptiedSession struct {
 	backend.Session
-	times chan time.Time
+	uid       string
+	sightings chan sighting
 }
 
 func (e emptiedSession) Inspect(ctx context.Context, sandbox backend.Sandbox) (backend.Report, error) {
 	report, err := e.Session.Inspect(ctx, sandbox)
 	if err == nil && !report.Running && !report.Owned() {
-		e.times <- time.Now()
+		e.sightings <- sighting{e.uid, time.Now()}
 	}
 	return report, err
 }
@@ -53,7 +54,7 @@ func deletionCost(b *testing.B, pods int) time.Duration {
 	defer dataplane.Close()
 	var attached sync.WaitGroup
 	attached.Add(len(n.pods))
-	cleared := make(chan time.Time, 2*deleted)
+	cleared := make(chan sighting, 2*deleted)
 	machine, stop := runMachine(b, fsm.Config{
 		Dataplane: emptied{dataplane, cleared}, NoAnnotation: true, Settings: fsm.Settings{Verify: time.Hour},
 		OnTransition: func(t fsm.Transition) {

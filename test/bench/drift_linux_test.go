@@ -14,19 +14,25 @@ import (
 	"github.com/podenroll/podenroll/internal/testnet"
 )
 
-// runWithoutChecks runs a machine that only its watcher tells of drift. Attached gets the time
-// of each pod's transitions to that state.
-func (n *node) runWithoutChecks(b *testing.B, dataplane backend.Dataplane) (machine *fsm.Machine, attached <-chan time.Time, stop func()) {
-	times := make(chan time.Time, 100*len(n.pods))
+// sighting tells that a pod was seen in some state.
+type sighting struct {
+	uid string
+	at  time.Time
+}
+
+// runWithoutChecks runs a machine that only its watcher tells of drift. Attached gets each
+// pod's transitions to that state.
+func (n *node) runWithoutChecks(b *testing.B, dataplane backend.Dataplane) (machine *fsm.Machine, attached <-chan sighting, stop func()) {
+	sightings := make(chan sighting, 100*len(n.pods))
 	machine, stop = runMachine(b, fsm.Config{
 		Dataplane: dataplane, NoAnnotation: true, Settings: fsm.Settings{Verify: time.Hour}, Logger: slog.New(slog.DiscardHandler),
 		OnTransition: func(t fsm.Transition) {
 			if t.To == fsm.Attached {
-				times <- t.Time
+				sightings <- sighting{t.Pod.UID, t.Time}
 			}
 		},
 	})
-	return machine, times, stop
+	return machine, sightings, stop
 }
 
 // repairTime returns how long it takes from one kind of drift until the machine has verified
@@ -41,14 +47,14 @@ func repairTime(b *testing.B, kind int) time.Duration {
 	check(b, err)
 	defer dataplane.Close()
 
-	found := make(chan time.Time, 100)
-	seen := watched{dataplane, map[string]func(){pod.UID: func() { found <- time.Now() }}}
+	found := make(chan sighting, 100)
+	seen := watched{dataplane, map[string]func(){pod.UID: func() { found <- sighting{pod.UID, time.Now()} }}}
 	machine, attached, stop := n.runWithoutChecks(b, seen)
 	defer stop()
 	check(b, machine.Update(n.pods[0]))
 	enrolled := receiveAfter(b, attached, time.Time{})
 	// The watcher's first look at a pod brings one check.
-	receiveAfter(b, found, enrolled)
+	receiveAfter(b, found, enrolled.at)
 
 	caused := time.Now()
 	check(b, drift.Cause(pod, n.pinPath()))
@@ -60,7 +66,7 @@ func repairTime(b *testing.B, kind int) time.Duration {
 	if leaked {
 		b.Fatalf("%s: a forbidden packet passes after the repair", drift.Name)
 	}
-	return repaired.Sub(caused)
+	return repaired.at.Sub(caused)
 }
 
 // wipeRepairTime is repairTime for a full node, on which every pin is removed at once.
@@ -72,10 +78,10 @@ func wipeRepairTime(b *testing.B) time.Duration {
 	check(b, err)
 	defer dataplane.Close()
 
-	found := make(chan time.Time, 100*len(n.pods))
+	found := make(chan sighting, 100*len(n.pods))
 	seen := watched{dataplane, map[string]func(){}}
 	for _, pod := range n.pods {
-		seen.enforced[pod.UID] = func() { found <- time.Now() }
+		seen.enforced[pod.UID] = func() { found <- sighting{pod.UID, time.Now()} }
 	}
 	machine, attached, stop := n.runWithoutChecks(b, seen)
 	defer stop()
@@ -91,21 +97,22 @@ func wipeRepairTime(b *testing.B) time.Duration {
 
 	caused := time.Now()
 	check(b, os.RemoveAll(n.pinPath()+"/pods"))
-	var repaired time.Time
-	for range n.pods {
-		repaired = receiveAfter(b, attached, caused)
+	var last sighting
+	for repaired := map[string]bool{}; len(repaired) < len(n.pods); {
+		last = receiveAfter(b, attached, caused)
+		repaired[last.uid] = true
 	}
 	n.verify(b)
-	return repaired.Sub(caused)
+	return last.at.Sub(caused)
 }
 
-func receiveAfter(b *testing.B, times <-chan time.Time, start time.Time) time.Time {
+func receiveAfter(b *testing.B, sightings <-chan sighting, start time.Time) sighting {
 	b.Helper()
 	for limit := time.After(time.Minute); ; {
 		select {
-		case t := <-times:
-			if t.After(start) {
-				return t
+		case seen := <-sightings:
+			if seen.at.After(start) {
+				return seen
 			}
 		case <-limit:
 			b.Fatal("nothing has happened for a minute")

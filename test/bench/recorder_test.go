@@ -42,7 +42,7 @@ func recorderCost(b *testing.B, pods []fsm.Pod, times, record int) (cpu time.Dur
 
 // The recorder on against off. The large ring is the agent's default.
 func BenchmarkRecorder(b *testing.B) {
-	b.Run("pods=250", func(b *testing.B) { compareRings(b, 250, 16, 10) })
+	b.Run("pods=250", func(b *testing.B) { compareRings(b, 250, 40, 6) })
 	b.Run("pods=10000", func(b *testing.B) { compareRings(b, 10_000, 3, 3) })
 }
 
@@ -54,9 +54,10 @@ func compareRings(b *testing.B, count, times, turns int) {
 	var cpu [len(sizes)][]time.Duration
 	var live [len(sizes)]float64
 	for b.Loop() {
-		for range turns {
-			for i, size := range sizes {
-				took, bytes := recorderCost(b, pods, times, size)
+		for turn := range turns {
+			for place := range sizes {
+				i := (turn + place) % len(sizes) // each size has its turn to go first
+				took, bytes := recorderCost(b, pods, times, sizes[i])
 				cpu[i] = append(cpu[i], took)
 				live[i] = max(live[i], bytes)
 			}

@@ -40,7 +40,8 @@ func Hold(path string) (Held, error) {
 	return held, err
 }
 
-// Changed reports whether the link has been detached, or given another program, since Hold.
+// Changed reports whether the link has been detached, or given another program, since Hold
+// or Renewed.
 func (h Held) Changed() bool {
 	now, err := stateOf(h.fd)
 	runtime.KeepAlive(h.link.handle)

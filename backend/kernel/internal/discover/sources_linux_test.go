@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -100,6 +101,24 @@ func TestUnreadableProcessMakesTheScanIncomplete(t *testing.T) {
 	}
 	if got := p.Diagnose(t.Context()); got.Health != Broken {
 		t.Errorf("got %+v", got)
+	}
+}
+
+func TestAScanThatReadersShareMissesNothing(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(maxReaders))
+	p := newFakeProc(t)
+	uids := []string{someUID, innerUID}
+	want := map[string][]string{}
+	for i := range maxReaders * processesPerReader {
+		pid, uid := strconv.Itoa(i+1), uids[i%len(uids)]
+		p.start(pid, "net"+pid, uid)
+		want[uid] = append(want[uid], pid)
+	}
+	must(t, os.MkdirAll(p.root+"/1000/cgroup", 0o700))
+	for _, uid := range uids {
+		if err := p.wantPIDs(uid, true, want[uid]...); !errors.Is(err, unix.EISDIR) {
+			t.Errorf("got %v, want the error of the one unreadable process", err)
+		}
 	}
 }
 

@@ -7,7 +7,6 @@
 //   - Interfaces, filters and XDP by netlink raise events, which one socket on the host gets.
 //
 // None of these keeps a namespace alive. A descriptor does keep a link attached that has lost
-// its pin. So it is held for some seconds more, in which the repair pins that very link again,
-// and no packet passes unjudged. The backend's own removals do not wait for that, since they
-// detach a link before they unpin it.
+// its pin, and so it is held until the repair: see [Holdings]. The backend's own removals do not
+// wait for the watcher, since they detach a link before they unpin it.
 package drift

@@ -22,8 +22,6 @@ type sensors struct {
 	// rootSeen changes when the pin folder is moved, or hidden by a mount.
 	rootSeen fileID
 	holdings *Holdings
-	// looks counts the calls of read.
-	looks uint64
 
 	pods map[string]*watchedPod
 	// These give the UID for what an event names.
@@ -86,7 +84,7 @@ func (s *sensors) set(uid string, sandboxes []Sandbox) error {
 	earlier := s.unset(uid)
 	pod := &watchedPod{sandboxes: sandboxes}
 	s.pods[uid] = pod
-	defer func() { pod.links = s.holdings.carryOver(earlier, pod.links, s.looks) }()
+	defer func() { pod.links = s.holdings.carryOver(uid, earlier, pod.links) }()
 	for _, sandbox := range sandboxes {
 		if id, known := sandbox.Number.ID(); known {
 			s.byNetns[id] = uid
@@ -132,7 +130,7 @@ func (s *sensors) watchFolder(uid, folder string) error {
 }
 
 // forget stops watching a pod.
-func (s *sensors) forget(uid string) { s.holdings.letGo(s.unset(uid)...) }
+func (s *sensors) forget(uid string) { s.holdings.forget(uid, s.unset(uid)) }
 
 // unset takes down a pod's sensors, but for its links, which it hands to the caller.
 func (s *sensors) unset(uid string) []heldLink {
@@ -165,7 +163,6 @@ func release[K, V comparable](owners map[K]V, key K, owner V) {
 
 // read adds the pods to suspects for which a sensor has gone off.
 func (s *sensors) read(suspects map[string]bool) error {
-	s.looks++
 	lostEvents, err := s.readEvents(suspects)
 	if err != nil {
 		return err
@@ -182,8 +179,8 @@ func (s *sensors) read(suspects map[string]bool) error {
 	rootBefore := s.rootSeen
 	s.rootSeen = idOf(s.root)
 	suspectAll := lostEvents || lostWatches || s.rootSeen != rootBefore
-	needsALook := func(l heldLink) bool { return l.letGoAt == s.looks || l.Changed() }
 	for uid, pod := range s.pods {
+		needsALook := func(l heldLink) bool { return l.Changed() || s.holdings.isUnwanted(uid, l) }
 		if suspectAll || slices.ContainsFunc(pod.links, needsALook) || slices.ContainsFunc(pod.missing, exists) {
 			suspects[uid] = true
 		}

@@ -40,7 +40,7 @@ type Hook struct {
 	Want *programs.Program
 	// OnNetkit puts Want on the netkit hook that comes before the peer's ingress.
 	OnNetkit bool
-	// Filterless is that of the inspection which the change follows.
+	// Filterless tells that the inspection just before this change found no filter on the hook.
 	Filterless bool
 
 	// Pod and Host are the two namespaces.

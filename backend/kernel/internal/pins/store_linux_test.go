@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/cilium/ebpf"
@@ -186,6 +187,16 @@ func TestSandboxHasOneOwnerUntilItIsUnmarked(t *testing.T) {
 		t.Errorf("the pods are %q", got)
 	}
 	f.wantFiles("pods", "b@1")
+}
+
+func TestAMarkerThatCannotBeWrittenClaimsNoSandbox(t *testing.T) {
+	f := newFolder(t)
+	s := f.open()
+	err := s.NewLedger(strings.Repeat("a", unix.NAME_MAX), 1).Mark("/a")
+	if !errors.Is(err, unix.ENAMETOOLONG) || len(s.UIDs()) > 0 {
+		t.Fatalf("got %v, and the pods %q", err, s.UIDs())
+	}
+	f.mark(s, "b", 1)
 }
 
 func TestWipedFolderIsMadeAndLockedAgain(t *testing.T) {

@@ -116,7 +116,18 @@ func (d *Driver) takeOver(h hook.Hook) error {
 	if err != nil {
 		return err
 	}
+	pinAndUpdate := func(unpinned bpflink.Link) error {
+		if err := h.Ledger.PinLink(h.Pin(), unpinned); err != nil {
+			return err
+		}
+		return updateLink(h, unpinned)
+	}
 	if !found.Ours {
+		remembered := d.openRemembered(h, attachedID(h))
+		defer remembered.Close()
+		if remembered.Attached() {
+			return pinAndUpdate(remembered) // the link is ours, and only its program is not
+		}
 		return fmt.Errorf("%w: XDP program %q, ID %d", backend.ErrOccupied, found.Name, found.ID)
 	}
 	// Only a refusal tells a link from a netlink attachment. So the record follows
@@ -131,12 +142,7 @@ func (d *Driver) takeOver(h hook.Hook) error {
 	if !errors.Is(err, unix.EBUSY) {
 		return err
 	}
-	return d.withUnpinnedLink(h, func(unpinned bpflink.Link) error {
-		if err := h.Ledger.PinLink(h.Pin(), unpinned); err != nil {
-			return err
-		}
-		return updateLink(h, unpinned)
-	})
+	return d.withUnpinnedLink(h, pinAndUpdate)
 }
 
 // Remove implements [hook.Driver].
