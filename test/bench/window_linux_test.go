@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -162,41 +161,43 @@ func podenroll(b *testing.B, n *node) (stop func()) {
 	}
 }
 
-var (
-	contenders = []struct {
-		name  string
-		start func(*testing.B, *node) (stop func())
-	}{{"podenroll", podenroll}, {"floor", floor}, {"baseline", baseline}}
+// contender is a way to enforce a node's pods.
+type contender func(*testing.B, *node) (stop func())
 
-	// In this order, each on what the one before has left.
-	phases = []string{"reboot", "restart", "upgrade"}
-)
+// In this order, each on what the one before has left.
+var phases = [...]string{"reboot", "restart", "upgrade"}
 
-// window returns, by phase and contender, the times from a daemon's start until
-// the last pod is enforced. Loading the programs is not counted.
-func window(b *testing.B, pods int) (times [3][3][]time.Duration, verified [3][]time.Duration) {
-	for b.Loop() {
-		for c, contender := range contenders {
-			if contender.name == "baseline" && pods > 250 {
-				continue // one round of it takes a minute
-			}
-			n := newNode(b, pods)
-			for p, phase := range phases {
-				if phase != "restart" {
-					n.loadPrograms(b)
-				}
-				var stop func()
-				took := timed(func() { stop = contender.start(b, n) })
-				times[p][c] = append(times[p][c], cmp.Or(n.enforcedAfter, took))
-				stop()
-				if n.verify(b); n.verifiedAfter > 0 {
-					verified[p] = append(verified[p], n.verifiedAfter)
-				}
-			}
-			n.close(b)
+// windows has, by phase, the times from a contender's start until the last pod is enforced,
+// and until it is verified if the contender does that. Loading the programs is not counted.
+type windows struct {
+	enforced, verified [len(phases)][]time.Duration
+}
+
+// measure takes a contender through the phases once, on a new node.
+func (w *windows) measure(b *testing.B, start contender, pods int) {
+	n := newNode(b, pods)
+	defer n.close(b)
+	for p, phase := range phases {
+		if phase != "restart" {
+			n.loadPrograms(b)
 		}
+		var stop func()
+		took := timed(func() { stop = start(b, n) })
+		w.enforced[p] = append(w.enforced[p], cmp.Or(n.enforcedAfter, took))
+		stop()
+		n.verify(b)
+		w.verified[p] = append(w.verified[p], n.verifiedAfter)
 	}
-	return times, verified
+}
+
+func reportAgainstTheFloor(b *testing.B, ours, bare windows) {
+	for p, phase := range phases {
+		b.ReportMetric(median(ours.enforced[p])/1e6, phase+"-ms-podenroll")
+		b.ReportMetric(median(ours.verified[p])/1e6, phase+"-ms-podenroll-verified")
+		b.ReportMetric(median(bare.enforced[p])/1e6, phase+"-ms-floor")
+		b.ReportMetric(medianRatio(ours.enforced[p], bare.enforced[p]), phase+"-x-floor")
+	}
+	b.ReportMetric(0, "ns/op")
 }
 
 func BenchmarkWindow(b *testing.B) {
@@ -204,31 +205,34 @@ func BenchmarkWindow(b *testing.B) {
 	if !testnet.HaveTCX() {
 		b.Skip("the floor uses TCX, which this kernel lacks")
 	}
-	var perPodAt250 [3]float64
-	for _, pods := range []int{250, 1000} {
-		b.Run(fmt.Sprint("pods=", pods), func(b *testing.B) {
-			all, verified := window(b, pods)
-			for p, times := range all {
-				ours, phase := median(times[0]), phases[p]
-				for c, contender := range contenders {
-					if times[c] != nil {
-						b.ReportMetric(median(times[c])/1e6, phase+"-ms-"+contender.name)
-					}
-				}
-				b.ReportMetric(median(verified[p])/1e6, phase+"-ms-podenroll-verified")
-				b.ReportMetric(ours/median(times[1]), phase+"-x-floor")
-				if baseline := times[2]; baseline != nil {
-					b.ReportMetric(median(baseline)/ours, phase+"-x-faster-than-baseline")
-				}
-				if perPod := ours / float64(pods); pods == 250 {
-					perPodAt250[p] = perPod
-				} else if perPodAt250[p] > 0 {
-					b.ReportMetric(perPod/perPodAt250[p], phase+"-x-per-pod-at-250")
-				}
+	// A start of ours is so short that noise decides a single one. So a round has several.
+	b.Run("pods=250", func(b *testing.B) {
+		var ours, bare, oneByOne windows
+		for b.Loop() {
+			for range 3 {
+				ours.measure(b, podenroll, 250)
+				bare.measure(b, floor, 250)
 			}
-			b.ReportMetric(0, "ns/op")
+			oneByOne.measure(b, baseline, 250)
+		}
+		reportAgainstTheFloor(b, ours, bare)
+		for p, phase := range phases {
+			b.ReportMetric(median(oneByOne.enforced[p])/1e6, phase+"-ms-baseline")
+			b.ReportMetric(median(oneByOne.enforced[p])/median(ours.enforced[p]), phase+"-x-faster-than-baseline")
+		}
+	})
+	// Such a node takes long to make and to clear away, so it gets one round. The baseline would take a minute.
+	b.Run("pods=1000", func(b *testing.B) {
+		var ours, bare windows
+		oneRound := sync.OnceFunc(func() {
+			ours.measure(b, podenroll, 1000)
+			bare.measure(b, floor, 1000)
 		})
-	}
+		for b.Loop() {
+			oneRound()
+		}
+		reportAgainstTheFloor(b, ours, bare)
+	})
 }
 
 // Each round is one verify interval of 250 converged pods, with the watcher running.
