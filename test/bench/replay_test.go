@@ -37,26 +37,46 @@ func BenchmarkReplayScaling(b *testing.B) {
 	b.Run("churn", func(b *testing.B) { replayBoth(b, churnOf(1000), churnOf(10_000)) })
 }
 
-func replayBoth(b *testing.B, files ...[]byte) {
-	times, bytes := make([][]time.Duration, len(files)), make([]float64, len(files))
+// playCost is what reading and playing files has taken.
+type playCost struct {
+	time  time.Duration
+	bytes uint64
+}
+
+func (c *playCost) play(b *testing.B, file []byte, times int) {
+	for range times {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		c.time += timed(func() {
+			s, err := replay.Parse("scaling.yaml", file)
+			check(b, err)
+			report, err := replay.Play(b.Context(), s, replay.Options{})
+			if check(b, err); report.Failure != nil {
+				b.Fatal(report.Failure)
+			}
+		})
+		runtime.ReadMemStats(&after)
+		c.bytes += after.TotalAlloc - before.TotalAlloc
+	}
+}
+
+// replayBoth plays the small file before and after the large one, and for about as long, so
+// that a change in the machine's speed meets both alike.
+func replayBoth(b *testing.B, small, large []byte) {
+	const smallPlays = 10
+	var smallTimes, largeTimes []time.Duration
+	var bytesRatio float64
 	for b.Loop() {
-		for i, file := range files {
-			var before, after runtime.MemStats
-			runtime.ReadMemStats(&before)
-			times[i] = append(times[i], timed(func() {
-				s, err := replay.Parse("scaling.yaml", file)
-				check(b, err)
-				report, err := replay.Play(b.Context(), s, replay.Options{})
-				if check(b, err); report.Failure != nil {
-					b.Fatal(report.Failure)
-				}
-			}))
-			runtime.ReadMemStats(&after)
-			bytes[i] = float64(after.TotalAlloc - before.TotalAlloc)
-		}
+		var ofSmall, ofLarge playCost
+		ofSmall.play(b, small, smallPlays/2)
+		ofLarge.play(b, large, 1)
+		ofSmall.play(b, small, smallPlays/2)
+		smallTimes = append(smallTimes, ofSmall.time/smallPlays)
+		largeTimes = append(largeTimes, ofLarge.time)
+		bytesRatio = float64(ofLarge.bytes) / float64(ofSmall.bytes/smallPlays)
 	}
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(median(times[0])/1e6, "base-ms")
-	b.ReportMetric(median(times[1])/median(times[0]), "x-time")
-	b.ReportMetric(bytes[1]/bytes[0], "x-bytes")
+	b.ReportMetric(median(smallTimes)/1e6, "base-ms")
+	b.ReportMetric(medianRatio(largeTimes, smallTimes), "x-time")
+	b.ReportMetric(bytesRatio, "x-bytes")
 }
