@@ -42,8 +42,8 @@ func recorderCost(b *testing.B, pods []fsm.Pod, times, record int) (cpu time.Dur
 
 // The recorder on against off. The large ring is the agent's default.
 func BenchmarkRecorder(b *testing.B) {
-	b.Run("pods=250", func(b *testing.B) { compareRings(b, 250, 40, 6) })
-	b.Run("pods=10000", func(b *testing.B) { compareRings(b, 10_000, 3, 3) })
+	b.Run("pods=250", func(b *testing.B) { compareRings(b, 250, 40, 4) })
+	b.Run("pods=10000", func(b *testing.B) { compareRings(b, 10_000, 3, 5) })
 }
 
 // compareRings makes so many turns in each round. The machine's speed drifts by more than the

@@ -7,7 +7,7 @@ import (
 
 // inputsPerPod is the least length of a segment, for each pod of the next snapshot. It keeps
 // the snapshots' cost for each input the same at any number of pods.
-const inputsPerPod = 26
+const inputsPerPod = 24
 
 // Ring keeps a machine's last inputs, packed, in at most two segments. Each begins with a
 // snapshot, so what is left can always be replayed. The older one is dropped as soon as the
