@@ -51,6 +51,7 @@ func (p *podSession) inspect(ctx context.Context, sandbox backend.Sandbox) (back
 
 	var otherReports []backend.Report
 	var living []backend.Sandbox
+	othersInOrder := true
 	for _, s := range others {
 		other, err := s.inspectMarked(ctx)
 		if err != nil {
@@ -59,6 +60,7 @@ func (p *podSession) inspect(ctx context.Context, sandbox backend.Sandbox) (back
 		otherReports = append(otherReports, other)
 		if other.Running && s.hasEligibleDevice() {
 			living = append(living, backend.Sandbox{Cookie: s.marker.Cookie, Path: s.marker.Path()})
+			othersInOrder = othersInOrder && isInOrder(other)
 		}
 	}
 	if sandbox.Cookie == 0 {
@@ -68,11 +70,18 @@ func (p *podSession) inspect(ctx context.Context, sandbox backend.Sandbox) (back
 		addOwnership(&report, other)
 	}
 	report.Others = living
-	needsWork := func(other backend.Report) bool { return other.Running && !other.Enforced() }
-	if report.Enforced() && !slices.ContainsFunc(otherReports, needsWork) {
+	if othersInOrder && isInOrder(report) {
 		p.b.watcher.Holdings.FoundInOrder(p.uid, began)
 	}
 	return report, nil
+}
+
+// isInOrder is Report.Enforced for a report of this package's, whose Named does not yet have
+// the built-in parts.
+func isInOrder(report backend.Report) bool {
+	return report.Running &&
+		!slices.ContainsFunc(report.Parts[:], func(part backend.Finding) bool { return part.Condition != backend.Current }) &&
+		!slices.ContainsFunc(report.Named, func(part backend.PartReport) bool { return part.Condition != backend.Current })
 }
 
 // worstOfRunning returns the report on the first running sandbox, with each

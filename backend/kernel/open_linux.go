@@ -64,7 +64,7 @@ func (b *Backend) open() error {
 		Mode:         tcMode,
 		KernelHasTCX: kernelHasTCX,
 		Observer:     b.cfg.Observe,
-		TCX:          tcx.Mechanism{Last: b.cfg.TCXLast, Programs: b.identifier, Pins: b.store},
+		TCX:          tcx.Mechanism{Last: b.cfg.TCXLast, Programs: b.identifier, Pins: b.store, LastPinnedAt: b.watcher.Holdings.LastPinnedAt},
 		ClsBPF: clsbpf.Mechanism{
 			Priority: b.cfg.TCPriority,
 			Name:     identity.FilterName,

@@ -9,8 +9,10 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
 
+	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/kernel"
 	"github.com/podenroll/podenroll/internal/testnet"
 )
@@ -67,11 +69,26 @@ func TestLinksThatLoseTheirPinsGetThemBackWithoutAGap(t *testing.T) {
 	}
 }
 
+// check is an inspection as a machine makes it.
+func (r *rig) check(p *testnet.Pod) backend.Report {
+	r.Helper()
+	session := r.daemon.Open(targetOf(p, ""))
+	defer session.Close()
+	report, err := session.Inspect(r.Context(), p.Sandbox())
+	r.must(err)
+	return report
+}
+
 // A pod counts as protected while its repair waits for a backoff, however long that is.
 func TestALinkWithoutAPinWaitsForItsRepair(t *testing.T) {
 	r := newRig(t)
+	r.withoutBuiltIns()
+	// The named part is in order throughout, which must not speak for the built-in one.
+	r.cfg.Plan = []kernel.Part{{Name: "xdp", XDP: r.programs.XDP}, {Name: "guard", Outbound: r.programs.TC}}
 	r.start()
-	waiting, metronome := r.enroll(r.pod(1)), r.enroll(r.pod(1))
+	waiting, metronome := r.pod(1), r.pod(1)
+	r.give(waiting, "")
+	r.give(metronome, "")
 	given := r.watch(func() {})
 	r.wantHints(given, waiting, metronome)
 
@@ -79,7 +96,7 @@ func TestALinkWithoutAPinWaitsForItsRepair(t *testing.T) {
 		r.must(os.Remove(r.pin(waiting, "xdp")))
 		r.wantHints(given, waiting)
 		for range 10 { // each hint is a look of the watcher's
-			if report := r.inspect(waiting); report.Enforced() || !report.Protected() {
+			if report := r.check(waiting); report.Enforced() || !report.Protected() {
 				t.Fatalf("want a pod that is protected, and not enforced: %+v", report)
 			}
 			_, err := os.MkdirTemp(r.marker(metronome), "litter")
@@ -89,6 +106,44 @@ func TestALinkWithoutAPinWaitsForItsRepair(t *testing.T) {
 	}, waiting)
 	r.stop()
 	r.awaitLeak(waiting, testnet.ToPod, true)
+}
+
+func TestALinkThatLosesItsPinAgainAndAgainStaysAttached(t *testing.T) {
+	r := newRig(t)
+	r.start()
+	p := r.enroll(r.pod(1))
+	given := r.watch(func() {})
+	r.wantHints(given, p)
+	r.withoutGap(func() {
+		for range 3 { // a repair and the next removal fall between two looks
+			r.must(os.RemoveAll(r.marker(p)))
+			r.wantHints(given, p)
+			r.enroll(p)
+			r.wantCurrent(p)
+		}
+	}, p)
+}
+
+// With these settings a new link would go behind the held one, and be refused for that.
+func TestAHeldTCXLinkWithAForeignProgramIsTakenBack(t *testing.T) {
+	r := newRig(t)
+	r.needTCX()
+	r.cfg.XDP, r.cfg.TCXLast, r.cfg.Strict = nil, true, true
+	r.start()
+	p := r.enroll(r.pod(1))
+	given := r.watch(func() {})
+	r.wantHints(given, p)
+
+	foreign, _ := r.passProgram(ebpf.SchedCLS, "foreign")
+	for pin := range r.pinnedLinks() {
+		pinned, err := link.LoadPinnedLink(pin, nil)
+		r.must(err)
+		r.must(errors.Join(pinned.Update(foreign), pinned.Unpin(), pinned.Close()))
+	}
+	r.wantHints(given, p)
+	r.awaitLeak(p, testnet.FromPod, true)
+	r.enroll(p)
+	r.wantTC(r.peer(p), r.programs.TCID)
 }
 
 func TestALinkWithoutAPinEndsWhenThePlanDropsItsPart(t *testing.T) {
@@ -101,7 +156,11 @@ func TestALinkWithoutAPinEndsWhenThePlanDropsItsPart(t *testing.T) {
 	}
 	r.cfg.LoadPlan = func(_ context.Context, name string) ([]kernel.Part, error) { return plans[name], nil }
 	r.start()
-	p := r.pod(1)
+	// An earlier sandbox that has lost its interface can never be in order, and must not count.
+	earlier, p := r.pod(1), r.pod(1)
+	r.give(earlier, "one")
+	r.must(earlier.Netlink.LinkDel(testnet.Link(earlier.Veths[0].Index)))
+	p.UID = earlier.UID
 	r.give(p, "both")
 	given := r.watch(func() {})
 	r.wantHints(given, p)

@@ -3,6 +3,7 @@ package drift
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cilium/ebpf/link"
@@ -14,20 +15,33 @@ import (
 type heldLink struct {
 	bpflink.Held
 	pin string
-	// unpinned tells that the pin has gone, so that closing the link detaches it.
-	unpinned bool
+	// loss is set once the pin has gone, so that closing the link detaches it.
+	loss *lostPin
 }
+
+// lostPin is what the watcher and the inspections share about a link without a pin.
+type lostPin struct {
+	path   string
+	seenAt time.Time
+	// unwanted tells that the pod has been found in order without it.
+	unwanted atomic.Bool
+}
+
+func (l heldLink) isUnwanted() bool { return l.loss != nil && l.loss.unwanted.Load() }
+
+func (l heldLink) needsALook() bool { return l.Changed() || l.isUnwanted() }
 
 // Holdings is what the rest of the backend needs of the held links. The zero value is ready,
 // and its methods may be called concurrently.
 //
-// A link that has lost its pin is held until its pod is found in order. No time limit would
-// do: a repair may wait for any backoff, and its pod counts as protected meanwhile.
+// A link that has lost its pin is held until a repair has filled that pin, or the pod is found
+// in order without it. No time limit would do: a repair may wait for any backoff, and its pod
+// counts as protected meanwhile.
 type Holdings struct {
 	mu    sync.Mutex
 	byPin map[string]link.ID
-	// pinLostAt has, for each pod that awaits its repair, when the last loss was seen.
-	pinLostAt map[string]time.Time
+	// losses has them by UID. Its slices are never changed.
+	losses map[string][]*lostPin
 }
 
 // LastPinnedAt returns zero if no link is held that had this pin.
@@ -38,33 +52,29 @@ func (h *Holdings) LastPinnedAt(path string) link.ID {
 }
 
 // FoundInOrder tells that an inspection, which began then, has found all that a pod wants
-// attached and pinned. So it wants no link that had lost its pin before that, and still lacks it.
+// attached and pinned. So it does not want a pin that had gone before that, and is still missing.
 func (h *Holdings) FoundInOrder(uid string, began time.Time) {
 	h.mu.Lock()
-	defer h.mu.Unlock()
-	if began.After(h.pinLostAt[uid]) {
-		delete(h.pinLostAt, uid)
+	losses := h.losses[uid]
+	h.mu.Unlock()
+	for _, loss := range losses {
+		if began.After(loss.seenAt) && !exists(loss.path) {
+			loss.unwanted.Store(true)
+		}
 	}
 }
 
-func (h *Holdings) notePinLost(uid string) {
+func (h *Holdings) setLosses(uid string, losses []*lostPin) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.pinLostAt == nil {
-		h.pinLostAt = map[string]time.Time{}
+	if len(losses) == 0 {
+		delete(h.losses, uid)
+		return
 	}
-	h.pinLostAt[uid] = time.Now()
-}
-
-// isUnwanted reports whether a link has no pin, and no repair to wait for.
-func (h *Holdings) isUnwanted(uid string, l heldLink) bool {
-	if !l.unpinned {
-		return false
+	if h.losses == nil {
+		h.losses = map[string][]*lostPin{}
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	_, awaitsRepair := h.pinLostAt[uid]
-	return !awaitsRepair
+	h.losses[uid] = losses
 }
 
 // hold opens a pinned link.
@@ -94,33 +104,31 @@ func (h *Holdings) forget(uid string, links []heldLink) {
 	for _, l := range links {
 		h.letGo(l)
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	delete(h.pinLostAt, uid)
+	h.setLosses(uid, nil)
 }
 
 // carryOver returns the links that a pod has pinned, and those of its earlier ones that have lost
 // their pins and wait for the repair. It closes the other earlier ones.
 func (h *Holdings) carryOver(uid string, earlier, pinned []heldLink) []heldLink {
 	links := pinned
+	var losses []*lostPin
 	for _, l := range earlier {
-		sameLink := func(other heldLink) bool { return other.ID() == l.ID() }
-		samePin := func(other heldLink) bool { return sameLink(other) && other.pin == l.pin }
-		if slices.ContainsFunc(pinned, samePin) {
+		if slices.ContainsFunc(pinned, func(now heldLink) bool { return now.ID() == l.ID() && now.pin == l.pin }) {
 			l.Close()
 			continue
 		}
+		movedOrReplaced := slices.ContainsFunc(pinned, func(now heldLink) bool { return now.ID() == l.ID() || now.pin == l.pin })
 		var attached bool
 		l.Held, attached = l.Renewed()
-		if !attached || slices.ContainsFunc(pinned, sameLink) || h.isUnwanted(uid, l) {
+		if !attached || movedOrReplaced || l.isUnwanted() {
 			h.letGo(l)
 			continue
 		}
-		if !l.unpinned {
-			l.unpinned = true
-			h.notePinLost(uid)
+		if l.loss == nil {
+			l.loss = &lostPin{path: l.pin, seenAt: time.Now()}
 		}
-		links = append(links, l)
+		links, losses = append(links, l), append(losses, l.loss)
 	}
+	h.setLosses(uid, losses)
 	return links
 }

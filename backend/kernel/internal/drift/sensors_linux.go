@@ -180,8 +180,7 @@ func (s *sensors) read(suspects map[string]bool) error {
 	s.rootSeen = idOf(s.root)
 	suspectAll := lostEvents || lostWatches || s.rootSeen != rootBefore
 	for uid, pod := range s.pods {
-		needsALook := func(l heldLink) bool { return l.Changed() || s.holdings.isUnwanted(uid, l) }
-		if suspectAll || slices.ContainsFunc(pod.links, needsALook) || slices.ContainsFunc(pod.missing, exists) {
+		if suspectAll || slices.ContainsFunc(pod.links, heldLink.needsALook) || slices.ContainsFunc(pod.missing, exists) {
 			suspects[uid] = true
 		}
 	}

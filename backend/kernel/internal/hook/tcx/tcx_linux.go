@@ -1,6 +1,7 @@
 package tcx
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -23,6 +24,8 @@ type Mechanism struct {
 	Last     bool
 	Programs *programs.Identifier
 	Pins     *pins.Store
+	// LastPinnedAt returns the link that is known to have had a pin, or zero.
+	LastPinnedAt func(path string) link.ID
 }
 
 // Attachment is a program on a TCX hook.
@@ -96,7 +99,7 @@ func (m Mechanism) Place(h hook.Hook, list []Attachment) (rest []Attachment, err
 		return nil, err
 	}
 	defer pinned.Close()
-	chosen, ok := linkToReuse(list, h.Want, pinned.ID)
+	chosen, ok := linkToReuse(list, h.Want, cmp.Or(pinned.ID, m.lastPinned(h, list)))
 	if !ok {
 		return list, m.newLink(h, h.Want, list)
 	}
@@ -120,6 +123,18 @@ func (m Mechanism) Place(h hook.Hook, list []Attachment) (rest []Attachment, err
 		return nil, err
 	}
 	return rest, unpinned.SwitchTo(h.Want.Program, h.Want.ID)
+}
+
+// lastPinned returns the listed link that has lost the part's pin, unless another part has it now.
+func (m Mechanism) lastPinned(h hook.Hook, list []Attachment) link.ID {
+	if len(list) == 0 {
+		return 0
+	}
+	last := m.LastPinnedAt(h.Ledger.PathOf(h.Pin()))
+	if slices.ContainsFunc(list, func(a Attachment) bool { return a.Link == last && !a.Sibling }) {
+		return last
+	}
+	return 0
 }
 
 // Ahead returns the part of the list that runs before the link which Place leaves.
