@@ -3,7 +3,9 @@ package network
 import (
 	"context"
 	"errors"
+	"os"
 	"path/filepath"
+	"sync"
 	"testing"
 	"time"
 
@@ -15,15 +17,13 @@ import (
 	"github.com/podenroll/podenroll/internal/testnet"
 )
 
-// wantNoticed gives the pod a part, and checks that the watcher tells of a drift which lets
-// packets pass, and that an attempt then stops them.
-func (r *planRig) wantNoticed(part kernel.Part, drift func() error, leaked func() int) {
-	r.Helper()
-	r.give(part)
+// watch runs the daemon's watcher until stop closes the daemon. It returns once the pod is watched.
+func (r *planRig) watch() (awaitHint, stop func()) {
 	hints, ended := make(chan string, 100), make(chan error, 1)
 	go func() { ended <- r.daemon.Watch(context.Background(), func(uid string) { hints <- uid }) }()
-	defer func() { r.must(errors.Join(r.daemon.Close(), <-ended)) }()
-	awaitHint := func() {
+	stop = sync.OnceFunc(func() { r.must(errors.Join(r.daemon.Close(), <-ended)) })
+	r.Cleanup(stop)
+	awaitHint = func() {
 		select {
 		case <-hints:
 		case <-time.After(time.Minute):
@@ -31,6 +31,15 @@ func (r *planRig) wantNoticed(part kernel.Part, drift func() error, leaked func(
 		}
 	}
 	awaitHint() // the first tells only that the pod is watched from now on
+	return awaitHint, stop
+}
+
+// wantNoticed gives the pod a part, and checks that the watcher tells of a drift which lets
+// packets pass, and that an attempt then stops them.
+func (r *planRig) wantNoticed(part kernel.Part, drift func() error, leaked func() int) {
+	r.Helper()
+	r.give(part)
+	awaitHint, _ := r.watch()
 	before := leaked()
 	r.must(drift())
 	awaitHint()
@@ -75,4 +84,30 @@ func TestTheWatcherSeesACgroupLinkDetached(t *testing.T) {
 		pinned, _ := r.link("guard")
 		return testnet.DetachLink(pinned)
 	}, r.leakedFromAContainer)
+}
+
+func TestACgroupLinkWithoutAPinWaitsForItsRepair(t *testing.T) {
+	r := newCgroupRig(t, "kubepods/burstable/pod%s")
+	guard := r.guard("guard", ebpf.AttachCGroupInetEgress)
+	r.give(guard)
+	awaitHint, stop := r.watch()
+	pin := filepath.Join(r.node.BPFFS, "daemon/programs/cgroups", r.pod.UID, "guard")
+	r.must(os.Remove(pin))
+	awaitHint()
+	waiting := r.leakedFromAContainer()
+	r.give(guard)
+	r.wantLinks(1)
+	stop()
+	if repaired := r.leakedFromAContainer(); waiting != 0 || repaired != 0 {
+		t.Fatalf("of %d forbidden packets %d pass without the pin, and %d after the repair", burst, waiting, repaired)
+	}
+
+	// The control: without a watcher, the link ends with its pin.
+	r.must(os.Remove(pin))
+	r.must(testnet.Eventually(func() error {
+		if r.leakedFromAContainer() != burst {
+			return errors.New("the link is still attached")
+		}
+		return nil
+	}))
 }
