@@ -58,6 +58,28 @@ func (r *rig) watch(before func()) hints {
 	return given
 }
 
+// awaitLook returns once the watcher has looked again, which a change to the metronome's folder
+// shows. It tells whether hints for other pods have come meanwhile.
+func (r *rig) awaitLook(from hints, metronome *testnet.Pod) (otherHints bool) {
+	r.Helper()
+	_, err := os.MkdirTemp(r.marker(metronome), "litter")
+	r.must(err)
+	for r.nextHint(from) != metronome.UID {
+		otherHints = true
+	}
+	return otherHints
+}
+
+// check is an inspection as a machine makes it.
+func (r *rig) check(p *testnet.Pod) backend.Report {
+	r.Helper()
+	session := r.daemon.Open(targetOf(p, ""))
+	defer session.Close()
+	report, err := session.Inspect(r.Context(), p.Sandbox())
+	r.must(err)
+	return report
+}
+
 // hiddenWatcher is a dataplane that the machine cannot tell to be a watcher.
 type hiddenWatcher struct{ backend.Dataplane }
 
@@ -136,6 +158,31 @@ func repairDrift(r *rig, drift testnet.Drift) {
 	}))
 	r.must(r.daemon.Close()) // so the watcher holds no link
 	r.awaitLeak(p, drift.Direction, false)
+}
+
+// A hint brings a check. If that brought a hint, the pod would be checked at every look for ever.
+func TestACheckBringsNoHint(t *testing.T) {
+	for name, mode := range map[string]kernel.TCMode{"tcx": kernel.TCX, "cls_bpf": kernel.TCClsBPF} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			if mode == kernel.TCX {
+				r.needTCX()
+			}
+			r.cfg.TCMode, r.cfg.TC, r.cfg.Inbound, r.cfg.Outbound = mode, nil, r.programs.TC, r.programs.TC
+			r.start()
+			p, metronome := r.enroll(r.pod(1)), r.enroll(r.pod(1))
+			given := r.watch(func() {})
+			r.wantHints(given, p, metronome)
+			for range 4 { // a new interface has some late events of its own
+				r.check(p)
+				// The hints of one look come in any order, so only the next shows that all have come.
+				if first, second := r.awaitLook(given, metronome), r.awaitLook(given, metronome); !first && !second {
+					return
+				}
+			}
+			t.Error("each check has brought a hint")
+		})
+	}
 }
 
 func TestAHintIsOnlyForThePodThatHasDrifted(t *testing.T) {

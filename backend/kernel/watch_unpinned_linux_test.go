@@ -12,7 +12,6 @@ import (
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
 
-	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/kernel"
 	"github.com/podenroll/podenroll/internal/testnet"
 )
@@ -69,16 +68,6 @@ func TestLinksThatLoseTheirPinsGetThemBackWithoutAGap(t *testing.T) {
 	}
 }
 
-// check is an inspection as a machine makes it.
-func (r *rig) check(p *testnet.Pod) backend.Report {
-	r.Helper()
-	session := r.daemon.Open(targetOf(p, ""))
-	defer session.Close()
-	report, err := session.Inspect(r.Context(), p.Sandbox())
-	r.must(err)
-	return report
-}
-
 // A pod counts as protected while its repair waits for a backoff, however long that is.
 func TestALinkWithoutAPinWaitsForItsRepair(t *testing.T) {
 	r := newRig(t)
@@ -95,13 +84,11 @@ func TestALinkWithoutAPinWaitsForItsRepair(t *testing.T) {
 	r.withoutGap(func() {
 		r.must(os.Remove(r.pin(waiting, "xdp")))
 		r.wantHints(given, waiting)
-		for range 10 { // each hint is a look of the watcher's
+		for range 10 {
 			if report := r.check(waiting); report.Enforced() || !report.Protected() {
 				t.Fatalf("want a pod that is protected, and not enforced: %+v", report)
 			}
-			_, err := os.MkdirTemp(r.marker(metronome), "litter")
-			r.must(err)
-			r.wantHints(given, metronome)
+			r.awaitLook(given, metronome)
 		}
 	}, waiting)
 	r.stop()

@@ -78,6 +78,19 @@ func TestTheWatcherSeesAFilterRemovedFromAMacvlan(t *testing.T) {
 	}, func() int { return r.leaked(r.other, r.pod) })
 }
 
+// The watcher ignores a new qdisc, so it must hear of the end of the one that had the filter.
+func TestTheWatcherSeesAQdiscReplaced(t *testing.T) {
+	r := newPlanRig(t, onUplink(`"type": "macvlan", "mode": "bridge"`), kernel.Config{TCMode: kernel.TCClsBPF})
+	r.wantNoticed(kernel.Part{Name: "guard", Inbound: r.programs.TC}, func() error {
+		inner, err := r.pod.Netlink.LinkByName("eth0")
+		r.must(err)
+		// With another handle than the present one, the request makes a new qdisc.
+		return r.pod.Netlink.QdiscReplace(&netlink.Clsact{QdiscAttrs: netlink.QdiscAttrs{
+			LinkIndex: inner.Attrs().Index, Parent: netlink.HANDLE_CLSACT, Handle: netlink.MakeHandle(0xfffe, 0),
+		}})
+	}, func() int { return r.leaked(r.other, r.pod) })
+}
+
 func TestTheWatcherSeesACgroupLinkDetached(t *testing.T) {
 	r := newCgroupRig(t, "kubepods/burstable/pod%s")
 	r.wantNoticed(r.guard("guard", ebpf.AttachCGroupInetEgress), func() error {

@@ -1,6 +1,7 @@
 package rtnl
 
 import (
+	"encoding/binary"
 	"errors"
 
 	"golang.org/x/sys/unix"
@@ -8,7 +9,7 @@ import (
 	"github.com/podenroll/podenroll/backend/kernel/internal/failure"
 )
 
-// Events is a socket that hears of changes to interfaces, qdiscs and filters: in its own
+// Events is a socket that hears of changes to interfaces and filters, and of a qdisc's end: in its own
 // namespace and, given CAP_NET_BROADCAST, in all for which that has a number. It keeps only its
 // own namespace alive.
 type Events struct{ socket int }
@@ -51,6 +52,7 @@ func (e *Events) Close() { unix.Close(e.socket) }
 func (e *Events) Read() (events []Event, lost bool, err error) {
 	// Each event is a datagram of its own, and the rest of it is dropped unread.
 	const indexAt = unix.SizeofNlMsghdr + 4 // in both struct ifinfomsg and struct tcmsg
+	const kindAt = 4                        // in struct nlmsghdr
 	var start [indexAt + 4]byte
 	control := make([]byte, unix.CmsgSpace(4))
 	for range maxEvents {
@@ -62,6 +64,10 @@ func (e *Events) Read() (events []Event, lost bool, err error) {
 			lost = true
 		case err != nil:
 			return nil, false, failure.During("read netlink events", err)
+		case binary.NativeEndian.Uint16(start[kindAt:]) == unix.RTM_NEWQDISC:
+			// The kernel sends this to all listeners whenever someone reads a qdisc, as a check does.
+			// A qdisc that is really new has no filters yet, and one that replaces another comes
+			// behind an RTM_DELQDISC.
 		case n == len(start):
 			events = append(events, Event{Netns: origin(control[:controlSize]), Index: int(uint32Of(start[indexAt:]))})
 		}
