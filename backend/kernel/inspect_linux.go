@@ -3,7 +3,6 @@ package kernel
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/kernel/internal/failure"
@@ -36,7 +35,7 @@ func (p *podSession) Inspect(ctx context.Context, sandbox backend.Sandbox) (repo
 }
 
 func (p *podSession) inspect(ctx context.Context, sandbox backend.Sandbox) (backend.Report, error) {
-	began := time.Now()
+	unpinned := p.b.watcher.Holdings.StillUnpinned(p.uid)
 	given, others, err := p.sandboxes(sandbox)
 	if err != nil {
 		return backend.Report{}, err
@@ -60,7 +59,10 @@ func (p *podSession) inspect(ctx context.Context, sandbox backend.Sandbox) (back
 		otherReports = append(otherReports, other)
 		if other.Running && s.hasEligibleDevice() {
 			living = append(living, backend.Sandbox{Cookie: s.marker.Cookie, Path: s.marker.Path()})
-			othersInOrder = othersInOrder && isInOrder(other)
+		}
+		// A sandbox that could not be entered has no list of devices, and may well need its links.
+		if other.Running && (s.devices == nil || s.hasEligibleDevice()) && !isInOrder(other) {
+			othersInOrder = false
 		}
 	}
 	if sandbox.Cookie == 0 {
@@ -71,7 +73,7 @@ func (p *podSession) inspect(ctx context.Context, sandbox backend.Sandbox) (back
 	}
 	report.Others = living
 	if othersInOrder && isInOrder(report) {
-		p.b.watcher.Holdings.FoundInOrder(p.uid, began)
+		unpinned.Dismiss()
 	}
 	return report, nil
 }

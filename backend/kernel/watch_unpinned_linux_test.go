@@ -111,6 +111,19 @@ func TestALinkThatLosesItsPinAgainAndAgainStaysAttached(t *testing.T) {
 	}, p)
 }
 
+func TestALinkWhosePinIsGivenToAnotherWaitsForItsRepair(t *testing.T) {
+	r := newRig(t)
+	r.start()
+	p, other, metronome := r.enroll(r.pod(1)), r.enroll(r.pod(1)), r.enroll(r.pod(1))
+	given := r.watch(func() {})
+	r.wantHints(given, p, other, metronome)
+	r.withoutGap(func() {
+		r.must(os.Rename(r.pin(other, "xdp"), r.pin(p, "xdp")))
+		r.awaitLook(given, metronome)
+		r.awaitLook(given, metronome)
+	}, p, other)
+}
+
 // With these settings a new link would go behind the held one, and be refused for that.
 func TestAHeldTCXLinkWithAForeignProgramIsTakenBack(t *testing.T) {
 	r := newRig(t)

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/cilium/ebpf/link"
 
@@ -21,8 +20,8 @@ type heldLink struct {
 
 // lostPin is what the watcher and the inspections share about a link without a pin.
 type lostPin struct {
-	path   string
-	seenAt time.Time
+	path string
+	link link.ID
 	// unwanted tells that the pod has been found in order without it.
 	unwanted atomic.Bool
 }
@@ -34,7 +33,7 @@ func (l heldLink) needsALook() bool { return l.Changed() || l.isUnwanted() }
 // Holdings is what the rest of the backend needs of the held links. The zero value is ready,
 // and its methods may be called concurrently.
 //
-// A link that has lost its pin is held until a repair has filled that pin, or the pod is found
+// A link that has lost its pin is held until a repair has pinned it again, or the pod is found
 // in order without it. No time limit would do: a repair may wait for any backoff, and its pod
 // counts as protected meanwhile.
 type Holdings struct {
@@ -51,16 +50,26 @@ func (h *Holdings) LastPinnedAt(path string) link.ID {
 	return h.byPin[path]
 }
 
-// FoundInOrder tells that an inspection, which began then, has found all that a pod wants
-// attached and pinned. So it does not want a pin that had gone before that, and is still missing.
-func (h *Holdings) FoundInOrder(uid string, began time.Time) {
+// Unpinned is some of a pod's held links, which have no pin.
+type Unpinned []*lostPin
+
+// StillUnpinned returns those of a pod's links that no repair has pinned again. It must come
+// before an inspection: one that then finds the pod in order has shown that it wants none of them.
+func (h *Holdings) StillUnpinned(uid string) Unpinned {
 	h.mu.Lock()
-	losses := h.losses[uid]
+	losses := slices.Clone(h.losses[uid])
 	h.mu.Unlock()
-	for _, loss := range losses {
-		if began.After(loss.seenAt) && !exists(loss.path) {
-			loss.unwanted.Store(true)
-		}
+	return slices.DeleteFunc(losses, func(loss *lostPin) bool {
+		pinned, err := bpflink.OpenPinned(loss.path)
+		pinned.Close()
+		return err != nil || pinned.ID == loss.link // in doubt, the link stays
+	})
+}
+
+// Dismiss has the watcher let go of the links at its next look.
+func (u Unpinned) Dismiss() {
+	for _, loss := range u {
+		loss.unwanted.Store(true)
 	}
 }
 
@@ -117,15 +126,15 @@ func (h *Holdings) carryOver(uid string, earlier, pinned []heldLink) []heldLink 
 			l.Close()
 			continue
 		}
-		movedOrReplaced := slices.ContainsFunc(pinned, func(now heldLink) bool { return now.ID() == l.ID() || now.pin == l.pin })
+		moved := slices.ContainsFunc(pinned, func(now heldLink) bool { return now.ID() == l.ID() })
 		var attached bool
 		l.Held, attached = l.Renewed()
-		if !attached || movedOrReplaced || l.isUnwanted() {
+		if !attached || moved || l.isUnwanted() {
 			h.letGo(l)
 			continue
 		}
 		if l.loss == nil {
-			l.loss = &lostPin{path: l.pin, seenAt: time.Now()}
+			l.loss = &lostPin{path: l.pin, link: l.ID()}
 		}
 		links, losses = append(links, l), append(losses, l.loss)
 	}

@@ -66,8 +66,8 @@ func (e *Events) Read() (events []Event, lost bool, err error) {
 			return nil, false, failure.During("read netlink events", err)
 		case binary.NativeEndian.Uint16(start[kindAt:]) == unix.RTM_NEWQDISC:
 			// The kernel sends this to all listeners whenever someone reads a qdisc, as a check does.
-			// A qdisc that is really new has no filters yet, and one that replaces another comes
-			// behind an RTM_DELQDISC.
+			// A qdisc that replaces another comes behind an RTM_DELQDISC. One that is only added takes
+			// nothing of ours away; any filters of a block that it shares are left to the periodic check.
 		case n == len(start):
 			events = append(events, Event{Netns: origin(control[:controlSize]), Index: int(uint32Of(start[indexAt:]))})
 		}
