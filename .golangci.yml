@@ -149,6 +149,7 @@ linters:
           files: ["**/backend/kernel/internal/drift/*.go", "!$test"]
           allow:
             - $gostd
+            - github.com/cilium/ebpf/link$
             - golang.org/x/sys
             - github.com/podenroll/podenroll/backend/kernel/internal/bpflink$
             - github.com/podenroll/podenroll/backend/kernel/internal/failure$
