@@ -44,6 +44,8 @@ type Wire struct {
 	sockets          [2]*net.UDPConn
 	indexes          [2]int
 	sequence, resent uint64
+	// flowing tells that a packet has arrived in a Direction.
+	flowing [2]bool
 }
 
 // Wire returns a Wire through one of the pod's interfaces.
@@ -66,6 +68,19 @@ func (p *Pod) Wire(v Veth) (*Wire, error) {
 // latter. It reports whether the Forbidden one arrived too. The error tells
 // that permitted traffic does not flow.
 func (w *Wire) Exchange(d Direction) (leaked bool, err error) {
+	// A new link may begin to work between the two packets, which looks as if it had judged them.
+	if !w.flowing[d] {
+		leaked, err = w.exchange(d)
+		if err != nil {
+			return leaked, err
+		}
+		w.flowing[d] = true
+	}
+	leakedNow, err := w.exchange(d)
+	return leaked || leakedNow, err
+}
+
+func (w *Wire) exchange(d Direction) (leaked bool, err error) {
 	receiver := w.sockets[d.opposite()]
 	buf := make([]byte, 64)
 	// A link loses packets for a moment after it comes up, or XDP is turned on.
