@@ -47,7 +47,8 @@ func (m Mechanism) mustInsert(h hook.Hook, list []Attachment) bool {
 //
 //	a b  ->  a a b  ->  a b b  ->  a b c
 //
-// At every moment a packet meets all of them, and first meets them in order.
+// At every moment a packet meets all of them, and first meets them in order. One that is on its
+// way through the filters during two of these steps may not.
 func (m Mechanism) insertBehind(h hook.Hook, list []Attachment) error {
 	route, on := target(h)
 	write, vacant := route.AddFilter, m.filterAt(m.Priority, m.freeHandle(list))
