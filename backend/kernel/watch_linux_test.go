@@ -58,6 +58,14 @@ func (r *rig) watch(before func()) hints {
 	return given
 }
 
+// watchAll is watch, and reads each pod's first hint, which tells only that it is watched from now on.
+func (r *rig) watchAll(pods ...*testnet.Pod) hints {
+	r.Helper()
+	given := r.watch(func() {})
+	r.wantHints(given, pods...)
+	return given
+}
+
 // awaitLook returns once the watcher has looked again, which a change to the metronome's folder
 // shows. It tells whether hints for other pods have come meanwhile.
 func (r *rig) awaitLook(from hints, metronome *testnet.Pod) (otherHints bool) {
@@ -142,8 +150,7 @@ func repairDrift(r *rig, drift testnet.Drift) {
 	p := r.pod(1)
 	machine := r.runWithoutChecks(p)
 	r.awaitLeak(p, drift.Direction, false)
-	given := r.watch(func() {})
-	r.wantHints(given, p) // the first tells only that the pod is watched from now on
+	given := r.watchAll(p)
 
 	r.must(drift.Cause(p, r.cfg.PinPath))
 	r.wantHints(given, p)
@@ -162,35 +169,27 @@ func repairDrift(r *rig, drift testnet.Drift) {
 
 // A hint brings a check. If that brought a hint, the pod would be checked at every look for ever.
 func TestACheckBringsNoHint(t *testing.T) {
-	for name, mode := range map[string]kernel.TCMode{"tcx": kernel.TCX, "cls_bpf": kernel.TCClsBPF} {
-		t.Run(name, func(t *testing.T) {
-			r := newRig(t)
-			if mode == kernel.TCX {
-				r.needTCX()
+	eachTCMode(t, func(r *rig) {
+		r.cfg.TC, r.cfg.Inbound, r.cfg.Outbound = nil, r.programs.TC, r.programs.TC
+		r.start()
+		p, metronome := r.enroll(r.pod(1)), r.enroll(r.pod(1))
+		given := r.watchAll(p, metronome)
+		for range 4 { // a new interface has some late events of its own
+			r.check(p)
+			// The hints of one look come in any order, so only the next shows that all have come.
+			if first, second := r.awaitLook(given, metronome), r.awaitLook(given, metronome); !first && !second {
+				return
 			}
-			r.cfg.TCMode, r.cfg.TC, r.cfg.Inbound, r.cfg.Outbound = mode, nil, r.programs.TC, r.programs.TC
-			r.start()
-			p, metronome := r.enroll(r.pod(1)), r.enroll(r.pod(1))
-			given := r.watch(func() {})
-			r.wantHints(given, p, metronome)
-			for range 4 { // a new interface has some late events of its own
-				r.check(p)
-				// The hints of one look come in any order, so only the next shows that all have come.
-				if first, second := r.awaitLook(given, metronome), r.awaitLook(given, metronome); !first && !second {
-					return
-				}
-			}
-			t.Error("each check has brought a hint")
-		})
-	}
+		}
+		r.Error("each check has brought a hint")
+	})
 }
 
 func TestAHintIsOnlyForThePodThatHasDrifted(t *testing.T) {
 	r := newRig(t)
 	r.start()
 	drifting, ending, bystander := r.enroll(r.pod(1)), r.enroll(r.pod(1)), r.enroll(r.pod(1))
-	given := r.watch(func() {})
-	r.wantHints(given, drifting, ending, bystander)
+	given := r.watchAll(drifting, ending, bystander)
 
 	r.must(os.Remove(r.pin(drifting, "xdp")))
 	r.wantHints(given, drifting)
@@ -224,7 +223,7 @@ func TestTheWatcherDelaysNoRemovalAndEndsWithTheBackend(t *testing.T) {
 	before := r.count("/proc/self/fd")
 	r.start()
 	leaving, staying := r.enroll(r.pod(1)), r.enroll(r.pod(1))
-	r.wantHints(r.watch(func() {}), leaving, staying)
+	r.watchAll(leaving, staying)
 	r.wantError(r.daemon.Watch(t.Context(), nil), nil, "already")
 	r.remove(leaving)
 	r.wantBare(leaving)

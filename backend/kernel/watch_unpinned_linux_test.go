@@ -78,8 +78,7 @@ func TestALinkWithoutAPinWaitsForItsRepair(t *testing.T) {
 	waiting, metronome := r.pod(1), r.pod(1)
 	r.give(waiting, "")
 	r.give(metronome, "")
-	given := r.watch(func() {})
-	r.wantHints(given, waiting, metronome)
+	given := r.watchAll(waiting, metronome)
 
 	r.withoutGap(func() {
 		r.must(os.Remove(r.pin(waiting, "xdp")))
@@ -99,8 +98,7 @@ func TestALinkThatLosesItsPinAgainAndAgainStaysAttached(t *testing.T) {
 	r := newRig(t)
 	r.start()
 	p := r.enroll(r.pod(1))
-	given := r.watch(func() {})
-	r.wantHints(given, p)
+	given := r.watchAll(p)
 	r.withoutGap(func() {
 		for range 3 { // a repair and the next removal fall between two looks
 			r.must(os.RemoveAll(r.marker(p)))
@@ -115,8 +113,7 @@ func TestALinkWhosePinIsGivenToAnotherWaitsForItsRepair(t *testing.T) {
 	r := newRig(t)
 	r.start()
 	p, other, metronome := r.enroll(r.pod(1)), r.enroll(r.pod(1)), r.enroll(r.pod(1))
-	given := r.watch(func() {})
-	r.wantHints(given, p, other, metronome)
+	given := r.watchAll(p, other, metronome)
 	r.withoutGap(func() {
 		r.must(os.Rename(r.pin(other, "xdp"), r.pin(p, "xdp")))
 		r.awaitLook(given, metronome)
@@ -131,8 +128,7 @@ func TestAHeldTCXLinkWithAForeignProgramIsTakenBack(t *testing.T) {
 	r.cfg.XDP, r.cfg.TCXLast, r.cfg.Strict = nil, true, true
 	r.start()
 	p := r.enroll(r.pod(1))
-	given := r.watch(func() {})
-	r.wantHints(given, p)
+	given := r.watchAll(p)
 
 	foreign, _ := r.passProgram(ebpf.SchedCLS, "foreign")
 	for pin := range r.pinnedLinks() {
@@ -162,8 +158,7 @@ func TestALinkWithoutAPinEndsWhenThePlanDropsItsPart(t *testing.T) {
 	r.must(earlier.Netlink.LinkDel(testnet.Link(earlier.Veths[0].Index)))
 	p.UID = earlier.UID
 	r.give(p, "both")
-	given := r.watch(func() {})
-	r.wantHints(given, p)
+	given := r.watchAll(p)
 
 	pins, err := filepath.Glob(r.cfg.PinPath + "/programs/parts/*/dropped@*")
 	if len(pins) != 1 {
@@ -181,8 +176,7 @@ func TestATeardownDetachesLinksThatOnlyTheWatcherHolds(t *testing.T) {
 	r := newRig(t)
 	r.start()
 	leaving, staying := r.enroll(r.pod(1)), r.enroll(r.pod(1))
-	given := r.watch(func() {})
-	r.wantHints(given, leaving, staying)
+	given := r.watchAll(leaving, staying)
 	r.must(errors.Join(os.RemoveAll(r.marker(leaving)), os.RemoveAll(r.marker(staying))))
 	r.wantHints(given, leaving, staying)
 

@@ -52,7 +52,6 @@ func (e *Events) Close() { unix.Close(e.socket) }
 func (e *Events) Read() (events []Event, lost bool, err error) {
 	// Each event is a datagram of its own, and the rest of it is dropped unread.
 	const indexAt = unix.SizeofNlMsghdr + 4 // in both struct ifinfomsg and struct tcmsg
-	const kindAt = 4                        // in struct nlmsghdr
 	var start [indexAt + 4]byte
 	control := make([]byte, unix.CmsgSpace(4))
 	for range maxEvents {

@@ -9,6 +9,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// The places of the fields in struct nlmsghdr.
+const kindAt, flagsAt, sequenceAt = 4, 6, 8
+
 // message is one netlink message.
 type message struct {
 	kind, flags uint16
@@ -62,7 +65,6 @@ func (r *messageReader) next() (message, error) {
 		}
 		r.unread = r.buf[:n]
 	}
-	const kindAt, flagsAt, sequenceAt = 4, 6, 8 // in struct nlmsghdr
 	length := int(binary.NativeEndian.Uint32(r.unread))
 	if length < unix.SizeofNlMsghdr || length > len(r.unread) {
 		return message{}, unix.EMSGSIZE
