@@ -93,7 +93,7 @@ func TestTheGateHoldsAPodUntilItHasEveryPart(t *testing.T) {
 	nodetest.Must(t, err)
 	o := options{node: clustertest.Node, gate: newGate(t, ip)}
 	o.settings.Retry = retry.Policy{Initial: 10 * time.Millisecond, Factor: 1, Period: 10 * time.Millisecond}
-	stop := cluster.Start(func(ctx context.Context) error { return enroll(ctx, cluster.Client, o, node) })
+	stop := nodetest.Start(t, func(ctx context.Context) error { return enroll(ctx, cluster.Client, o, node) })
 	nodetest.Eventually(t, "the plugin is installed", func() bool {
 		report := cni.Inspect(t.Context(), o.gate)
 		return errors.Join(report.ChainErr, report.BinaryErr, report.SocketErr) == nil

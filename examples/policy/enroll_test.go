@@ -4,16 +4,13 @@ import (
 	"context"
 	"net/netip"
 	"os"
-	"sync/atomic"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/watch"
 	dynamicfake "k8s.io/client-go/dynamic/fake"
-	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/fake"
@@ -32,24 +29,14 @@ func TestMain(m *testing.M) {
 // resources is the simulated server of port policies.
 type resources struct {
 	*dynamicfake.FakeDynamicClient
-	t       *testing.T
-	watches atomic.Int32
+	t *testing.T
 }
 
 func newResources(t *testing.T) *resources {
 	kinds := map[schema.GroupVersionResource]string{portPolicies: "PortPolicyList"}
 	r := &resources{t: t, FakeDynamicClient: dynamicfake.NewSimpleDynamicClientWithCustomListKinds(runtime.NewScheme(), kinds)}
-	r.PrependWatchReactor("*", func(clienttesting.Action) (bool, watch.Interface, error) {
-		defer r.watches.Add(1)
-		watcher, err := r.Tracker().Watch(portPolicies, "")
-		return true, watcher, err
-	})
+	clustertest.WatchFromList(&r.Fake, r.Tracker())
 	return r
-}
-
-// awaitWatch is due before a change, which the simulated server would otherwise lose.
-func (r *resources) awaitWatch() {
-	nodetest.Eventually(r.t, "the daemon watches policies", func() bool { return r.watches.Load() > 0 })
 }
 
 func (r *resources) create(name, app string, port int64) {
@@ -100,7 +87,7 @@ func TestPodsFollowThePolicies(t *testing.T) {
 		plans := map[string][]backend.PartSpec{"[80]": {{Name: "tc"}}, "[80,443]": {{Name: "tc"}}}
 		node, err := simulated.StartPlans("v1", plans, nil)
 		nodetest.Must(t, err)
-		return cluster.Start(func(ctx context.Context) error {
+		return nodetest.Start(t, func(ctx context.Context) error {
 			return enroll(ctx, cluster.Client, options{node: clustertest.Node}, newPolicies(ctx, server), node, func(group string) error {
 				unloaded <- group
 				return nil
@@ -116,7 +103,6 @@ func TestPodsFollowThePolicies(t *testing.T) {
 	nodetest.Must(t, err)
 	cluster.Create("web", map[string]string{"app": "web"}, ip)
 	stop := start()
-	server.awaitWatch()
 
 	server.create("http", "web", 80)
 	nodetest.Eventually(t, "a new policy reaches the pod", func() bool { return truth().TC.Current == 1 })

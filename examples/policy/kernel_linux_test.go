@@ -91,7 +91,7 @@ func TestAPodChangesGroupWithoutAGap(t *testing.T) {
 	}
 	start := func() (stop func()) {
 		o := options{node: clustertest.Node, kernel: node.Config(kernel.Config{})}
-		return cluster.Start(func(ctx context.Context) error {
+		return nodetest.Start(t, func(ctx context.Context) error {
 			return enrollOnKernel(ctx, cluster.Client, o, newPolicies(ctx, server))
 		})
 	}
@@ -119,7 +119,6 @@ func TestAPodChangesGroupWithoutAGap(t *testing.T) {
 	server.PrependReactor("list", "*", func(clienttesting.Action) (bool, runtime.Object, error) {
 		return refusals.Add(1) == 1, nil, errors.New("not yet")
 	})
-	server.watches.Store(0)
 	server.create("both", "db", int64(webPort))
 	start()
 	nodetest.Eventually(t, "the new daemon has the policies", func() bool { return takes(pod, webPort) })
@@ -128,7 +127,6 @@ func TestAPodChangesGroupWithoutAGap(t *testing.T) {
 	}
 	t.Logf("none of %d forbidden packets has arrived", sent.Load())
 
-	server.awaitWatch()
 	server.delete("db")
 	server.delete("both")
 	nodetest.Eventually(t, "the flood arrives once no policy selects the pod", func() bool { return arrived.Load() > 0 })

@@ -24,7 +24,7 @@ func TestEachNewProxyIsHandedThePods(t *testing.T) {
 	nodetest.Must(t, err)
 	onStart := make(chan func(), 1)
 	o := options{node: clustertest.Node, settings: fsm.Settings{Verify: time.Hour}} // no check comes to help
-	cluster.Start(func(ctx context.Context) error {
+	nodetest.Start(t, func(ctx context.Context) error {
 		return enroll(ctx, cluster.Client, o, node, func(_ context.Context, started func()) { onStart <- started })
 	})
 	_, err = simulated.CreateSandbox("web", []netip.Addr{ip}, 1)

@@ -2,17 +2,13 @@
 package clustertest
 
 import (
-	"context"
 	"net/netip"
-	"sync/atomic"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes/fake"
-	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/podenroll/podenroll/examples/internal/nodetest"
 )
@@ -27,29 +23,14 @@ const (
 type Cluster struct {
 	Client *fake.Clientset
 
-	t          testing.TB
-	podWatches atomic.Int32
+	t testing.TB
 }
 
 // New returns a Cluster without pods.
 func New(t testing.TB) *Cluster {
-	c := &Cluster{t: t, Client: fake.NewSimpleClientset(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Namespace}})}
-	c.Client.PrependWatchReactor("pods", func(action clienttesting.Action) (bool, watch.Interface, error) {
-		defer c.podWatches.Add(1)
-		watcher, err := c.Client.Tracker().Watch(action.GetResource(), action.GetNamespace())
-		return true, watcher, err
-	})
-	return c
-}
-
-// Start is [nodetest.Start]. It returns once the daemon watches pods, since the simulated server
-// would lose a change before that.
-func (c *Cluster) Start(run func(context.Context) error) (stop func()) {
-	c.t.Helper()
-	before := c.podWatches.Load()
-	stop = nodetest.Start(c.t, run)
-	nodetest.Eventually(c.t, "the daemon watches pods", func() bool { return c.podWatches.Load() > before })
-	return stop
+	client := fake.NewSimpleClientset(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Namespace}})
+	WatchFromList(&client.Fake, client.Tracker())
+	return &Cluster{t: t, Client: client}
 }
 
 // Create adds a pod, whose service account has its name.
