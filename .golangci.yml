@@ -39,7 +39,7 @@ linters:
             - {pkg: k8s.io/client-go, desc: only kube and cmd import client-go}
             - {pkg: k8s.io/api, desc: only kube and cmd import Kubernetes types}
         bpf:
-          files: ["!$test", "!**/backend/kernel/**", "!**/internal/testnet/**", "!**/examples/**"]
+          files: ["!$test", "!**/backend/kernel/**", "!**/internal/inflight/**", "!**/internal/testnet/**", "!**/examples/**"]
           deny:
             - {pkg: github.com/cilium/ebpf, desc: only backend/kernel and the test network import ebpf}
             - {pkg: github.com/vishvananda, desc: only backend/kernel and the test network import netlink}
@@ -57,6 +57,7 @@ linters:
             - github.com/podenroll/podenroll/retry
             - github.com/podenroll/podenroll/internal/checkpoint
             - github.com/podenroll/podenroll/internal/fault
+            - github.com/podenroll/podenroll/internal/inflight
             - github.com/podenroll/podenroll/internal/plans
             - github.com/podenroll/podenroll/internal/steptest
           deny: &module
@@ -70,6 +71,7 @@ linters:
             - golang.org/x/sys
             - github.com/podenroll/podenroll/backend$
             - github.com/podenroll/podenroll/backend/kernel/internal
+            - github.com/podenroll/podenroll/internal/inflight$
             - github.com/podenroll/podenroll/internal/plans$
             - github.com/podenroll/podenroll/retry$
         kernel-cgroup:
@@ -132,6 +134,7 @@ linters:
             - github.com/podenroll/podenroll/backend$
             - github.com/podenroll/podenroll/backend/kernel/internal/failure$
             - github.com/podenroll/podenroll/backend/kernel/internal/pins$
+            - github.com/podenroll/podenroll/internal/inflight$
         kernel-pins:
           files: ["**/backend/kernel/internal/pins/*.go", "!$test"]
           allow:
@@ -186,6 +189,7 @@ linters:
             - github.com/podenroll/podenroll/backend/kernel/internal/point$
             - github.com/podenroll/podenroll/backend/kernel/internal/programs$
             - github.com/podenroll/podenroll/backend/kernel/internal/rtnl$
+            - github.com/podenroll/podenroll/internal/inflight$
         kernel-xdp:
           files: ["**/backend/kernel/internal/hook/xdp/*.go", "!$test"]
           allow:

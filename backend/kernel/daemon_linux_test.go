@@ -28,6 +28,7 @@ func TestMain(m *testing.M) {
 	if !ok {
 		testnet.Main(m)
 	}
+	testnet.SpareTheMachine()
 	var o orders
 	err := json.Unmarshal([]byte(os.Args[1]), &o)
 	if err == nil {

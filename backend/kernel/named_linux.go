@@ -90,7 +90,7 @@ func (s *sandboxSession) attachNamed(ctx context.Context, earlier []*sandboxSess
 	if s.set.cgroup != nil || !hasRecord(s) && !slices.ContainsFunc(earlier, hasRecord) {
 		return nil
 	}
-	if err := s.b.store.ForgetCgroupLink(s.marker.UID, s.set.name); err != nil {
+	if err := s.pod.detachCgroup(s.set.name); err != nil {
 		return err
 	}
 	return s.forgetCgroupRecord()

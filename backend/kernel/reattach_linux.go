@@ -3,7 +3,6 @@ package kernel
 import (
 	"errors"
 	"fmt"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -25,9 +24,6 @@ import (
 //
 // The cover is an attachment like any other in the ledger. If the daemon is killed, it
 // stays, and the next daemon removes it after it has set up XDP.
-
-// coverDrainTime lets a packet that found the XDP hook empty get as far as the cover.
-const coverDrainTime = 10 * time.Millisecond
 
 // ensure puts the wanted program on a hook of d.
 func (s *sandboxSession) ensure(d *device, h hook.Hook) error {
@@ -78,7 +74,10 @@ func (s *sandboxSession) reattachXDP(d *device, h hook.Hook, refusal *xdp.Refusa
 	if errors.Is(err, unix.ERANGE) {
 		s.noteFailedReattach(attempt, err)
 	}
-	time.Sleep(coverDrainTime)
+	// A packet that found the XDP hook empty has to get as far as the cover.
+	if waitErr := h.AwaitPackets(); waitErr != nil {
+		return backend.Join(err, waitErr)
+	}
 	return backend.Join(err, s.uncover(d, covered))
 }
 

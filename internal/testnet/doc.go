@@ -6,7 +6,7 @@
 // pods with veths, processes in pod cgroups, test programs and packets, and
 // [NewWorld] puts those together as a backend.PlanWorld. Package kerneltest exports both.
 //
-// Only Options, NewWorld, Available, HaveTCX, Isolate, Main, Require and RequireVM exist
+// Only Options, NewWorld, Available, HaveTCX, Isolate, Main, Require, RequireVM and SpareTheMachine exist
 // on other systems than Linux.
 package testnet
 
@@ -16,6 +16,8 @@ import (
 	"fmt"
 	"os"
 	"testing"
+
+	"github.com/podenroll/podenroll/internal/inflight"
 )
 
 // Options chooses a variant of the World. The zero value is the default one.
@@ -40,6 +42,7 @@ type Options struct {
 // kernel is unavailable or -short is given.
 func Main(m *testing.M) {
 	flag.Parse()
+	SpareTheMachine()
 	if !testing.Short() && Available() == nil {
 		code, child, err := Isolate(context.Background())
 		if err != nil {
@@ -71,8 +74,14 @@ func Require(t testing.TB) {
 // skips the test everywhere but under scripts/test-vm.sh.
 func RequireVM(t testing.TB) {
 	t.Helper()
-	if os.Getenv("PODENROLL_IN_VM") != "true" {
+	if !inVM() {
 		t.Skip("runs only in a VM: make test-network")
 	}
 	Require(t)
 }
+
+// SpareTheMachine keeps this process's backends from the one kernel feature of theirs that is
+// tested only in a VM, unless this is one. [Main] calls it.
+func SpareTheMachine() { inflight.PauseOnly.Store(!inVM()) }
+
+func inVM() bool { return os.Getenv("PODENROLL_IN_VM") == "true" }

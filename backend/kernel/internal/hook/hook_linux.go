@@ -9,6 +9,7 @@ import (
 	"github.com/podenroll/podenroll/backend/kernel/internal/point"
 	"github.com/podenroll/podenroll/backend/kernel/internal/programs"
 	"github.com/podenroll/podenroll/backend/kernel/internal/rtnl"
+	"github.com/podenroll/podenroll/internal/inflight"
 )
 
 // Driver works on one kind of hook. It never takes a pin as proof, never touches
@@ -42,6 +43,8 @@ type Hook struct {
 	OnNetkit bool
 	// Filterless tells that the inspection just before this change found no filter on the hook.
 	Filterless bool
+	// Leaving tells that the pod is to lose all its programs, so no packet need meet one.
+	Leaving bool
 
 	// Pod and Host are the two namespaces.
 	Pod, Host *netns.Netns
@@ -78,6 +81,15 @@ func (h Hook) Target() (ns *netns.Netns, index int) {
 		return h.Host, h.Interface.LinkIndex
 	}
 	return h.Pod, h.Interface.Index
+}
+
+// AwaitPackets must come before the hook loses a program whose work may just have gone to a place
+// earlier on a packet's way.
+func (h Hook) AwaitPackets() error {
+	if h.Leaving {
+		return nil
+	}
+	return inflight.Wait()
 }
 
 // HasNetkitHook reports whether packets pass a netkit hook right before this one, and

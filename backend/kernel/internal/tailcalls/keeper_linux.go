@@ -13,16 +13,12 @@ import (
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/kernel/internal/failure"
 	"github.com/podenroll/podenroll/backend/kernel/internal/pins"
+	"github.com/podenroll/podenroll/internal/inflight"
 )
 
-const (
-	// drainTime lets a packet leave a program that has just been replaced, before the
-	// program's arrays are emptied.
-	drainTime = 20 * time.Millisecond
-	// restFactor is how many times its own length a search waits for the next.
-	// An array can have tens of thousands of slots, and each takes a system call.
-	restFactor = 100
-)
+// restFactor is how many times its own length a search waits for the next.
+// An array can have tens of thousands of slots, and each takes a system call.
+const restFactor = 100
 
 // Keeper knows which hooks run programs with tail calls, and keeps the arrays of those
 // programs pinned. Its methods may be called concurrently.
@@ -213,7 +209,10 @@ func (k *Keeper) forgetHooks(c *caller, matches func(pins.HookID) bool) error {
 			continue
 		}
 		if len(c.hooks) == 1 {
-			time.Sleep(drainTime)
+			// A packet may still be in the program, and have its tail call ahead of it.
+			if err := inflight.Wait(); err != nil {
+				return err
+			}
 			return k.unpin(c)
 		}
 		if err := k.store.ForgetCallerOn(c.id, hook); err != nil {

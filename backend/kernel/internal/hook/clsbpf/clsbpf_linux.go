@@ -119,12 +119,14 @@ func (m Mechanism) Place(h hook.Hook, list []Attachment) (rest []Attachment, err
 	case replace:
 		err = route.ReplaceFilter(on, p.filter, h.Want.FD())
 	case add:
-		err = addFilter(route, on, p, h.Want.FD())
+		err = addFilter(h, p)
 	}
 	return p.rest, err
 }
 
-func addFilter(route *rtnl.Conn, on rtnl.TCHook, p plan, programFD int) error {
+func addFilter(h hook.Hook, p plan) error {
+	route, on := target(h)
+	programFD := h.Want.FD()
 	if err := ensureQdisc(route, on); err != nil {
 		return err
 	}
@@ -141,6 +143,9 @@ func addFilter(route *rtnl.Conn, on rtnl.TCHook, p plan, programFD int) error {
 		}
 	}
 	if err := route.AddFilter(on, p.filter, programFD); err != nil {
+		return err
+	}
+	if err := h.AwaitPackets(); err != nil {
 		return err
 	}
 	return route.DeleteFilter(on, p.spare)

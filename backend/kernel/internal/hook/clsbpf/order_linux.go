@@ -47,13 +47,25 @@ func (m Mechanism) mustInsert(h hook.Hook, list []Attachment) bool {
 //
 //	a b  ->  a a b  ->  a b b  ->  a b c
 //
-// At every moment a packet meets all of them, and first meets them in order. One that is on its
-// way through the filters during two of these steps may not.
+// At every moment a packet meets all of them, and first meets them in order. So does one that is
+// in a's or b's filter meanwhile, since a replaced filter still leads to its old successor. In any
+// other filter ahead of them it would miss a program, so then each step waits for it.
 func (m Mechanism) insertBehind(h hook.Hook, list []Attachment) error {
 	route, on := target(h)
+	overwriteAfterWait := func(on rtnl.TCHook, f rtnl.Filter, programFD int) error {
+		if err := h.AwaitPackets(); err != nil {
+			return err
+		}
+		return route.ReplaceFilter(on, f, programFD)
+	}
+	overwrite := route.ReplaceFilter
 	write, vacant := route.AddFilter, m.filterAt(m.Priority, m.freeHandle(list))
 	for _, a := range list {
-		if !m.sharesPriority(a) || !h.RunsAfter(a.Found) {
+		if !m.sharesPriority(a) {
+			continue
+		}
+		if !h.RunsAfter(a.Found) {
+			overwrite = overwriteAfterWait
 			continue
 		}
 		prog, err := ebpf.NewProgramFromID(ebpf.ProgramID(a.ID))
@@ -66,7 +78,7 @@ func (m Mechanism) insertBehind(h hook.Hook, list []Attachment) error {
 		if err != nil {
 			return err
 		}
-		write, vacant = route.ReplaceFilter, m.filterAt(m.Priority, a.Filter.Handle)
+		write, vacant = overwrite, m.filterAt(m.Priority, a.Filter.Handle)
 	}
 	return write(on, vacant, h.Want.FD())
 }

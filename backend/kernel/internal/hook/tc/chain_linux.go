@@ -44,6 +44,10 @@ func isOurs(m member) bool { return m.Ours }
 
 func (c chain) hasOurs() bool { return slices.ContainsFunc(c.members(), isOurs) }
 
+func (c chain) hasOursOtherThan(want *programs.Program) bool {
+	return slices.ContainsFunc(c.members(), func(m member) bool { return m.Ours && !m.Is(want) })
+}
+
 func (c chain) hasOurFilter() bool {
 	return slices.ContainsFunc(c.filters, func(a clsbpf.Attachment) bool { return a.Ours })
 }

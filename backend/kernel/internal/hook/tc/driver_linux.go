@@ -73,6 +73,12 @@ func (d *Driver) Ensure(h hook.Hook) error {
 	if err != nil {
 		return err
 	}
+	if len(h.Chain) > 1 && found.hasOursOtherThan(h.Want) {
+		// An earlier part may just have taken over that program's work.
+		if err := h.AwaitPackets(); err != nil {
+			return err
+		}
+	}
 	var obsolete pins.Entry
 	switch d.modeOf(h) {
 	case ModeNetkit:
@@ -154,6 +160,12 @@ func (d *Driver) list(h hook.Hook, withFilters bool) (found chain, err error) {
 }
 
 func (d *Driver) removeOurs(h hook.Hook, found chain) error {
+	if !found.hasOurs() {
+		return nil
+	}
+	if err := h.AwaitPackets(); err != nil {
+		return err
+	}
 	if err := removeOurLinks(d.netkit(), h, found.netkit); err != nil {
 		return err
 	}

@@ -2,7 +2,6 @@ package tcx
 
 import (
 	"slices"
-	"time"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
@@ -11,9 +10,6 @@ import (
 	"github.com/podenroll/podenroll/backend/kernel/internal/hook"
 	"github.com/podenroll/podenroll/backend/kernel/internal/programs"
 )
-
-// drainTime lets a packet leave a stand-in before its jump table is emptied.
-const drainTime = 10 * time.Millisecond
 
 // afterEarlierParts returns the first position in the list that no earlier part is behind.
 func afterEarlierParts(h hook.Hook, list []Attachment) int {
@@ -81,7 +77,10 @@ func (m Mechanism) moveBehind(h hook.Hook, list []Attachment, old Attachment) er
 	if err := moved.SwitchTo(h.Want.Program, h.Want.ID); err != nil {
 		return err
 	}
-	time.Sleep(drainTime)
+	// A packet may still be in the stand-in, whose jump table is emptied with its pin.
+	if err := h.AwaitPackets(); err != nil {
+		return err
+	}
 	return m.Pins.UnpinProgram(standIn.ID)
 }
 

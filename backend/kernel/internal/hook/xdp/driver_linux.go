@@ -147,6 +147,15 @@ func (d *Driver) takeOver(h hook.Hook) error {
 
 // Remove implements [hook.Driver].
 func (d *Driver) Remove(h hook.Hook) error {
+	if seen, err := d.Look(h); err != nil || seen.Ours {
+		if err := h.AwaitPackets(); err != nil {
+			return err
+		}
+	}
+	return d.removeAtOnce(h)
+}
+
+func (d *Driver) removeAtOnce(h hook.Hook) error {
 	pinned, holdsHook, err := d.openPinnedLink(h)
 	if err != nil {
 		return err
