@@ -6,8 +6,8 @@
 // pods with veths, processes in pod cgroups, test programs and packets, and
 // [NewWorld] puts those together as a backend.PlanWorld. Package kerneltest exports both.
 //
-// Only Options, NewWorld, Available, HaveTCX, Isolate, Main, Require, RequireVM and SpareTheMachine exist
-// on other systems than Linux.
+// Only what this file declares, and NewWorld, Available, HaveTCX and Isolate, exist on other
+// systems than Linux.
 package testnet
 
 import (
@@ -83,5 +83,8 @@ func RequireVM(t testing.TB) {
 // SpareTheMachine keeps this process's backends from the one kernel feature of theirs that is
 // tested only in a VM, unless this is one. [Main] calls it.
 func SpareTheMachine() { inflight.PauseOnly.Store(!inVM()) }
+
+// SparingBuildFlag does the same for a command that a test builds with it.
+const SparingBuildFlag = "-tags=podenroll_pause_only"
 
 func inVM() bool { return os.Getenv("PODENROLL_IN_VM") == "true" }

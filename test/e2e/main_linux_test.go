@@ -20,7 +20,7 @@ func TestCluster(t *testing.T) {
 	testnet.Require(t)
 	apiserver, etcd := findServer(t, "kube-apiserver"), findServer(t, "etcd")
 	bin := t.TempDir()
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", bin, "../../cmd/...", "../../examples/authz").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-buildvcs=false", testnet.SparingBuildFlag, "-o", bin, "../../cmd/...", "../../examples/authz").CombinedOutput(); err != nil {
 		t.Fatalf("go build: %v\n%s", err, out)
 	}
 	// This makes room for a service account's token, and hides the machine's own

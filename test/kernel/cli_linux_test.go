@@ -31,7 +31,7 @@ func TestReplayCommandOnTheKernel(t *testing.T) {
 	testnet.Require(t)
 	dir := t.TempDir()
 	binary, long, tmp := filepath.Join(dir, "podenroll"), filepath.Join(dir, "long.yaml"), filepath.Join(dir, "tmp")
-	if out, err := exec.Command("go", "build", "-o", binary, "../../cmd/podenroll").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", testnet.SparingBuildFlag, "-o", binary, "../../cmd/podenroll").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	scenario := "steps: [create: {pod: a/b, count: 3}, mark, advance: 8000h]"
