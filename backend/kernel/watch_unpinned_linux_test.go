@@ -118,6 +118,9 @@ func TestALinkWhosePinIsGivenToAnotherWaitsForItsRepair(t *testing.T) {
 		r.must(os.Rename(r.pin(other, "xdp"), r.pin(p, "xdp")))
 		r.awaitLook(given, metronome)
 		r.awaitLook(given, metronome)
+		r.check(p)
+		r.awaitLook(given, metronome)
+		r.awaitLook(given, metronome)
 	}, p, other)
 }
 

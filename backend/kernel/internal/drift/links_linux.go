@@ -62,7 +62,9 @@ func (h *Holdings) StillUnpinned(uid string) Unpinned {
 	return slices.DeleteFunc(losses, func(loss *lostPin) bool {
 		pinned, err := bpflink.OpenPinned(loss.path)
 		pinned.Close()
-		return err != nil || pinned.ID == loss.link // in doubt, the link stays
+		// An inspection takes any link under an interface's pin for the one on the hook, so it
+		// shows nothing about this one. In doubt, the link stays.
+		return err != nil || pinned.ID == loss.link || pinned.ID != 0 && pinned.Cgroup == 0
 	})
 }
 
