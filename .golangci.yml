@@ -41,7 +41,7 @@ linters:
         bpf:
           files: ["!$test", "!**/backend/kernel/**", "!**/internal/inflight/**", "!**/internal/testnet/**", "!**/examples/**"]
           deny:
-            - {pkg: github.com/cilium/ebpf, desc: only backend/kernel and the test network import ebpf}
+            - {pkg: github.com/cilium/ebpf, desc: only backend/kernel with its inflight and the test network import ebpf}
             - {pkg: github.com/vishvananda, desc: only backend/kernel and the test network import netlink}
         clock:
           files: ["**/clock/*.go", "!$test"]
@@ -86,6 +86,7 @@ linters:
             - github.com/podenroll/podenroll/backend/kernel/internal/fsread$
             - github.com/podenroll/podenroll/backend/kernel/internal/pins$
             - github.com/podenroll/podenroll/backend/kernel/internal/programs$
+            - github.com/podenroll/podenroll/internal/inflight$
         kernel-helpers:
           files: ["**/backend/kernel/internal/failure/*.go", "**/backend/kernel/internal/fsread/*.go", "**/backend/kernel/internal/point/*.go", "!$test"]
           allow:

@@ -10,6 +10,7 @@ import (
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/kernel/internal/pins"
+	"github.com/podenroll/podenroll/internal/inflight"
 	"github.com/podenroll/podenroll/retry"
 )
 
@@ -57,8 +58,19 @@ func (s *session) Detach(ctx context.Context, sandbox backend.Sandbox, part stri
 	return s.call(ctx, s.pod.b.checkMayChange(), func() error {
 		s.pod.forgetView() // a removal goes by what is there now
 		s.pod.usePlanIfLoaded()
+		if s.pod.outlives(part) {
+			// A packet may yet need it, or be in a replaced program that reads what a step has set up.
+			if err := inflight.Wait(); err != nil {
+				return err
+			}
+		}
 		return s.withSteps.Detach(ctx, sandbox, part)
 	})
+}
+
+// outlives reports whether the pod stays enrolled, on a plan without the part.
+func (p *podSession) outlives(part string) bool {
+	return !p.leaving && !slices.ContainsFunc(p.currentPlan().specs, func(spec backend.PartSpec) bool { return spec.Name == part })
 }
 
 func (s *session) Close() { s.withSteps.Close() }

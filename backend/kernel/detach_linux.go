@@ -4,17 +4,13 @@ import (
 	"context"
 
 	"github.com/podenroll/podenroll/backend"
-	"github.com/podenroll/podenroll/internal/inflight"
 )
 
 // Detach implements [backend.Backend]. It leaves a sandbox alone that is marked
 // for another pod.
 func (b *Backend) Detach(ctx context.Context, uid string, sandbox backend.Sandbox, part backend.Part) error {
 	invalid := backend.Join(checkPart(part), b.checkMayChange())
-	return b.call(ctx, uid, invalid, func(p *podSession) error {
-		p.leaving = true
-		return p.Detach(ctx, sandbox, part.String())
-	})
+	return b.call(ctx, uid, invalid, func(p *podSession) error { return p.Detach(ctx, sandbox, part.String()) })
 }
 
 // Detach implements [backend.Session].
@@ -33,7 +29,7 @@ func (p *podSession) detach(ctx context.Context, sandbox backend.Sandbox, part p
 		return err
 	}
 	if part.name != "" {
-		if err := p.detachCgroup(part.name); err != nil {
+		if err := p.b.store.ForgetCgroupLink(p.uid, part.name); err != nil {
 			return err
 		}
 	}
@@ -45,21 +41,6 @@ func (p *podSession) detach(ctx context.Context, sandbox backend.Sandbox, part p
 		errs = append(errs, s.detach(ctx, "", part))
 	}
 	return backend.Join(errs...)
-}
-
-// detachCgroup removes a part's cgroup link, if it has one.
-func (p *podSession) detachCgroup(part string) error {
-	pinned, err := p.b.store.OpenCgroupLink(p.uid, part)
-	if err != nil {
-		return err
-	}
-	defer pinned.Close()
-	if pinned.Attached() && !p.leaving {
-		if err := inflight.Wait(); err != nil {
-			return err
-		}
-	}
-	return p.b.store.ForgetCgroupLink(p.uid, part)
 }
 
 func (s *sandboxSession) detach(ctx context.Context, hint string, part partID) error {
@@ -93,6 +74,7 @@ func (s *sandboxSession) detachHooks(ctx context.Context, part backend.Part) err
 	return s.eachDevice(ctx, part, func(d *device) error {
 		var errs []error
 		for _, h := range s.hooks(d, part, allHooks) {
+			h.Unneeded = true // see session.Detach
 			errs = append(errs, s.b.remove(h))
 		}
 		return backend.Join(errs...)

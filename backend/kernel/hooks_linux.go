@@ -23,7 +23,7 @@ const (
 // hookAt returns one hook of d, without a program.
 func (s *sandboxSession) hookAt(d *device, p point.Point) hook.Hook {
 	return hook.Hook{
-		Part: s.set.name, Chain: s.plan.chains[p], Filterless: d.filterless[p], Leaving: s.pod.leaving,
+		Part: s.set.name, Chain: s.plan.chains[p], Filterless: d.filterless[p],
 		Point: p, Interface: &d.Interface, OnNetkit: d.onNetkit && p == point.PeerIngress, Pod: s.ns, Host: s.b.host, Ledger: s.ledger,
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/podenroll/podenroll/backend/kernel/internal/failure"
 	"github.com/podenroll/podenroll/backend/kernel/internal/pins"
 	"github.com/podenroll/podenroll/backend/kernel/internal/point"
+	"github.com/podenroll/podenroll/internal/inflight"
 )
 
 // A named part has TC programs, a cgroup program, or both. Its TC programs go through the
@@ -90,7 +91,10 @@ func (s *sandboxSession) attachNamed(ctx context.Context, earlier []*sandboxSess
 	if s.set.cgroup != nil || !hasRecord(s) && !slices.ContainsFunc(earlier, hasRecord) {
 		return nil
 	}
-	if err := s.pod.detachCgroup(s.set.name); err != nil {
+	if err := inflight.Wait(); err != nil {
+		return err
+	}
+	if err := s.b.store.ForgetCgroupLink(s.marker.UID, s.set.name); err != nil {
 		return err
 	}
 	return s.forgetCgroupRecord()

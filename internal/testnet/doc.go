@@ -38,11 +38,16 @@ type Options struct {
 	EndsChain bool
 }
 
-// Main is a TestMain. It runs the tests in namespaces of their own, unless the
-// kernel is unavailable or -short is given.
+// Main is the TestMain of this project's own tests.
 func Main(m *testing.M) {
-	flag.Parse()
 	SpareTheMachine()
+	Run(m)
+}
+
+// Run runs the tests in namespaces of their own, unless the kernel is unavailable or -short is
+// given. It does not return.
+func Run(m *testing.M) {
+	flag.Parse()
 	if !testing.Short() && Available() == nil {
 		code, child, err := Isolate(context.Background())
 		if err != nil {

@@ -2,12 +2,14 @@ package network
 
 import (
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 
+	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/kernel"
 	"github.com/podenroll/podenroll/internal/inflight"
 	"github.com/podenroll/podenroll/internal/testnet"
@@ -44,6 +46,7 @@ var heldChanges = []heldChange{
 		return func() { h.give(slow, guard, last) }
 	}, false},
 	{"is behind a tail call, and replaced", replaceTailCaller, true},
+	{"is replaced, and its map entry removed", removeEntryOfOldGuard, true},
 }
 
 func inbound(name string, prog *ebpf.Program) kernel.Part {
@@ -88,6 +91,33 @@ func replaceTailCaller(h *holder) (change func()) {
 			return errors.New("the old program's array is not emptied")
 		}))
 	}
+}
+
+// removeEntryOfOldGuard has a guard that judges only a pod with an entry, which a step keeps.
+func removeEntryOfOldGuard(h *holder) (change func()) {
+	managed, err := ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.Hash, KeySize: 4, ValueSize: 4, MaxEntries: 1})
+	h.must(err)
+	h.closeLater(managed)
+	h.cfg.Steps = map[string]backend.Step{"entry": kernel.MapEntries(func(backend.StepPod) []kernel.Entry {
+		return []kernel.Entry{{Map: managed, Key: make([]byte, 4), Value: make([]byte, 4)}}
+	})}
+	h.restart()
+	const drop = 2
+	old := h.program("old", h.code(slices.Concat(
+		asm.Instructions{
+			asm.StoreImm(asm.RFP, -16, 0, asm.Word),
+			asm.LoadMapPtr(asm.R1, managed.FD()),
+			asm.Mov.Reg(asm.R2, asm.RFP),
+			asm.Add.Imm(asm.R2, -16),
+			asm.FnMapLookupElem.Call(),
+			asm.JEq.Imm(asm.R0, 0, "end"),
+		},
+		unlessForbidden("end"),
+		asm.Instructions{asm.Mov.Imm(asm.R0, drop), asm.Return()},
+	)...)...)
+	heir := h.guard("guard")
+	h.give(kernel.Part{Name: "entry"}, kernel.Part{Name: "guard", Inbound: old, After: []string{"entry"}})
+	return func() { h.give(heir) }
 }
 
 func TestAHeldPacketMeetsTheGuard(t *testing.T) {

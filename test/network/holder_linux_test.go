@@ -32,22 +32,30 @@ func newHolder(r *planRig) *holder {
 	return &holder{planRig: r, state: state}
 }
 
-// code returns a TC program that holds the packet, and then runs the given code on it.
-func (h *holder) code(then ...asm.Instruction) asm.Instructions {
-	const data, payload, mostTurns = 76, 14 + 20 + 8, 1 << 23
-	function := func(name string, first asm.Instruction) asm.Instruction {
-		kind := &btf.FuncProto{Return: &btf.Int{Name: "int", Size: 4}}
-		return btf.WithFuncMetadata(first.WithSymbol(name), &btf.Func{Name: name, Type: kind})
-	}
-	hold := asm.Instructions{
-		function("hold", asm.Mov.Reg(asm.R6, asm.R1)),
+// unlessForbidden jumps to a label for any packet but a forbidden one. The packet is in R6.
+func unlessForbidden(label string) asm.Instructions {
+	const data, payload = 76, 14 + 20 + 8
+	return asm.Instructions{
 		asm.LoadMem(asm.R2, asm.R6, data, asm.Word),
 		asm.LoadMem(asm.R3, asm.R6, data+4, asm.Word),
 		asm.Mov.Reg(asm.R4, asm.R2),
 		asm.Add.Imm(asm.R4, payload+4),
-		asm.JGT.Reg(asm.R4, asm.R3, "then"),
+		asm.JGT.Reg(asm.R4, asm.R3, label),
 		asm.LoadMem(asm.R4, asm.R2, payload, asm.Word),
-		asm.JNE.Imm(asm.R4, int32(binary.NativeEndian.Uint32([]byte(testnet.Forbidden))), "then"),
+		asm.JNE.Imm(asm.R4, int32(binary.NativeEndian.Uint32([]byte(testnet.Forbidden))), label),
+	}
+}
+
+// code returns a TC program that holds the packet, and then runs the given code with the packet
+// in R1 and R6. At the label "end" it hands the packet on.
+func (h *holder) code(then ...asm.Instruction) asm.Instructions {
+	const mostTurns = 1 << 23
+	function := func(name string, first asm.Instruction) asm.Instruction {
+		kind := &btf.FuncProto{Return: &btf.Int{Name: "int", Size: 4}}
+		return btf.WithFuncMetadata(first.WithSymbol(name), &btf.Func{Name: name, Type: kind})
+	}
+	begin := asm.Instructions{function("hold", asm.Mov.Reg(asm.R6, asm.R1))}
+	hold := asm.Instructions{
 		asm.LoadMapValue(asm.R7, h.state.FD(), 0),
 		asm.LoadMem(asm.R8, asm.R7, 0, asm.DWord),
 		asm.JLE.Imm(asm.R8, isHolding, "then"),
@@ -76,7 +84,8 @@ func (h *holder) code(then ...asm.Instruction) asm.Instructions {
 		asm.Mov.Imm(asm.R0, 1).WithSymbol("stop"),
 		asm.Return(),
 	}
-	return slices.Concat(hold, then, asm.Instructions{asm.Mov.Imm(asm.R0, next), asm.Return()}, turn)
+	end := asm.Instructions{asm.Mov.Imm(asm.R0, next).WithSymbol("end"), asm.Return()}
+	return slices.Concat(begin, unlessForbidden("then"), hold, then, end, turn)
 }
 
 // leaksAcross reports whether a forbidden packet arrives that is held until change ends, or
@@ -113,4 +122,3 @@ func (h *holder) leaksAcross(limit time.Duration, change func()) bool {
 	<-sent
 	return h.count(receiver, send) > 0
 }
-

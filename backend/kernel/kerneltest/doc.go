@@ -15,7 +15,7 @@ import (
 
 // Main is a TestMain. It runs the test binary again in new namespaces, which end with it,
 // unless the kernel is unavailable or -short is given. It does not return.
-func Main(m *testing.M) { testnet.Main(m) }
+func Main(m *testing.M) { testnet.Run(m) }
 
 // Require skips a test under -short, and where the kernel is unavailable. With CI=true in the
 // environment, the latter is a failure.

@@ -11,9 +11,13 @@ import (
 	"github.com/podenroll/podenroll/backend/backendtest"
 	"github.com/podenroll/podenroll/backend/kernel"
 	"github.com/podenroll/podenroll/backend/kernel/kerneltest"
+	"github.com/podenroll/podenroll/internal/testnet"
 )
 
-func TestMain(m *testing.M) { kerneltest.Main(m) }
+func TestMain(m *testing.M) {
+	testnet.SpareTheMachine()
+	kerneltest.Main(m)
+}
 
 const closedPort, openPort = 0x1717, 0x1818 // the same in either byte order
 

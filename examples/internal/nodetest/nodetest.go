@@ -9,7 +9,10 @@ import (
 
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/kernel"
+	"github.com/podenroll/podenroll/internal/testnet"
 )
+
+func init() { testnet.SpareTheMachine() }
 
 // Must fails the test on an error.
 func Must(t testing.TB, err error) {

@@ -14,6 +14,7 @@ import (
 	"github.com/podenroll/podenroll/backend/kernel/internal/bpflink"
 	"github.com/podenroll/podenroll/backend/kernel/internal/pins"
 	"github.com/podenroll/podenroll/backend/kernel/internal/programs"
+	"github.com/podenroll/podenroll/internal/inflight"
 )
 
 // Driver attaches cgroup programs. It may be killed between any two system calls. Calls for
@@ -116,6 +117,11 @@ func (d *Driver) Ensure(h Hook) error {
 		return fmt.Errorf("attach as %s: %w", h.Attach, err)
 	}
 	defer attached.Close()
+	if pinned.Attached() && pinned.CgroupAttach != h.Attach { // packets may meet the old hook later
+		if err := inflight.Wait(); err != nil {
+			return err
+		}
+	}
 	if err := d.Pins.PinCgroupLink(h.UID, h.Part, attached); err != nil {
 		return err
 	}

@@ -43,8 +43,9 @@ type Hook struct {
 	OnNetkit bool
 	// Filterless tells that the inspection just before this change found no filter on the hook.
 	Filterless bool
-	// Leaving tells that the pod is to lose all its programs, so no packet need meet one.
-	Leaving bool
+	// Unneeded tells that no packet in flight needs the hook's program: the pod is leaving, or
+	// the caller has waited.
+	Unneeded bool
 
 	// Pod and Host are the two namespaces.
 	Pod, Host *netns.Netns
@@ -86,7 +87,7 @@ func (h Hook) Target() (ns *netns.Netns, index int) {
 // AwaitPackets must come before the hook loses a program whose work may just have gone to a place
 // earlier on a packet's way.
 func (h Hook) AwaitPackets() error {
-	if h.Leaving {
+	if h.Unneeded {
 		return nil
 	}
 	return inflight.Wait()

@@ -13,7 +13,6 @@ import (
 	"github.com/podenroll/podenroll/backend"
 	"github.com/podenroll/podenroll/backend/kernel/internal/failure"
 	"github.com/podenroll/podenroll/backend/kernel/internal/pins"
-	"github.com/podenroll/podenroll/internal/inflight"
 )
 
 // restFactor is how many times its own length a search waits for the next.
@@ -39,6 +38,8 @@ type caller struct {
 	// hooks may run it. The arrays are pinned while there is one.
 	hooks  map[pins.HookID]bool
 	arrays arrays
+	// arrivals counts the hooks that it has ever come to.
+	arrivals int
 }
 
 // Open takes descriptors of the current programs' arrays, and releases the arrays
@@ -73,13 +74,14 @@ func (k *Keeper) tidy() error {
 		// The program may be unloaded, and a daemon that does not know these pins may
 		// have torn the pod down.
 		obsolete := func(hook pins.HookID) bool { return len(c.arrays) == 0 || k.store.MarkerOf(hook.Cookie) == nil }
-		if err := k.forgetHooks(c, obsolete); err != nil {
+		lastIsObsolete, err := k.forgetAllButLast(c, obsolete)
+		if err != nil {
 			return err
 		}
-		if len(c.hooks) > 0 {
+		// One without a hook is from a daemon that was killed while it unpinned.
+		if len(c.hooks) > 0 && !lastIsObsolete {
 			continue
 		}
-		// A daemon may have been killed while it unpinned.
 		if err := k.unpin(c); err != nil {
 			return err
 		}
@@ -146,41 +148,6 @@ func (k *Keeper) Prepare(hook pins.HookID, id ebpf.ProgramID) error {
 	return k.addHook(hook, id)
 }
 
-// Withdraw undoes Prepare, for a program that has not got onto the hook.
-func (k *Keeper) Withdraw(hook pins.HookID, id ebpf.ProgramID) error {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	c := k.callers[id]
-	if c == nil {
-		return nil
-	}
-	return k.forgetHooks(c, func(other pins.HookID) bool { return other == hook })
-}
-
-// Confirm notes that a hook runs the program, and no other of ours.
-func (k *Keeper) Confirm(hook pins.HookID, id ebpf.ProgramID) error {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	errs := []error{k.addHook(hook, id)}
-	for _, c := range k.callers {
-		if c.id != id {
-			errs = append(errs, k.forgetHooks(c, func(other pins.HookID) bool { return other == hook }))
-		}
-	}
-	return backend.Join(errs...)
-}
-
-// Release notes that the hooks for which bare is true run no program of ours.
-func (k *Keeper) Release(bare func(pins.HookID) bool) error {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	var errs []error
-	for _, c := range k.callers {
-		errs = append(errs, k.forgetHooks(c, bare))
-	}
-	return backend.Join(errs...)
-}
-
 // addHook pins the program's arrays with its first hook. Later, now and then, it pins
 // those that have come within reach.
 func (k *Keeper) addHook(hook pins.HookID, id ebpf.ProgramID) error {
@@ -189,6 +156,7 @@ func (k *Keeper) addHook(hook pins.HookID, id ebpf.ProgramID) error {
 		return nil
 	}
 	c.hooks[hook] = true
+	c.arrivals++
 	hadNoFolder, err := k.store.RecordCaller(id, hook, maps.Keys(c.hooks))
 	if hadNoFolder {
 		k.nextSearch = time.Time{}
@@ -200,27 +168,6 @@ func (k *Keeper) addHook(hook pins.HookID, id ebpf.ProgramID) error {
 		return nil
 	}
 	return k.searchAll()
-}
-
-// forgetHooks unpins c's arrays with its last hook.
-func (k *Keeper) forgetHooks(c *caller, matches func(pins.HookID) bool) error {
-	for hook := range c.hooks {
-		if !matches(hook) {
-			continue
-		}
-		if len(c.hooks) == 1 {
-			// A packet may still be in the program, and have its tail call ahead of it.
-			if err := inflight.Wait(); err != nil {
-				return err
-			}
-			return k.unpin(c)
-		}
-		if err := k.store.ForgetCallerOn(c.id, hook); err != nil {
-			return failure.During("forget the hook of a program with tail calls", err)
-		}
-		delete(c.hooks, hook)
-	}
-	return nil
 }
 
 // unpin is for a program that no hook runs.

@@ -183,6 +183,11 @@ func (m Mechanism) newLink(h hook.Hook, prog *programs.Program, list []Attachmen
 		return err
 	}
 	defer attached.Close()
+	if m.Netkit && h.HasPin() { // taking the pin detaches a TCX link, which packets meet later
+		if err := h.AwaitPackets(); err != nil {
+			return err
+		}
+	}
 	return h.Ledger.PinLink(h.Pin(), attached)
 }
 

@@ -152,10 +152,6 @@ func (d *Driver) Remove(h hook.Hook) error {
 			return err
 		}
 	}
-	return d.removeAtOnce(h)
-}
-
-func (d *Driver) removeAtOnce(h hook.Hook) error {
 	pinned, holdsHook, err := d.openPinnedLink(h)
 	if err != nil {
 		return err

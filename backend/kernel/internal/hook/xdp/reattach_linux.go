@@ -41,7 +41,7 @@ func (d *Driver) Reattach(h hook.Hook, mode Mode) error {
 		return failure.During("open the attached XDP program", err)
 	}
 	defer old.Close()
-	if err := d.removeAtOnce(h); err != nil {
+	if err := d.Remove(h); err != nil {
 		return backend.Join(err, d.putBack(h, old, oldMode))
 	}
 	if err := d.attachNew(h, h.Want.Program, mode); err != nil {
