@@ -56,15 +56,20 @@ func (s *sandboxSession) checkVerdicts(d *device, hooks []hook.Hook) error {
 
 // checkVerdict fails if the verdict on what was seen fails the pod.
 func (s *sandboxSession) checkVerdict(d *device, p point.Point, seen hook.Observation) error {
-	switch err := s.judge(d, p, &seen); {
+	cause, err := s.knownBypass(d, p, &seen)
+	switch {
 	case err != nil:
 		return err
-	case seen.Verdict == backend.Bypassed:
-		return fmt.Errorf("%w: %s", backend.ErrBypassed, seen.Cause)
-	case s.b.refuses(seen.Verdict):
-		return fmt.Errorf("under Strict, a doubt counts as if %w: %s", backend.ErrBypassed, seen.Cause)
+	case cause != "":
+		return fmt.Errorf("%w: %s", backend.ErrBypassed, cause)
+	case !s.b.cfg.Strict:
+		return nil // a doubt would not matter, and can take a survey of the host
 	}
-	return nil
+	cause, err = s.doubt(d, p, &seen)
+	if err != nil || cause == "" {
+		return err
+	}
+	return fmt.Errorf("under Strict, a doubt counts as if %w: %s", backend.ErrBypassed, cause)
 }
 
 // checkMove keeps a program where it holds, if another mechanism or priority would put its
