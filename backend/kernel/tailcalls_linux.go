@@ -30,11 +30,15 @@ func (b *Backend) confirmTailCalls(h hook.Hook, seen hook.Observation) error {
 // releaseTailCalls follows a change to part. It releases the arrays of its hooks that
 // are not in the ledger, and with the marker those of all the sandbox's hooks.
 func (s *sandboxSession) releaseTailCalls(part backend.Part) error {
-	unmarked := s.b.store.MarkerOf(s.marker.Cookie) == nil
 	return s.b.tailCalls.Release(func(id pins.HookID) bool {
 		if id.Cookie != s.marker.Cookie {
 			return false
 		}
-		return unmarked || id.Point.Part() == part && !s.ledger.HasHook(id.Part, id.Point, id.Index)
+		// Release asks again after a wait, by when the sandbox may be another pod's.
+		owner := s.b.store.MarkerOf(id.Cookie)
+		if owner == nil {
+			return true
+		}
+		return owner.UID == s.marker.UID && id.Point.Part() == part && !s.ledger.HasHook(id.Part, id.Point, id.Index)
 	})
 }

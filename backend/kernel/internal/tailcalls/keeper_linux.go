@@ -38,7 +38,7 @@ type caller struct {
 	// hooks may run it. The arrays are pinned while there is one.
 	hooks  map[pins.HookID]bool
 	arrays arrays
-	// arrivals counts the hooks that it has ever come to.
+	// arrivals counts how often it has been put, or found, on a hook.
 	arrivals int
 }
 

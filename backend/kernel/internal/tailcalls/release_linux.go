@@ -20,7 +20,8 @@ func (k *Keeper) Confirm(hook pins.HookID, id ebpf.ProgramID) error {
 	return backend.Join(addErr, k.forget(func(program ebpf.ProgramID, other pins.HookID) bool { return program != id && other == hook }))
 }
 
-// Release notes that the hooks for which bare is true run no program of ours.
+// Release notes that the hooks for which bare is true run no program of ours. It may call bare
+// again after a wait.
 func (k *Keeper) Release(bare func(pins.HookID) bool) error {
 	return k.forget(func(_ ebpf.ProgramID, hook pins.HookID) bool { return bare(hook) })
 }
