@@ -118,7 +118,7 @@ func (p *podSession) Exists(ctx context.Context, cookie uint64) (exists bool, er
 // Unmark implements [plans.Base].
 func (p *podSession) Unmark(_ context.Context, cookie uint64) error {
 	if v := p.visiting; v != nil && v.ns.Cookie == cookie {
-		return v.sandbox.unmarkIfEmpty()
+		return v.sandbox.unmarkAfterSteps()
 	}
 	s, err := p.markedSandbox(cookie)
 	if s == nil {
@@ -127,7 +127,13 @@ func (p *podSession) Unmark(_ context.Context, cookie uint64) error {
 	if p.view != nil && p.view.marker.Cookie == cookie {
 		p.forgetView()
 	}
-	return s.unmarkIfEmpty()
+	return s.unmarkAfterSteps()
+}
+
+// unmarkAfterSteps also releases the program arrays that the sandbox's last pod has left to this one.
+func (s *sandboxSession) unmarkAfterSteps() error {
+	unmarkErr := s.unmarkIfEmpty()
+	return backend.Join(unmarkErr, s.releaseTailCalls(backend.Control))
 }
 
 // markedSandbox returns nil unless the pod has a marker with the cookie.
