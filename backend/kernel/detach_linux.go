@@ -54,8 +54,14 @@ func (s *sandboxSession) detach(ctx context.Context, hint string, part partID) e
 	} else {
 		err = s.detachPrograms(ctx, part)
 	}
+	return backend.Join(err, s.finishRemoval(part.kind))
+}
+
+// finishRemoval removes the marker after the last part, and releases the program arrays that the
+// sandbox no longer needs. Those may be an earlier pod's, so a part without programs needs it too.
+func (s *sandboxSession) finishRemoval(part backend.Part) error {
 	unmarkErr := s.unmarkIfEmpty()
-	return backend.Join(err, unmarkErr, s.releaseTailCalls(part.kind))
+	return backend.Join(unmarkErr, s.releaseTailCalls(part))
 }
 
 // detachPrograms also serves a sandbox that is gone: that has no devices, so all its

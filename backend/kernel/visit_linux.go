@@ -115,10 +115,10 @@ func (p *podSession) Exists(ctx context.Context, cookie uint64) (exists bool, er
 	return exists, err
 }
 
-// Unmark implements [plans.Base].
+// Unmark implements [plans.Base]. A step, like the control part, has no hook.
 func (p *podSession) Unmark(_ context.Context, cookie uint64) error {
 	if v := p.visiting; v != nil && v.ns.Cookie == cookie {
-		return v.sandbox.unmarkAfterSteps()
+		return v.sandbox.finishRemoval(backend.Control)
 	}
 	s, err := p.markedSandbox(cookie)
 	if s == nil {
@@ -127,13 +127,7 @@ func (p *podSession) Unmark(_ context.Context, cookie uint64) error {
 	if p.view != nil && p.view.marker.Cookie == cookie {
 		p.forgetView()
 	}
-	return s.unmarkAfterSteps()
-}
-
-// unmarkAfterSteps also releases the program arrays that the sandbox's last pod has left to this one.
-func (s *sandboxSession) unmarkAfterSteps() error {
-	unmarkErr := s.unmarkIfEmpty()
-	return backend.Join(unmarkErr, s.releaseTailCalls(backend.Control))
+	return s.finishRemoval(backend.Control)
 }
 
 // markedSandbox returns nil unless the pod has a marker with the cookie.
